@@ -1,0 +1,118 @@
+"""Positions for drawing a graph."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._jit import kernel
+from .graph import Graph
+from .seeding import seeded_igraph
+
+#: The layouts taken from igraph, with the most dimensions that each has.
+IGRAPH_LAYOUTS = {
+    "kamada_kawai": 3,
+    "fruchterman_reingold": 3,
+    "drl": 3,
+    "mds": 3,
+    "reingold_tilford": 2,
+    "reingold_tilford_circular": 2,
+}
+
+_MAX_IGRAPH_NODES = 5_000
+
+
+def igraph_layout(graph: Graph, forest: Graph, name: str, n_dims: int) -> np.ndarray:
+    """Return one of `IGRAPH_LAYOUTS`. The force layouts start from the `forest` spread out, which avoids tangles."""
+    if graph.n_nodes > _MAX_IGRAPH_NODES:
+        raise ValueError(
+            f"layout={name!r} is too slow for {graph.n_nodes:,} cells; the limit is {_MAX_IGRAPH_NODES:,}. "
+            'Use layout="tree" in 2-D, or a `basis`.'
+        )
+    with seeded_igraph(0):
+        if name.startswith("reingold"):
+            return np.array(forest.to_igraph().layout(name).coords) * [1, -1]
+        options: dict[str, object] = {"dim": n_dims}
+        if name in {"kamada_kawai", "fruchterman_reingold"} and n_dims == 2:
+            start = tree_layout(replace(forest, lengths=np.ones_like(forest.lengths)))
+            options["seed"] = (start * np.sqrt(len(start)) / (np.ptp(start) or 1)).tolist()
+        return np.array(graph.to_igraph().layout(name, **options).coords)
+
+
+def tree_layout(forest: Graph) -> np.ndarray:
+    """Return plane coordinates by the equal-angle rule, in linear time: no edges cross, and each has its true length.
+
+    A subtree gets an angle in proportion to its leaves. Separate trees are set side by side, largest first.
+    """
+    component = forest.components()
+    order, parent = forest.breadth_first()
+    sizes = _subtree_sums(order, parent, np.ones(forest.n_nodes))
+    # A tree's centre is its smallest subtree that holds more than half of the nodes.
+    central = np.flatnonzero(2 * sizes > np.bincount(component)[component])
+    central = central[np.lexsort((sizes[central], component[central]))]
+    centres = central[np.unique(component[central], return_index=True)[1]]
+
+    hub = forest.n_nodes  # an extra node joined to every centre, so that one traversal starts from them all
+    rooted = Graph.from_edges(hub + 1, forest.edges(), (np.full(len(centres), hub), centres, np.zeros(len(centres))))
+    order, parent = rooted.breadth_first(hub)
+    first, second, length = rooted.edges()
+    to_parent = np.zeros(hub + 1)
+    to_parent[np.where(parent[first] == second, first, second)] = length
+    leaves = _subtree_sums(order, parent, (np.bincount(parent[:hub], minlength=hub + 1) == 0).astype(np.float64))
+    positions = np.zeros((hub + 1, 2))
+    _place(order, parent, to_parent, leaves, np.zeros(hub + 1), np.zeros(hub + 1), positions)
+    if len(centres) > 1:
+        return _shelve(positions[:hub], component, np.mean(length) or 1.0)
+    centred = positions[:hub] - positions[:hub].mean(axis=0)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]  # the long side lies flat
+
+
+def _subtree_sums(order: np.ndarray, parent: np.ndarray, values: np.ndarray) -> np.ndarray:
+    _add_to_parents(order, parent, values)
+    return values
+
+
+def _shelve(positions: np.ndarray, component: np.ndarray, gap: float) -> np.ndarray:
+    """Move the trees apart, into rows that fill a square."""
+    n_trees = component.max() + 1
+    low, high = np.full((n_trees, 2), np.inf), np.full((n_trees, 2), -np.inf)
+    np.minimum.at(low, component, positions)
+    np.maximum.at(high, component, positions)
+    extent = high - low + gap
+    row_width = max(np.sqrt(extent.prod(axis=1).sum()), extent[:, 0].max())
+    corner, x, y, row_height = np.empty((n_trees, 2)), 0.0, 0.0, 0.0
+    for tree in np.argsort(-extent[:, 1], kind="stable"):
+        if x + extent[tree, 0] > row_width:
+            x, y, row_height = 0.0, y - row_height, 0.0
+        corner[tree] = x, y - extent[tree, 1]
+        x, row_height = x + extent[tree, 0], max(row_height, extent[tree, 1])
+    return positions + (corner - low)[component]
+
+
+@kernel
+def _add_to_parents(order: np.ndarray, parent: np.ndarray, values: np.ndarray) -> None:
+    for position in range(len(order) - 1, -1, -1):
+        if parent[order[position]] >= 0:
+            values[parent[order[position]]] += values[order[position]]
+
+
+@kernel
+def _place(
+    order: np.ndarray,
+    parent: np.ndarray,
+    to_parent: np.ndarray,
+    leaves: np.ndarray,
+    wedge: np.ndarray,
+    free_angle: np.ndarray,
+    positions: np.ndarray,
+) -> None:
+    for position in range(1, len(order)):
+        node = order[position]
+        above = parent[node]
+        if above == order[0]:
+            wedge[node] = 2 * np.pi
+            continue
+        wedge[node], free_angle[node] = wedge[above] * leaves[node] / leaves[above], free_angle[above]
+        free_angle[above] += wedge[node]
+        angle = free_angle[node] + wedge[node] / 2
+        positions[node, 0] = positions[above, 0] + to_parent[node] * np.cos(angle)
+        positions[node, 1] = positions[above, 1] + to_parent[node] * np.sin(angle)

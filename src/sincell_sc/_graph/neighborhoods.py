@@ -1,0 +1,97 @@
+"""Graphs of nearest neighbours. All cells tied with the k-th count, so the order of the cells does not matter."""
+
+import numpy as np
+
+from .._jit import kernel
+from .._space import Space
+from .._space.space import Edges, check_edges
+from .graph import Graph, join
+
+_SPARE = 4  # neighbours listed beyond k, which show ties and outlast a few rounds of merging
+
+
+def neighbor_graph(space: Space, k: int, *, mutual: bool) -> Graph:
+    """Link two cells if one, or with `mutual` each, is among the `k` nearest of the other."""
+    check_edges(space.n_cells * k // 2)
+    edges = _links(space, k, np.arange(space.n_cells), *space.nearest(k + 1), mutual=mutual)
+    return Graph.from_edges(space.n_cells, edges)
+
+
+def imc_graph(space: Space, k: int) -> Graph:
+    """Return the iterative mutual clustering: link mutual neighbours between components until one is left."""
+    check_edges(space.n_cells * k // 2)
+    component, edge_lists = np.arange(space.n_cells), []
+    index, distance = space.nearest(k + _SPARE)
+    while component.any():
+        edge_lists.append(_links(space, k, component, index, distance, mutual=True))
+        if not join(component, *edge_lists[-1][:2]).any():
+            raise ValueError("The distances between cells overflow. Pass values on a log scale.")
+    return Graph.from_edges(space.n_cells, *edge_lists)
+
+
+def _links(
+    space: Space, k: int, component: np.ndarray, index: np.ndarray, distance: np.ndarray, *, mutual: bool
+) -> Edges:
+    """Return the edges to each cell's `k` nearest outside its component, renewing the lists that have run out."""
+    every, radius = np.arange(space.n_cells), np.empty(space.n_cells)
+    cells = np.flatnonzero(_reach(every, index, distance, component, k, radius))
+    if len(cells):
+        index[cells], distance[cells] = space.nearest(index.shape[1], cells, component)
+    lists, cells = [], every
+    while len(cells):
+        tied = _reach(cells, index, distance, component, k, radius)
+        lists.append((cells[~tied], index[~tied], distance[~tied]) if tied.any() else (cells, index, distance))
+        cells = cells[tied]
+        if len(cells):
+            width = min(4 * index.shape[1], space.n_cells)
+            check_edges(len(cells) * width // 8)
+            index, distance = space.nearest(width, cells, component)
+
+    size = sum(index.size for _, index, _ in lists)
+    first, second, length, n_edges = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), 0
+    for cells, index, distance in lists:
+        n_edges = _emit(cells, index, distance, component, radius, mutual, first, second, length, n_edges)
+    return first[:n_edges].copy(), second[:n_edges].copy(), length[:n_edges].copy()
+
+
+@kernel
+def _reach(
+    cells: np.ndarray, index: np.ndarray, distance: np.ndarray, component: np.ndarray, k: int, radius: np.ndarray
+) -> np.ndarray:
+    """Set each cell's `radius` to its k-th listed distance out of its component; say which lists end too early."""
+    too_short = np.empty(len(cells), np.bool_)
+    for row in range(len(cells)):
+        cell, n_outside = cells[row], 0
+        radius[cell] = np.inf
+        for place in range(index.shape[1]):
+            n_outside += index[row, place] >= 0 and component[index[row, place]] != component[cell]
+            if n_outside == k:
+                radius[cell] = distance[row, place]
+                break
+        too_short[row] = index[row, -1] >= 0 and distance[row, -1] <= radius[cell]
+    return too_short
+
+
+@kernel
+def _emit(
+    cells: np.ndarray,
+    index: np.ndarray,
+    distance: np.ndarray,
+    component: np.ndarray,
+    radius: np.ndarray,
+    mutual: bool,
+    first: np.ndarray,
+    second: np.ndarray,
+    length: np.ndarray,
+    n_edges: int,
+) -> int:
+    for row in range(len(cells)):
+        cell = cells[row]
+        for place in range(index.shape[1]):
+            other, gap = index[row, place], distance[row, place]
+            if other < 0 or gap > radius[cell]:
+                break
+            if component[other] != component[cell] and (not mutual or gap <= radius[other]):
+                first[n_edges], second[n_edges], length[n_edges] = cell, other, gap
+                n_edges += 1
+    return n_edges

@@ -1,0 +1,154 @@
+"""The runner that owns all parallelism: resampling tests, restarts and per-gene fits."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that `_thread_pools` finds it.
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Most iterations of one resampling test.
+MAX_ITERATIONS = 1_000_000
+
+_CHUNKS_PER_WORKER = 16
+_worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # one entry for each run under way; the first knows the original thread count
+_abandoned: set[object] = set()
+
+
+def iteration_rng(seed: int, iteration: int, stream: int = 0) -> np.random.Generator:
+    """Return the generator of one iteration. Two tests that share a `seed` take different `stream` numbers."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, iteration)))
+
+
+def resample(
+    data: Any,
+    *,
+    perturb: Callable[[Any, np.random.Generator], Any],
+    fit: Callable[[Any, np.random.Generator], Any],
+    compare: Callable[[Any, Any], Result],
+    reference: Any,
+    n_iter: int,
+    seed: int,
+    stream: int = 0,
+    n_jobs: int | None = None,
+    description: str | None = None,
+) -> Iterator[Result]:
+    """Yield `compare(reference, fit(perturb(data, rng), rng))` for each iteration, in order."""
+    task = partial(_replay, data, perturb, fit, compare, reference)
+    return repeat(task, n_iter, seed=seed, stream=stream, n_jobs=n_jobs, description=description)
+
+
+def repeat(
+    task: Callable[[np.random.Generator], Result],
+    n_iter: int,
+    *,
+    seed: int,
+    stream: int = 0,
+    n_jobs: int | None = None,
+    description: str | None = None,
+) -> Iterator[Result]:
+    """Yield `task(rng)` for each iteration, in order; `rng` depends on the seed and the iteration alone."""
+    return run(partial(_seeded, task, seed, stream), range(n_iter), n_jobs=n_jobs, description=description)
+
+
+def run(
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    n_jobs: int | None = None,
+    description: str | None = None,
+    local: bool = False,
+) -> Iterator[Result]:
+    """Yield `task(item)` for each item, in order, from threads or from the active joblib backend.
+
+    `task` carries the data: it must pickle, and must return its result rather than write to shared arrays, unless
+    `local` keeps the run in this process. One item should take under a second, so that Ctrl-C is prompt. A run
+    started by a task is serial. With a `description`, a run that lasts over a second shows a progress bar.
+    """
+    if getattr(_worker, "busy", False):
+        yield from map(task, items)
+        return
+    n_workers = count_workers(n_jobs)
+    size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
+    chunks = [items[start : start + size] for start in range(0, len(items), size)]
+    job = _Job(task, object())
+    parallel = joblib.Parallel(
+        n_jobs=max(1, min(n_workers, len(chunks))),
+        prefer="threads",
+        require="sharedmem" if local else None,
+        batch_size=1,
+        return_as="generator",
+    )
+    bar = tqdm(total=len(items), desc=description, delay=1, leave=False, disable=description is None, file=sys.stderr)
+    with serial_blas(), bar:
+        try:
+            for results in parallel(joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks):
+                bar.update(len(results))
+                yield from results
+        except BaseException:
+            _abandoned.add(job.token)  # threads cannot be killed, so they look here between items
+            raise
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Return the number of workers: `n_jobs`, else what `joblib.parallel_config` set, else all cores."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs={n_jobs!r} is out of range. Pass a number of workers, or None for all cores.")
+    return int(joblib.effective_n_jobs(n_jobs or joblib.parallel.get_active_backend()[1] or -1))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS at one thread, so that workers do not compete and their number does not change the rounding."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if (limit := _blas_limits.pop()) is not None:
+                limit.restore_original_limits()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    task: Callable[[Any], Any]
+    token: object
+
+    def __sizeof__(self) -> int:
+        return 2**20  # joblib sends an argument that reports itself large to each dask worker once, not per chunk
+
+
+def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
+    _worker.busy = True
+    try:
+        with serial_blas():
+            return [job.task(item) for item in items if job.token not in _abandoned]
+    finally:
+        _worker.busy = False
+
+
+def _seeded(task: Callable[[np.random.Generator], Result], seed: int, stream: int, iteration: int) -> Result:
+    return task(iteration_rng(seed, iteration, stream))
+
+
+def _replay(data: Any, perturb: Any, fit: Any, compare: Any, reference: Any, rng: np.random.Generator) -> Any:
+    return compare(reference, fit(perturb(data, rng), rng))

@@ -1,0 +1,91 @@
+"""A matrix with its gene filter, whose gene subsets share the work already done."""
+
+from __future__ import annotations
+
+from copy import copy
+
+import numpy as np
+
+from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
+
+
+class Expression:
+    """The input of every recipe: `matrix`, of which the columns `genes` are in use.
+
+    Constant genes, and all but the first of identical genes, are not in use. The columns of an `embedding` all are.
+    `batches` gives each cell's batch as a code from 0.
+    """
+
+    def __init__(self, matrix: Matrix, *, embedding: bool = False, batches: np.ndarray | None = None) -> None:
+        self.matrix = matrix
+        self.embedding = embedding
+        self.batches = batches
+        self.summary = summarize_columns(matrix)
+        if embedding:
+            self.genes = np.arange(matrix.shape[1])
+        else:
+            distinct = np.sort(np.unique(self.summary.digest, return_index=True)[1])
+            self.genes = distinct[~self.summary.constant[distinct]]
+        #: The genes that pass the filter; `with_genes` leaves them as they are.
+        self.all_genes = self.genes
+        self._shared: dict[str, np.ndarray] = {}
+
+    @property
+    def n_cells(self) -> int:
+        """Number of cells."""
+        return self.matrix.shape[0]
+
+    @property
+    def n_genes(self) -> int:
+        """Number of genes in use."""
+        return len(self.genes)
+
+    def with_genes(self, genes: np.ndarray) -> Expression:
+        """Return the same cells with only the columns `genes`, some of `all_genes`, in use. Nothing is copied."""
+        subset = copy(self)
+        subset.genes = np.sort(genes)
+        return subset
+
+    def with_cells(self, cells: np.ndarray) -> Expression:
+        """Return the given cells, with the gene filter run again."""
+        batches = None if self.batches is None else self.batches[cells]
+        return Expression(self.matrix[cells], embedding=self.embedding, batches=batches)
+
+    def with_matrix(self, matrix: Matrix) -> Expression:
+        """Return the same cells with other values, with the gene filter run again."""
+        return Expression(matrix, embedding=self.embedding, batches=self.batches)
+
+    def gene_factors(self, scale: bool) -> np.ndarray:
+        """Return what each gene in use is multiplied by: 1, or with `scale` 1 over its standard deviation."""
+        deviation = np.sqrt(self.summary.variance[self.genes])
+        return 1 / np.where(scale & (deviation > 0), deviation, 1)
+
+    def block(self, cells: slice | np.ndarray, *, centre: bool = False, scale: bool = False) -> np.ndarray:
+        """Return a dense copy of some cells on the genes in use; `scale` centres too."""
+        values = dense(take_columns(self.matrix[cells], self.genes))
+        if centre or scale:
+            values -= self.summary.mean[self.genes]
+        if scale:
+            values *= self.gene_factors(scale)
+        return values
+
+    def gene_scatter(self) -> np.ndarray:
+        """Return the centred cross-products of `all_genes`, computed once for all gene subsets."""
+        if "scatter" not in self._shared:
+            whole = self.with_genes(self.all_genes)
+            scatter = np.zeros((whole.n_genes, whole.n_genes))
+            for cells in blocks(self.n_cells, whole.n_genes):
+                values = whole.block(cells, centre=True)
+                scatter += values.T @ values
+            self._shared["scatter"] = scatter
+        return self._shared["scatter"]
+
+    def project(self, loadings: np.ndarray) -> np.ndarray:
+        """Return the centred genes in use times `loadings`."""
+        padded = np.zeros((self.matrix.shape[1], loadings.shape[1]))
+        padded[self.genes] = loadings
+        return self.matrix @ padded - self.summary.mean @ padded
+
+    def back_project(self, scores: np.ndarray) -> np.ndarray:
+        """Return the transpose of the centred genes in use times `scores`."""
+        return (self.matrix.T @ (scores - scores.mean(axis=0)))[self.genes]
