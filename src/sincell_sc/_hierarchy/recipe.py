@@ -1,0 +1,66 @@
+"""A recipe: everything needed to build a hierarchy, and to build it again from perturbed data."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from .._cluster import Clustering
+from .._graph import Graph, complete, imc_graph, minimum_spanning_tree
+from .._space import Embedding, Expression, Points, Representation
+from .smoothing import Smoothing
+
+METHODS = ("auto", "mst", "sst", "imc")
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """A fitted graph with the steps that led to it."""
+
+    graph: Graph
+    embedding: Embedding
+    coordinates: np.ndarray | None  # those that the edge lengths are measured in
+    clusters: Graph | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The steps of one of `METHODS`, with every default resolved. `k` is IMC's number of neighbours."""
+
+    method: str
+    representation: Representation
+    smoothing: Smoothing | None = None
+    clustering: Clustering | None = None
+    k: int = 0
+
+    def fit(self, data: Expression, rng: np.random.Generator) -> Hierarchy:
+        """Build the hierarchy of `data`."""
+        return self.connect(self.representation.embed(data, rng), rng)
+
+    def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:
+        """Build the hierarchy of cells that are already placed."""
+        space = embedding.space
+        if self.smoothing and isinstance(space, Points):
+            space = self.smoothing.smooth(space)
+        clusters = self.clustering.graph(space, rng) if self.clustering else None
+        if self.method == "imc":
+            graph = imc_graph(space, min(self.k, space.n_cells - 1))
+        else:
+            graph = self.smoothing.link(space) if self.smoothing else minimum_spanning_tree(space)
+        if clusters and self.method == "sst":
+            graph = complete(clusters, graph)
+        elif clusters:
+            graph = Graph.from_edges(space.n_cells, graph.edges(), clusters.edges())
+        return Hierarchy(graph, embedding, space.coordinates if isinstance(space, Points) else None, clusters)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the recipe as plain data."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Recipe:
+        """Return the recipe that `to_json` described."""
+        steps = {"representation": Representation, "smoothing": Smoothing, "clustering": Clustering}
+        return cls(**stored | {name: step(**stored[name]) for name, step in steps.items() if stored[name]})

@@ -1,0 +1,88 @@
+"""The stored form of a hierarchy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._graph import Graph, spanning_forest
+from .._hierarchy import Hierarchy, Recipe
+from .._space import Expression
+from .graphs import graph_entries, neighbors_entry, read_graph
+from .records import Record, fingerprint, read, write
+from .source import Source
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@dataclass(frozen=True)
+class Replayable:
+    """A stored hierarchy with the unchanged input that it was built from."""
+
+    record: Record
+    recipe: Recipe
+    graph: Graph
+    source: Source
+    data: Expression
+
+    def check_from_genes(self, what: str) -> None:
+        """Refuse a test on genes if the hierarchy was built from an embedding."""
+        if self.source.use_rep is not None:
+            raise ValueError(
+                f"{what} rebuilds the hierarchy from genes, but {self.record.key!r} was built from "
+                f'use_rep={self.source.use_rep!r}. Use `scs.tl.support(adata, method="cells")`, or build the '
+                "hierarchy without `use_rep`."
+            )
+
+
+def write_hierarchy(
+    adata: AnnData, key: str, source: Source, data: Expression, recipe: Recipe, seed: int, fit: Hierarchy
+) -> None:
+    """Store the graph, its spanning tree, the coordinates and the recipe."""
+    obsp = graph_entries(key, fit.graph)
+    tree = spanning_forest(fit.graph)
+    obsp[f"{key}_tree"] = tree.to_sparse(np.ones_like(tree.lengths))
+    n_constant = 0 if data.embedding else int(data.summary.constant.sum())
+    summary: dict[str, Any] = {
+        "n_genes": data.n_genes,
+        "n_constant_genes": n_constant,
+        "n_duplicate_genes": data.matrix.shape[1] - data.n_genes - n_constant,
+    }
+    if fit.embedding.variance_ratio is not None:
+        summary["variance_ratio"] = fit.embedding.variance_ratio
+    write(
+        adata,
+        key,
+        call="tl.hierarchy",
+        settings={"recipe": recipe.to_json(), "rng": seed, **source.settings},
+        data=neighbors_entry(key, recipe.method) | summary,
+        fingerprint=fingerprint(source.matrix, obsp[f"{key}_distances"]),
+        obsp=obsp,
+        obsm={} if fit.coordinates is None else {f"X_{key}": fit.coordinates},
+        obs={} if fit.clusters is None else {f"{key}_cluster": _numbered(fit.clusters.components())},
+        var=source.var(key),
+    )
+
+
+def read_hierarchy(adata: AnnData, key: str, *, tree: bool = False) -> tuple[Record, Graph]:
+    """Return the stored graph, or its spanning tree, on the cells that `adata` has now."""
+    record = read(adata, key, "tl.hierarchy")
+    pattern = record.slot(adata, "obsp", f"{key}_tree" if tree else f"{key}_connectivities")
+    return record, read_graph(pattern, record.slot(adata, "obsp", f"{key}_distances"))
+
+
+def read_replayable(adata: AnnData, key: str) -> Replayable:
+    """Return a hierarchy for a statistic: refuse a subset and changed values."""
+    record, graph = read_hierarchy(adata, key)
+    source = Source.reread(adata, record)
+    record.check_values(source.matrix, adata.obsp[f"{key}_distances"])
+    data = Expression(source.matrix, embedding=source.genes is None)
+    return Replayable(record, Recipe.from_json(record.settings["recipe"]), graph, source, data)
+
+
+def _numbered(codes: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, [str(code) for code in range(codes.max() + 1)])

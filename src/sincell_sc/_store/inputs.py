@@ -1,0 +1,181 @@
+"""From whatever an AnnData holds to checked float64 arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from difflib import get_close_matches
+from enum import Enum
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._checks import check_count, listing, warn
+from .._matrix import Matrix, blocks, is_counts, stored_values, take_columns
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+class _Default(Enum):
+    HIGHLY_VARIABLE = "highly_variable"
+
+    def __repr__(self) -> str:
+        return "<highly_variable, if present>"
+
+
+HIGHLY_VARIABLE = _Default.HIGHLY_VARIABLE
+
+#: A boolean `var` column, a boolean array, None for all genes, or the default.
+MaskVar: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | _Default | None
+
+_LARGEST_VALUE = 1e100  # squares and their sums stay finite
+_LARGEST_LOG_VALUE = 30
+
+
+def gene_mask(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
+    """Return which genes `mask_var` selects."""
+    if isinstance(mask_var, _Default):
+        mask_var = mask_var.value if mask_var.value in adata.var else None
+    if mask_var is None:
+        return np.ones(adata.n_vars, bool)
+    mask = np.asarray(read_column(adata, mask_var, "mask_var", axis="var") if isinstance(mask_var, str) else mask_var)
+    if mask.dtype != bool or mask.shape != (adata.n_vars,):
+        raise ValueError(f"`mask_var` must give True or False for each of the {adata.n_vars} genes, or be None.")
+    if not mask.any():
+        raise ValueError("`mask_var` selects no gene. Pass another mask, or None for all genes.")
+    return mask.copy()
+
+
+def read_matrix(adata: AnnData, layer: str | None = None, genes: np.ndarray | None = None) -> Matrix:
+    """Return `X` or a layer, finite, on the `genes` of a boolean mask. Sparse stays sparse, backed or not."""
+    if layer is not None and layer not in adata.layers:
+        layers = [name for name in adata.layers if name is not None]
+        raise ValueError(f"layer={layer!r} is not in `adata.layers`, which has {listing(layers) or 'none'}.")
+    source = adata.X if layer is None else adata.layers[layer]
+    name = "`adata.X`" if layer is None else f"`adata.layers[{layer!r}]`"
+    if source is None or 0 in source.shape:
+        raise ValueError(f"{name} is empty. Pass data with cells and genes, or name a `layer`.")
+    columns = np.arange(adata.n_vars) if genes is None else np.flatnonzero(genes)
+    matrix = _load(source, columns)
+    _check_finite(matrix, name, adata.obs_names, adata.var_names[columns])
+    return matrix
+
+
+def read_embedding(adata: AnnData, use_rep: str, n_pcs: int | None = None, argument: str = "use_rep") -> np.ndarray:
+    """Return the first `n_pcs` columns of an `obsm` entry, which may be named with or without "X_"."""
+    names = [name for name in (use_rep, f"X_{use_rep}", str(use_rep).removeprefix("X_")) if name in adata.obsm]
+    if not names:
+        raise ValueError(f"{argument}={use_rep!r} is not in `adata.obsm`, which has {listing(adata.obsm) or 'none'}.")
+    stored = _computed(adata.obsm[names[0]])
+    values = stored.toarray() if sparse.issparse(stored) else np.asarray(stored)
+    values = values.reshape(adata.n_obs, -1)
+    if n_pcs is not None:
+        values = values[:, : check_count("n_pcs", n_pcs, most=values.shape[1])]
+    values = np.require(values, np.float64, ["C", "W", "E"])
+    _check_finite(values, f"`adata.obsm[{names[0]!r}]`", adata.obs_names, pd.RangeIndex(values.shape[1]))
+    return values
+
+
+def read_column(adata: AnnData, column: str, argument: str, axis: str = "obs") -> pd.Series:
+    """Return a column of `obs` or `var`, which the user named in `argument`."""
+    table = getattr(adata, axis)
+    if not isinstance(column, str) or column not in table.columns:
+        raise ValueError(
+            f"{argument}={column!r} is not a column of `adata.{axis}`, which has {listing(table, 20) or 'none'}."
+        )
+    return table[column]
+
+
+def read_labels(adata: AnnData, column: str, argument: str) -> pd.Categorical:
+    """Return an `obs` column as groups with string names, without unused ones. A missing label has the code -1."""
+    labels = pd.Categorical(read_column(adata, column, argument)).remove_unused_categories()
+    names, merged = np.unique(labels.categories.astype(str), return_inverse=True)
+    if len(names) < len(merged):  # such as 1 and "1"
+        return pd.Categorical.from_codes(np.append(merged, -1)[labels.codes], list(names))
+    return labels.rename_categories(list(labels.categories.astype(str)))
+
+
+def cell_positions(adata: AnnData, names: Sequence[str], argument: str) -> np.ndarray:
+    """Return the positions of named cells."""
+    return np.array([_position(adata.obs_names, name, argument, "obs") for name in names], np.int64)
+
+
+def gene_position(adata: AnnData, name: str, argument: str) -> int:
+    """Return the position of a named gene."""
+    return _position(adata.var_names, name, argument, "var")
+
+
+def log_base(adata: AnnData) -> float:
+    """Return the base of the logarithm that `scanpy.pp.log1p` recorded; e if there is no record."""
+    return float(adata.uns.get("log1p", {}).get("base") or math.e)
+
+
+def warn_if_not_logged(matrix: Matrix) -> None:
+    """Warn about values that look like counts or FPKM."""
+    values = stored_values(matrix)
+    largest = values.max(initial=0)
+    if largest > 1 and (largest > _LARGEST_LOG_VALUE or is_counts(matrix)) and values.min() >= 0:
+        warn(
+            f"The values look like counts or FPKM (the largest is {largest:g}), but a log scale is expected. "
+            "Run `sc.pp.normalize_total` and `sc.pp.log1p` first, or name another `layer`."
+        )
+
+
+def _position(names: pd.Index, name: str, argument: str, axis: str) -> int:
+    found = np.flatnonzero(names == name)
+    if len(found) > 1:
+        raise ValueError(
+            f"{argument}={name!r} occurs {len(found)} times in `adata.{axis}_names`. "
+            f"Call `adata.{axis}_names_make_unique()` first."
+        )
+    if not len(found):
+        close = list(names[names.str.lower() == str(name).lower()]) or get_close_matches(str(name), names[:50_000])
+        hint = f"Did you mean {listing(close)}?" if close else "Check the spelling."
+        raise ValueError(f"{argument}={name!r} is not in `adata.{axis}_names`. {hint}")
+    return int(found[0])
+
+
+def _computed(values: Any) -> Any:
+    return values.compute() if hasattr(values, "compute") else values
+
+
+def _load(source: Any, columns: np.ndarray) -> Matrix:
+    if getattr(source, "format", None) == "csc" and hasattr(source, "to_memory"):
+        source, columns = source[:, columns], np.arange(len(columns))  # on disk by gene: rows cannot be read in turn
+    if isinstance(source, np.ndarray) or sparse.issparse(source):
+        return _convert(source, columns)
+    parts = [_convert(_computed(source[rows]), columns) for rows in blocks(*source.shape, 2**26)]
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
+
+
+def _convert(values: Any, columns: np.ndarray) -> Matrix:
+    values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    if len(columns) < values.shape[1]:
+        values = take_columns(values, columns)
+    if isinstance(values, np.ndarray):
+        return np.require(values, np.float64, ["C", "W"])
+    matrix = sparse.csr_array((values.data.astype(np.float64, copy=False), values.indices, values.indptr), values.shape)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()  # the arrays may still be the user's
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _check_finite(matrix: Matrix, name: str, cells: pd.Index, genes: pd.Index) -> None:
+    values = stored_values(matrix)
+    if values.min(initial=0) > -_LARGEST_VALUE and values.max(initial=0) < _LARGEST_VALUE:
+        return
+    bad = np.flatnonzero(~(np.abs(values) < _LARGEST_VALUE))
+    if isinstance(matrix, np.ndarray):
+        rows, columns = np.divmod(bad, matrix.shape[1])
+    else:
+        rows, columns = np.searchsorted(matrix.indptr, bad, side="right") - 1, matrix.indices[bad]
+    raise ValueError(
+        f"{name} holds {len(bad):,} values that are NaN, infinite or beyond {_LARGEST_VALUE:g}: in the cells "
+        f"{listing(cells[np.unique(rows)], 5)} and the columns {listing(genes[np.unique(columns)], 5)}. "
+        "Remove those cells or genes, or fill in the values."
+    )

@@ -1,0 +1,189 @@
+"""The record that every result leaves in `uns`, and the checks that it still describes the data."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .. import __version__
+from .._checks import listing
+from .._matrix import digest_rows
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+SCHEMA_VERSION = 1
+
+_ENTRY = "sincell_sc"
+_SLOTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "layers")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A stored result: its `settings` (any JSON) and the `data` (tables, arrays) beside them in `uns[key]`."""
+
+    key: str
+    call: str
+    settings: dict[str, Any]
+    data: Mapping[str, Any]
+    n_cells: int
+    fingerprint: str
+    token: str  # the same for two runs of one call on the same values
+    version: str
+
+    @property
+    def rerun(self) -> str:
+        """The remedy for a stale result, as a sentence."""
+        return f"Run `scs.{self.call}` on this data again."
+
+    def check_whole(self, adata: AnnData) -> None:
+        """Refuse a subset, or an extension, of the cells that the result was computed on."""
+        if adata.n_obs != self.n_cells:
+            raise ValueError(
+                f"The result {self.key!r} was computed on {self.n_cells:,} cells, but `adata` has {adata.n_obs:,}. "
+                + self.rerun
+            )
+
+    def check_values(self, *arrays: Any) -> None:
+        """Refuse `arrays` that are not those whose `fingerprint` was stored."""
+        if fingerprint(*arrays) != self.fingerprint:
+            raise ValueError(f"The values behind the result {self.key!r} have changed since it was made. {self.rerun}")
+
+    def slot(self, adata: AnnData, slot: str, name: str) -> Any:
+        """Return an entry that this result wrote, or that it was computed from."""
+        if name not in getattr(adata, slot):
+            raise ValueError(f"`adata.{slot}[{name!r}]`, which the result {self.key!r} needs, is gone. {self.rerun}")
+        return getattr(adata, slot)[name]
+
+
+def fingerprint(*arrays: Any) -> str:
+    """Digest matrices, vectors and labels that have one row a cell.
+
+    Reordering the cells of all of them together, or the columns of a matrix, changes nothing.
+    """
+    cells = np.zeros(1, np.uint64)
+    for values in arrays:
+        if sparse.issparse(values):
+            rows = digest_rows(sparse.csr_array(values).astype(np.float64, copy=False))
+        elif isinstance(values, pd.Categorical):
+            rows = pd.util.hash_pandas_object(pd.Series(values), index=False).to_numpy()
+        else:
+            rows = digest_rows(np.require(values, np.float64, ["C", "W", "E"]).reshape(len(values), -1))
+        cells = pd.util.hash_array(cells + rows)
+    return f"{int(cells.sum()):016x}"
+
+
+def check_writable(adata: AnnData, key: str) -> None:
+    """Refuse, before any work, an `adata` or a `key` that the result could not be stored in."""
+    from anndata import AnnData
+
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"`adata` is a {type(adata).__name__}. Pass an AnnData, such as `anndata.AnnData(table)`.")
+    if adata.isbacked and adata.is_view:
+        raise ValueError("A view of a backed AnnData cannot take results. Call `.to_memory()` on it first.")
+    if not isinstance(key, str) or not key.strip(".") or "/" in key:
+        raise ValueError(f"key_added={key!r} cannot be saved in a file. Pass a name without '/'.")
+
+
+def write(
+    adata: AnnData,
+    key: str,
+    *,
+    call: str,
+    settings: Mapping[str, Any],
+    data: Mapping[str, Any] | None = None,
+    fingerprint: str = "",
+    parents: tuple[Record, ...] = (),
+    **slots: Mapping[str, Any],
+) -> None:
+    """Store a result of `call` (such as "tl.support"): all of it or, on any failure, none of it.
+
+    `slots` are entries for `obs`, `var`, `obsm`, `varm`, `obsp`, `varp` and `layers`; those of an earlier result under
+    `key` are dropped. `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
+    as keys or columns. The result goes stale when one of its `parents` is rebuilt.
+    """
+    record = {
+        "call": call,
+        "settings": settings,
+        "n_cells": adata.n_obs,
+        "fingerprint": fingerprint,
+        "parents": {parent.key: parent.token for parent in parents},
+    }
+    record["token"] = hashlib.sha256(_to_json(record).encode()).hexdigest()[:16]
+    record |= {"version": __version__, "slots": {slot: list(entries) for slot, entries in slots.items()}}
+    entry = {**(data or {}), "schema_version": SCHEMA_VERSION, _ENTRY: _to_json(record)}
+
+    outdated = (_header(adata, key) or {}).get("slots", {})
+    changes = [("uns", key, entry)]  # first, because writing to a view's `uns` turns the view into a copy
+    changes += [
+        (slot, name, None) for slot in _SLOTS for name in outdated.get(slot, ()) if name not in slots.get(slot, ())
+    ]
+    changes += [(slot, name, value) for slot, entries in slots.items() for name, value in entries.items()]
+    before = [(slot, name, getattr(adata, slot).get(name)) for slot, name, _ in changes]
+    try:
+        _apply(adata, changes)
+    except BaseException:
+        _apply(adata, before)
+        raise
+
+
+def read(adata: AnnData, key: str, *calls: str) -> Record:
+    """Return the result that one of `calls` stored under `key`; refuse one whose parent has been rebuilt."""
+    header = _header(adata, key)
+    if header is None or header["call"] not in calls:
+        others = stored_keys(adata, *calls)
+        raise ValueError(
+            f"`adata` has no result of `scs.{calls[0]}` under the key {key!r}. Run `scs.{calls[0]}` first"
+            + (f", or pass one of the keys {listing(others)}." if others else ".")
+        )
+    entry = adata.uns[key]
+    if int(entry["schema_version"]) > SCHEMA_VERSION:
+        raise ValueError(
+            f"The result {key!r} has schema version {entry['schema_version']}, from sincell_sc {header['version']}; "
+            f"this release reads up to version {SCHEMA_VERSION}. Upgrade sincell_sc."
+        )
+    fields = ("call", "settings", "n_cells", "fingerprint", "token", "version")
+    record = Record(key=key, data=entry, **{name: header[name] for name in fields})
+    if rebuilt := _rebuilt_parent(adata, header):
+        raise ValueError(f"The result {key!r} rests on {rebuilt!r}, which has been rebuilt or removed. {record.rerun}")
+    return record
+
+
+def stored_keys(adata: AnnData, *calls: str) -> list[str]:
+    """Return the keys of the results of `calls` that are not stale."""
+    headers = {key: _header(adata, key) for key in sorted(adata.uns)}
+    return [
+        k for k, header in headers.items() if header and header["call"] in calls and not _rebuilt_parent(adata, header)
+    ]
+
+
+def _rebuilt_parent(adata: AnnData, header: dict[str, Any]) -> str | None:
+    for key, token in header["parents"].items():
+        parent = _header(adata, key)
+        if parent is None or parent["token"] != token or _rebuilt_parent(adata, parent):
+            return key
+    return None
+
+
+def _header(adata: AnnData, key: str) -> dict[str, Any] | None:
+    entry = adata.uns.get(key)
+    return json.loads(str(entry[_ENTRY])) if isinstance(entry, Mapping) and _ENTRY in entry else None
+
+
+def _to_json(record: Mapping[str, Any]) -> str:
+    return json.dumps(record, sort_keys=True, default=lambda value: value.tolist())
+
+
+def _apply(adata: AnnData, changes: list[tuple[str, str, Any]]) -> None:
+    for slot, name, value in changes:
+        if value is not None:
+            getattr(adata, slot)[name] = value.array if isinstance(value, pd.Series) else value
+        elif name in getattr(adata, slot):
+            del getattr(adata, slot)[name]

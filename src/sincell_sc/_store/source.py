@@ -1,0 +1,71 @@
+"""Where a result's input lies, in a form that finds it again for a replay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._matrix import Matrix
+from .inputs import HIGHLY_VARIABLE, MaskVar, gene_mask, read_embedding, read_matrix, warn_if_not_logged
+from .records import Record
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@dataclass(frozen=True)
+class Source:
+    """Genes of `X` or a layer, or the leading columns of an embedding.
+
+    A result stores the genes as the boolean column `var[f"{key}_genes"]`, which follows reordering and renaming.
+    """
+
+    matrix: Matrix
+    genes: np.ndarray | None  # a mask over `var`; None for an embedding
+    layer: str | None = None
+    use_rep: str | None = None
+    n_pcs: int | None = None
+
+    @classmethod
+    def resolve(
+        cls,
+        adata: AnnData,
+        *,
+        layer: str | None,
+        mask_var: MaskVar,
+        use_rep: str | None = None,
+        n_pcs: int | None = None,
+    ) -> Source:
+        """Read the log-scale values, or the embedding, that a user's options name."""
+        if use_rep not in {None, "X"}:
+            if layer is not None or not (mask_var is HIGHLY_VARIABLE or mask_var is None):
+                raise ValueError("`use_rep` takes the place of the genes. Leave out `layer` and `mask_var`.")
+            return cls(read_embedding(adata, str(use_rep), n_pcs), None, None, use_rep, n_pcs)
+        genes = gene_mask(adata, mask_var)
+        matrix = read_matrix(adata, layer, genes)
+        warn_if_not_logged(matrix)
+        return cls(matrix, genes, layer)
+
+    @classmethod
+    def reread(cls, adata: AnnData, record: Record) -> Source:
+        """Read the input of a result whose settings hold `Source.settings`. The caller checks the fingerprint."""
+        record.check_whole(adata)
+        layer, use_rep, n_pcs = (record.settings[name] for name in ("layer", "use_rep", "n_pcs"))
+        try:
+            if use_rep is not None:
+                return cls(read_embedding(adata, use_rep, n_pcs), None, None, use_rep, n_pcs)
+            genes = gene_mask(adata, f"{record.key}_genes")
+            return cls(read_matrix(adata, layer, genes), genes, layer)
+        except ValueError as error:
+            raise ValueError(f"The input of {record.key!r} cannot be read: {error} {record.rerun}") from None
+
+    @property
+    def settings(self) -> dict[str, str | int | None]:
+        """The entries that `reread` needs in a result's settings."""
+        return {"layer": self.layer, "use_rep": self.use_rep, "n_pcs": self.n_pcs}
+
+    def var(self, key: str) -> dict[str, np.ndarray]:
+        """Return the `var` entries that `reread` needs."""
+        return {} if self.genes is None else {f"{key}_genes": self.genes}

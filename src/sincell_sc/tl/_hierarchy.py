@@ -1,0 +1,148 @@
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import joblib
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_choice, resolve_seed
+from .._cluster.clustering import Clustering, resolve_k
+from .._hierarchy import METHODS, Recipe
+from .._hierarchy.smoothing import Smoothing
+from .._resample import count_workers
+from .._space import Expression
+from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.hierarchy import write_hierarchy
+from .._store.placing import place_cells, resolve_representation
+from .._store.source import Source
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def hierarchy(
+    adata: AnnData,
+    *,
+    method: str = "auto",
+    reduction: str | None = "pca",
+    n_comps: int | None = None,
+    scale: bool | None = None,
+    metric: str = "euclidean",
+    perplexity: float | None = None,
+    cluster: str | None = None,
+    k: int | None = None,
+    max_distance: float | None = None,
+    percent: float | None = None,
+    resolution: float | None = None,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
+    key_added: str = "hierarchy",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Build a cell-state hierarchy: a connected graph of the cells, weighted by their distances.
+
+    Parameters
+    ----------
+    adata
+        Annotated data on a log scale.
+    method
+        `"auto"` smooths the cells and unites their spanning tree with their nearest neighbours. The others are
+        Sincell's, with no smoothing: `"mst"` is the minimum spanning tree, united with the clustering if there is
+        one; `"sst"` joins the clusters by their shortest edges; `"imc"` links mutual neighbours between components
+        until one is left.
+    reduction
+        `"pca"`, `"ica"`, `"tsne"`, `"mds"`, `"nmds"`, or `None` for distances across all genes.
+    n_comps
+        The number of dimensions. By default it follows the data for `"auto"` with PCA, and is 2 otherwise.
+    scale
+        Standardise each gene first. By default only Sincell's methods with PCA do.
+    metric
+        The distance with `reduction=None`, or the input of MDS and t-SNE; see :func:`~sincell_sc.pp.distances`.
+    perplexity
+        t-SNE's perplexity; by default min(30, (n - 1) / 3).
+    cluster
+        `None`, `"mutual_knn"`, `"knn"`, `"cutoff"`, `"percent"`, `"kmedoids"`, `"leiden"`, or a linkage: `"ward.D"`,
+        `"ward.D2"`, `"single"`, `"complete"`, `"average"`, `"mcquitty"`, `"median"` or `"centroid"`.
+    k
+        The number of neighbours (kNN and IMC: 3; Leiden: 15) or of clusters (k-medoids and the linkages: 3).
+    max_distance
+        The longest distance that `"cutoff"` links.
+    percent
+        The share of all pairs that `"percent"` links; 10 by default.
+    resolution
+        Leiden's resolution; 1 by default.
+    layer
+        The layer to read instead of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or `None` for all. Constant and repeated genes are left out.
+    use_rep
+        An `obsm` entry that takes the place of the PCA. Its support comes from resampling cells, not genes.
+    n_pcs
+        The number of leading columns of `use_rep` to use; without `use_rep`, the same as `n_comps`.
+    key_added
+        The name of the result, which also works as scanpy's `neighbors_key`.
+    rng
+        The seed of ICA, t-SNE and Leiden.
+    n_jobs
+        The number of threads that search for neighbours; all cores by default.
+
+    Returns
+    -------
+    Sets `obsp[f"{key_added}_distances"]`, `..._connectivities` and `..._tree` (the graph's spanning tree),
+    `obsm[f"X_{key_added}"]` if there are coordinates, `obs[f"{key_added}_cluster"]` if there is a clustering,
+    `var[f"{key_added}_genes"]` and `uns[key_added]`.
+    """
+    _store.check_writable(adata, key_added)
+    check_choice("method", method, METHODS)
+    seed, n_workers = resolve_seed(rng), count_workers(n_jobs)
+    if use_rep in {None, "X"}:
+        if n_pcs is not None and n_comps not in {None, n_pcs}:
+            raise ValueError("Without `use_rep`, `n_pcs` and `n_comps` mean the same. Pass one of them.")
+        n_comps = n_comps if n_pcs is None else n_pcs
+    elif reduction == "pca" and n_comps is None:
+        reduction = None
+    if scale is None:
+        scale = method != "auto" and reduction == "pca" and use_rep in {None, "X"}
+    representation = resolve_representation(adata.n_obs, reduction, n_comps, scale, metric, perplexity)
+    options = {"k": k, "max_distance": max_distance, "percent": percent, "resolution": resolution}
+    _refuse_unused(method, cluster, options)
+    recipe = Recipe(
+        method,
+        representation,
+        Smoothing.for_size(adata.n_obs) if method == "auto" else None,
+        None if cluster is None else Clustering.resolve(cluster, adata.n_obs, **options),  # type: ignore[arg-type]
+        resolve_k(k, 3, adata.n_obs) if method == "imc" else 0,
+    )
+    source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
+    data = Expression(source.matrix, embedding=source.genes is None)
+
+    generator = np.random.default_rng(seed)
+    with joblib.parallel_config(n_jobs=n_workers):
+        if n_comps is None and reduction is not None:
+            wanted = 10 if method == "auto" and reduction == "pca" else 2
+            recipe = replace(
+                recipe,
+                representation=replace(representation, n_comps=max(1, min(wanted, data.n_cells - 1, data.n_genes))),
+            )
+        fit = recipe.connect(place_cells(adata, data, recipe.representation, generator), generator)
+    if fit.coordinates is not None:
+        fit = replace(fit, coordinates=recipe.representation.orient(fit.coordinates, generator))
+    write_hierarchy(adata, key_added, source, data, recipe, seed, fit)
+
+
+def _refuse_unused(method: str, cluster: str | None, options: dict[str, float | None]) -> None:
+    """Refuse an option that this recipe would ignore."""
+    if method == "imc" and cluster is not None:
+        raise ValueError('method="imc" forms its own clusters. Leave out `cluster`, or use method="sst".')
+    for name, owner in {"max_distance": "cutoff", "percent": "percent", "resolution": "leiden"}.items():
+        if options[name] is not None and cluster != owner:
+            raise ValueError(f'`{name}` belongs to cluster="{owner}". Pass that too, or leave `{name}` out.')
+    if options["k"] is not None and method != "imc" and cluster in {None, "cutoff", "percent"}:
+        raise ValueError(
+            '`k` belongs to method="imc" or to a clustering such as cluster="mutual_knn". Pass one of them.'
+        )
