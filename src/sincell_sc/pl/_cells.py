@@ -1,0 +1,128 @@
+"""Cells as points, and lines between points, in two or three dimensions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import check_choice, listing
+from .._matrix import dense
+from ._style import FAINT, axes, legend, palette, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_MAX_VECTOR_ITEMS = 5_000  # more are drawn as pixels, which keeps a PDF small
+
+
+def count_dimensions(ax: Axes | None, projection: str | None) -> int:
+    """Return 2 or 3: what `projection` asks for, else what `ax` has."""
+    check_choice("projection", projection, (None, "2d", "3d"))
+    own = None if ax is None else "3d" if ax.name == "3d" else "2d"
+    if own and projection and own != projection:
+        raise ValueError(f"projection={projection!r} does not suit `ax`, which is {own}. Pass other axes, or none.")
+    return 3 if "3d" in {own, projection} else 2
+
+
+def basis_positions(adata: AnnData, basis: str, n_dims: int = 2) -> np.ndarray:
+    """Return the leading columns of an embedding; one that has a single column is drawn on a line."""
+    values = _store.read_embedding(adata, basis, argument="basis")
+    if n_dims == 3 and values.shape[1] < 3:
+        raise ValueError(f"basis={basis!r} has {values.shape[1]} dimensions, too few for a 3-D figure.")
+    return np.column_stack([values[:, :n_dims], np.zeros((len(values), max(0, n_dims - values.shape[1])))])
+
+
+def basis_labels(basis: str, n_dims: int = 2) -> list[str]:
+    """Return the names of an embedding's axes."""
+    name = basis.removeprefix("X_").removeprefix("sincell_")
+    known = {"pca": "PC", "ica": "IC", "tsne": "t-SNE", "umap": "UMAP", "mds": "MDS", "nmds": "NMDS", "diffmap": "DC"}
+    return [f"{plain(known.get(name, name))} {axis + 1}" for axis in range(n_dims)]
+
+
+def cell_values(adata: AnnData, name: str, layer: str | None = None) -> pd.Categorical | np.ndarray:
+    """Return an `obs` column, as groups unless it is numeric, or a gene's values (the first gene of that name)."""
+    if name in adata.obs:
+        column = adata.obs[name]
+        if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+            return column.to_numpy(np.float64, na_value=np.nan)
+        return pd.Categorical(column)
+    matches = adata.var_names == name
+    if not matches.any():
+        raise ValueError(f"color={name!r} is neither a gene nor a column of `adata.obs` ({listing(adata.obs, 20)}).")
+    return dense(_store.read_matrix(adata, layer, np.arange(adata.n_vars) == matches.argmax()))[:, 0]
+
+
+def group_colors(adata: AnnData, column: str | None, groups: pd.Categorical) -> list[str]:
+    """Return a colour for each category: scanpy's, if it has stored some for `column`."""
+    stored = adata.uns.get(f"{column}_colors", ())
+    return (
+        [str(color) for color in stored] if len(stored) == len(groups.categories) else palette(len(groups.categories))
+    )
+
+
+def cell_axes(ax: Axes | None, n_dims: int = 2, labels: list[str] | None = None) -> Axes:
+    """Return axes for cells: named by `labels`, or bare and to scale for a layout."""
+    ax = axes(ax, (5.6, 4.4), "3d" if n_dims == 3 else None)
+    if labels is None:
+        ax.set_axis_off()
+        if n_dims == 2:
+            ax.set_aspect("equal", adjustable="datalim")
+    else:
+        for axis, label in zip("xyz", labels, strict=False):
+            ax.set(**{f"{axis}label": label, f"{axis}ticks": []})
+    return ax
+
+
+def draw_cells(
+    ax: Axes,
+    adata: AnnData,
+    positions: np.ndarray,
+    values: pd.Categorical | np.ndarray | None,
+    title: str | None = None,
+    *,
+    size: float | np.ndarray | None = None,
+    cmap: str = "viridis",
+    alpha: float = 1,
+) -> None:
+    """Scatter the cells, coloured by `values`, with a legend or a colour bar under `title`. Missing values are grey."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_rgba_array
+
+    n_cells = len(positions)
+    order = np.random.default_rng(0).permutation(n_cells)  # so that no group hides another by its place in the file
+    style: dict[str, Any] = {
+        "s": cell_size(n_cells) if size is None else size if np.ndim(size) == 0 else np.asarray(size)[order],
+        "linewidths": 0,
+        "alpha": alpha,
+        "rasterized": n_cells > _MAX_VECTOR_ITEMS,
+        "zorder": 2,
+    }
+    if values is None:
+        ax.scatter(*positions[order].T, color=palette(1)[0], **style)
+    elif isinstance(values, pd.Categorical):
+        colors = group_colors(adata, title, values)
+        ax.scatter(*positions[order].T, c=to_rgba_array([*colors, FAINT])[values.codes[order]], **style)
+        present = np.unique(values.codes[values.codes >= 0])
+        legend(ax, list(values.categories[present]), [colors[code] for code in present], title)
+    else:
+        colormap = colormaps[cmap].with_extremes(bad=FAINT)
+        points = ax.scatter(*positions[order].T, c=values[order], cmap=colormap, plotnonfinite=True, **style)
+        bar = ax.figure.colorbar(points, ax=ax, shrink=0.6, aspect=18, label=plain(title or ""))
+        bar.outline.set_visible(False)
+
+
+def cell_size(n_cells: int) -> float:
+    """Return a marker area that suits the number of cells."""
+    return float(np.clip(380 / np.sqrt(max(n_cells, 1)), 0.6, 36))
+
+
+def draw_edges(ax: Axes, starts: np.ndarray, ends: np.ndarray, **style: Any) -> None:
+    """Draw straight segments as one broken line, which is far quicker than one object each."""
+    path = np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, starts.shape[1])
+    step = 3 * 20_000  # the renderer refuses paths that are much longer
+    for start in range(0, len(path), step):
+        ax.plot(*path[start : start + step].T, rasterized=len(starts) > _MAX_VECTOR_ITEMS, **style)

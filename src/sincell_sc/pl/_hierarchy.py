@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store
+from .._checks import check_choice
+from .._graph import Graph
+from .._graph.layout import IGRAPH_LAYOUTS, igraph_layout, tree_layout
+from .._store.hierarchy import read_hierarchy
+from ._cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells, draw_edges
+from ._style import FAINT, INK, MUTED, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_MAX_LABELS = 2_000
+_MAX_DEFAULT_EDGES = 20_000
+
+
+def hierarchy(
+    adata: AnnData,
+    *,
+    color: str | None = None,
+    layout: str | None = None,
+    basis: str | None = None,
+    projection: str | None = None,
+    edges: str | None = None,
+    labels: bool | str | Sequence[str] = False,
+    size: float | None = None,
+    cmap: str = "viridis",
+    layer: str | None = None,
+    key: str = "hierarchy",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a hierarchy.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.hierarchy`, or a subset of it.
+    color
+        A column of `obs`, or a gene.
+    layout
+        `"tree"` (the default in 2-D) spreads the spanning tree out with true edge lengths, at any size. igraph's
+        `"kamada_kawai"` (the default in 3-D), `"fruchterman_reingold"`, `"reingold_tilford"`,
+        `"reingold_tilford_circular"`, `"drl"` and `"mds"` take up to 5,000 cells.
+    basis
+        An embedding to draw on instead, such as `"umap"`; `basis=key` is the hierarchy's own space.
+    projection
+        `"2d"` or `"3d"`.
+    edges
+        `"tree"`, `"all"` or `"none"`. By default all edges of Sincell's methods (up to 20,000), and the tree of
+        `"auto"`.
+    labels
+        Write text beside the cells: `True` for their names, a column of `obs`, or a list of the cells to name.
+    size
+        The marker area.
+    cmap
+        The colour map for numbers.
+    layer
+        The layer that a gene's values come from.
+    key
+        The `key_added` of the hierarchy.
+    ax
+        The axes to draw on.
+
+    Returns
+    -------
+    The axes.
+    """
+    check_choice("edges", edges, (None, "tree", "all", "none"))
+    n_dims = count_dimensions(ax, projection)
+    record, tree = read_hierarchy(adata, key, tree=True)
+    if edges is None:
+        many = record.slot(adata, "obsp", f"{key}_connectivities").nnz > 2 * _MAX_DEFAULT_EDGES
+        edges = "tree" if many or record.settings["recipe"]["method"] == "auto" else "all"
+    graph = read_hierarchy(adata, key)[1] if edges == "all" else tree
+    values = None if color is None else cell_values(adata, color, layer)
+    texts = _texts(adata, labels)
+    positions = _positions(adata, tree, graph, layout, basis, n_dims)
+
+    ax = cell_axes(ax, n_dims, None if basis is None else basis_labels(basis, n_dims))
+    width = float(np.clip(12 / np.sqrt(adata.n_obs), 0.15, 0.8))
+    for drawn, shade in {"none": [], "tree": [(tree, MUTED)], "all": [(graph, FAINT), (tree, MUTED)]}[edges]:
+        first, second, _ = drawn.edges()
+        draw_edges(ax, positions[first], positions[second], color=shade, linewidth=width, zorder=1)
+    draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap)
+    for cell, text in texts.items():
+        ax.text(*positions[cell], f" {plain(text)}", fontsize="xx-small", color=INK, va="bottom", zorder=3)
+    return ax
+
+
+def _positions(
+    adata: AnnData, tree: Graph, graph: Graph, layout: str | None, basis: str | None, n_dims: int
+) -> np.ndarray:
+    if basis is not None:
+        if layout is not None:
+            raise ValueError("`layout` and `basis` both place the cells. Pass one of them.")
+        return basis_positions(adata, basis, n_dims)
+    layout = layout or ("tree" if n_dims == 2 else "kamada_kawai")
+    layout = {"kk": "kamada_kawai", "fr": "fruchterman_reingold", "rt": "reingold_tilford"}.get(layout, layout)
+    check_choice("layout", layout, [name for name, most in {"tree": 2, **IGRAPH_LAYOUTS}.items() if most >= n_dims])
+    return tree_layout(tree) if layout == "tree" else igraph_layout(graph, tree, layout, n_dims)
+
+
+def _texts(adata: AnnData, labels: bool | str | Sequence[str]) -> dict[int, str]:
+    if labels is False:
+        return {}
+    if labels is True or isinstance(labels, str):
+        names = adata.obs_names if labels is True else _store.read_column(adata, labels, "labels")
+        texts = dict(enumerate(names))
+    else:
+        texts = dict(zip(_store.cell_positions(adata, labels, "labels"), labels, strict=True))
+    if len(texts) > _MAX_LABELS:
+        raise ValueError(
+            f"{len(texts):,} labels cannot be read; the limit is {_MAX_LABELS:,}. List the cells to label."
+        )
+    return texts

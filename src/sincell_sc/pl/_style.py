@@ -1,0 +1,67 @@
+"""What all figures share: axes, colours, legends and the treatment of users' text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK = "#222222"
+MUTED = "#9a9a9a"
+FAINT = "#d4d4d4"
+
+_MAX_LEGEND_ENTRIES = 60
+# Okabe and Ito's colours, which stay distinct for colour-blind readers, without black.
+_FEW_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7B4F9D", "#C9B900")
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (5.2, 3.8), projection: str | None = None) -> Axes:
+    """Return the user's axes, or those of a new figure, without the top and right frame."""
+    if ax is None:
+        from matplotlib import pyplot as plt
+
+        _, ax = plt.subplots(figsize=size, layout="constrained", subplot_kw={"projection": projection})
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plain(text: Any) -> str:
+    """Return a user's name for something so that matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def palette(n_colors: int) -> list[str]:
+    """Return distinct colours."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    if n_colors <= len(_FEW_COLORS):
+        return list(_FEW_COLORS[:n_colors])
+    if n_colors <= 20:
+        return [to_hex(colormaps["tab20"](index)) for index in [*range(0, 20, 2), *range(1, 20, 2)][:n_colors]]
+    return [to_hex(color) for color in colormaps["turbo"](np.arange(n_colors) * 0.381966 % 1)]
+
+
+def legend(ax: Axes, names: Sequence[Any], colors: Sequence[Any], title: str | None = None) -> None:
+    """Name colours to the right of the axes, unless there are too many to read."""
+    from matplotlib.lines import Line2D
+
+    if len(names) <= _MAX_LEGEND_ENTRIES:
+        drawn = ax.legend(
+            [Line2D([], [], marker="o", linestyle="", color=color) for color in colors],
+            [" "] * len(names),  # matplotlib would drop a name that starts with "_"
+            title=None if title is None else plain(title),
+            loc="center left",
+            bbox_to_anchor=(1.12 if ax.name == "3d" else 1, 0.5),
+            frameon=False,
+            ncols=1 + (len(names) - 1) // 16,
+            handletextpad=0.1,
+            alignment="left",
+            fontsize="small",
+        )
+        for text, name in zip(drawn.get_texts(), names, strict=True):
+            text.set_text(plain(name))

@@ -1,0 +1,32 @@
+import matplotlib
+import pytest
+
+import sincell_sc as scs
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    from matplotlib import pyplot as plt
+
+    plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def _vignette():
+    adata = scs.datasets.myoblasts()
+    return adata[:, adata.var["vignette"]].copy()
+
+
+@pytest.fixture
+def myoblasts(_vignette):
+    """The 271 cells and 575 genes of Sincell's case study."""
+    return _vignette.copy()
+
+
+@pytest.fixture
+def late(_vignette):
+    """Its 49 cells at 72 hours."""
+    return _vignette[_vignette.obs["hours"] == "72"].copy()

@@ -1,0 +1,55 @@
+"""The package's conventions: imports point down, slow modules load late, and calls share one shape."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sincell_sc as scs
+
+ROOT = Path(scs.__file__).parent
+PUBLIC = {"pp", "tl", "get", "pl", "datasets", "io", "report", "cli"}
+METHODS = {"_hierarchy", "_lineages", "_trends", "_markers", "_nmf", "_preprocess"}
+FOUNDATIONS = {"_space", "_cluster", "_graph", "_resample", "_stats", "_matrix", "_checks", "_jit"}
+
+
+def imports(path):
+    """Yield the top-level name, within the package or outside it, of everything that a file imports."""
+    package = path.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            yield from ((*base, *(node.module or alias.name).split("."))[0] for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "layer", sorted(path.stem for path in ROOT.iterdir() if path.stem in METHODS | FOUNDATIONS | {"_store"})
+)
+def test_imports_point_down(layer):
+    forbidden = PUBLIC | {"matplotlib", "scanpy"}
+    if layer != "_store":
+        forbidden |= (METHODS - {layer}) | {"_store", "anndata"}
+    for path in [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]:
+        assert not forbidden & set(imports(path)), path
+
+
+def test_every_module_belongs_to_a_layer():
+    names = {path.stem for path in ROOT.iterdir() if path.suffix in {"", ".py"} and not path.stem.startswith("__")}
+    assert names <= PUBLIC | METHODS | FOUNDATIONS | {"_store"}
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("pass", "numba anndata scipy pandas scanpy igraph sklearn matplotlib"),
+        ("scs.tl.hierarchy, scs.pl.hierarchy, scs.pp.reduce", "scanpy igraph sklearn matplotlib scipy.stats"),
+    ],
+)
+def test_slow_modules_stay_unloaded(statement, unwanted):
+    code = f"import sys, sincell_sc as scs; {statement}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not set(unwanted.split()) & set(loaded)
