@@ -1,0 +1,1 @@
+"""Preprocessing on arrays: normalisation, gene ranking, quality flags, graphs and batch correction."""
