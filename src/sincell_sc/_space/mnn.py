@@ -1,0 +1,134 @@
+"""Batch correction of coordinates through mutual nearest neighbours, after fastMNN (Haghverdi et al. 2018)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._matrix import blocks
+from .space import Points
+
+_SHIFT_CELLS = 1000  # of each side; enough to estimate one vector
+_MAX_SHIFTS = 8
+_SETTLED = 0.1  # a shift below this share of a pair's length is the last
+_OUTLYING = 1.5  # times the median gap between the two neighbourhoods of a pair
+
+
+class Merged(NamedTuple):
+    """Corrected coordinates, and which cells found a partner in another batch."""
+
+    coordinates: np.ndarray
+    paired: np.ndarray
+
+
+def correct_batches(coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20) -> np.ndarray:
+    """Return `coordinates` with every batch moved onto the largest. A batch may be empty, or smaller than `k`."""
+    return merge_batches(coordinates, batch_codes, k).coordinates
+
+
+def merge_batches(coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20) -> Merged:
+    """Move each batch in turn onto those merged before: first as a whole, then each cell as its neighbours need.
+
+    fastMNN also flattens the cells along the direction of the batch effect. That is left out, because it erases a
+    branch or a trajectory that runs the same way, and does so even where there is no batch effect.
+    """
+    corrected, paired = np.array(coordinates, np.float64, order="C"), np.zeros(len(coordinates), bool)
+    merged, *others = merge_order(corrected, batch_codes)
+    for cells in others:
+        reference, batch = corrected[merged], corrected[cells]
+        batch += _common_shift(_spread_sample(reference), _spread_sample(batch), k)
+        fixed, moving = Points(reference), Points(batch)
+        first, second = _alike(fixed, moving, *mutual_pairs(fixed, moving, k), k)
+        corrected[cells] = batch + _local_shifts(reference, batch, first, second, k)
+        paired[merged[first]] = paired[cells[second]] = True
+        merged = np.concatenate([merged, cells])
+    return Merged(corrected, paired)
+
+
+def merge_order(coordinates: np.ndarray, batch_codes: np.ndarray) -> list[np.ndarray]:
+    """Return the cells of each batch: the largest first, then always the one whose mean is nearest to a merged one's.
+
+    Batches that form a chain, such as time points, are thus merged with those that they share cells with.
+    """
+    members = [np.flatnonzero(batch_codes == code) for code in np.unique(batch_codes)]
+    means = np.array([coordinates[cells].mean(axis=0) for cells in members])
+    order, gap = [int(np.argmax([len(cells) for cells in members]))], np.full(len(members), np.inf)
+    while len(order) < len(members):
+        gap = np.minimum(gap, np.linalg.norm(means - means[order[-1]], axis=1))
+        gap[order] = np.inf
+        order.append(int(gap.argmin()))
+    return [members[batch] for batch in order]
+
+
+def mutual_pairs(fixed: Points, moving: Points, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells of `fixed` and of `moving` that are among each other's `k` nearest, pair by pair."""
+    forward, _ = fixed.query(moving.coordinates, min(k, fixed.n_cells))
+    listed = np.flatnonzero(np.bincount(forward.ravel()))
+    backward = np.full((fixed.n_cells, min(k, moving.n_cells)), -1)
+    backward[listed], _ = moving.query(fixed.coordinates[listed], backward.shape[1])
+    mutual, own = np.zeros(forward.shape, bool), np.arange(moving.n_cells)[:, None]
+    for column in backward.T.copy():
+        mutual |= column[forward] == own
+    return forward[mutual], np.nonzero(mutual)[0]
+
+
+def neighbor_matrix(index: np.ndarray, n_cells: int, weights: np.ndarray | None = None) -> sparse.csr_array:
+    """Return lists of neighbours among `n_cells` cells as a sparse matrix of their `weights`, or of ones."""
+    values = np.ones(index.size) if weights is None else weights.ravel()
+    return sparse.csr_array((values, index.ravel(), np.arange(len(index) + 1) * index.shape[1]), (len(index), n_cells))
+
+
+def _spread_sample(coordinates: np.ndarray) -> np.ndarray:
+    """Return cells evenly spaced along the first axis, a choice that does not depend on their order."""
+    if len(coordinates) <= _SHIFT_CELLS:
+        return coordinates
+    return coordinates[np.argsort(coordinates[:, 0])[np.linspace(0, len(coordinates) - 1, _SHIFT_CELLS).astype(int)]]
+
+
+def _common_shift(reference: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
+    """Return the mean difference of the pairs, found again after each move: the first pairs join facing edges only."""
+    fixed, shift = Points(reference), np.zeros(batch.shape[1])
+    for _ in range(_MAX_SHIFTS):
+        first, second = mutual_pairs(fixed, Points(batch + shift), k)
+        differences = reference[first] - batch[second] - shift
+        step = differences.mean(axis=0)
+        shift += step
+        if step @ step <= _SETTLED**2 * np.vdot(differences, differences) / len(first):
+            break
+    return shift
+
+
+def _alike(
+    fixed: Points, moving: Points, first: np.ndarray, second: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the pairs whose cells have unlike neighbourhoods in their own batches: they join different cell types."""
+    (own, own_radius), (other, other_radius) = _neighborhoods(fixed, first, k), _neighborhoods(moving, second, k)
+    parts = blocks(len(first), own.shape[1], 2**18)
+    gap = np.concatenate([np.linalg.norm(own[first[part]] - other[second[part]], axis=1) for part in parts])
+    radius = own_radius[first] + other_radius[second]
+    gap /= np.maximum(radius, 1e-3 * radius.mean() or 1)
+    kept = gap <= _OUTLYING * np.median(gap)
+    return first[kept], second[kept]
+
+
+def _neighborhoods(space: Points, cells: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre and the radius of each cell's `k` nearest, filled in for `cells` alone."""
+    cells = np.flatnonzero(np.bincount(cells))
+    index, distance = space.query(space.coordinates[cells], min(k, space.n_cells))
+    centres, radii = np.zeros_like(space.coordinates), np.zeros(space.n_cells)
+    centres[cells] = neighbor_matrix(index, space.n_cells) @ space.coordinates / index.shape[1]
+    radii[cells] = distance[:, -1]
+    return centres, radii
+
+
+def _local_shifts(
+    reference: np.ndarray, batch: np.ndarray, first: np.ndarray, second: np.ndarray, k: int
+) -> np.ndarray:
+    """Return for each cell the tricube-weighted mean of what parts its `k` nearest paired cells from their partners."""
+    cells, row, n_partners = np.unique(second, return_inverse=True, return_counts=True)
+    partners = sparse.csr_array((1 / n_partners[row], (row, first)), (len(cells), len(reference)))
+    index, distance = Points(batch[cells]).query(batch, min(k, len(cells)))
+    bandwidth = np.maximum(3 * distance[:, index.shape[1] // 2, None], np.finfo(float).tiny)
+    weights = (1 - (np.minimum(distance, bandwidth) / bandwidth) ** 3) ** 3
+    weights /= weights.sum(axis=1, keepdims=True)
+    return neighbor_matrix(index, len(cells), weights) @ (partners @ reference - batch[cells])
