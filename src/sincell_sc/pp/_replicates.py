@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .. import _store
+from .._checks import RNGLike, check_count, resolve_seed
+from .._hierarchy.replicates import check_replicate_size, draw_replicates
+from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.noise import Dispersion, NoiseOptions, SpikeIns
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def replicates(
+    adata: AnnData,
+    model: str = "variance_deciles",
+    *,
+    n_replicates: int = 1,
+    no_expr: float | None = None,
+    dispersion: Dispersion | None = None,
+    spike_ins: SpikeIns | None = None,
+    logged: bool | None = None,
+    base: float | None = None,
+    pseudocount: float | None = None,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> AnnData:
+    """Return in-silico replicates of the cells: each is its cell plus noise that is learnt from the data.
+
+    :func:`~sincell_sc.tl.support` draws its own replicates and does not need these.
+
+    Parameters
+    ----------
+    adata
+        Annotated data, usually on a log scale. It is not changed.
+    model
+        `"variance_deciles"` adds uniform noise with the variance of a random gene in the same decile of the mean, and
+        `"cv2_deciles"` with that gene's squared coefficient of variation (CV²). `"lognormal"` adds normal noise to
+        the detected log values, and dropout. `"negative_binomial"` draws counts around the cell's own.
+    n_replicates
+        The number of replicates of each cell.
+    no_expr
+        For `"lognormal"`: a value above this is detected; 0.5 by default.
+    dispersion
+        For `"negative_binomial"`: where each gene's CV² comes from. `"observed"` (the default) is its own; `"fitted"`
+        is a0 + a1 / mean, fitted to all genes of `adata` or to `spike_ins`. Or give it: a number, a `var` column or
+        one value for each gene of `adata`.
+    spike_ins
+        For `"negative_binomial"`: the genes to fit the CV² to, as a boolean `var` column or array.
+    logged
+        Whether the values are logarithms. By default they are, unless all are whole or some are above 30.
+    base
+        For `"negative_binomial"`: the base of the logarithm; by default what `sc.pp.log1p` recorded, or else e.
+    pseudocount
+        For `"negative_binomial"`: what was added before the logarithm; 1 by default.
+    layer
+        The layer to read instead of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or `None` for all. Constant genes stay constant.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    The replicates on the genes of `mask_var`, on the scale of the input and sparse if that is. Those of one cell are
+    adjacent. `obs` has their cell's annotation, its name in `source_cell` and their number, from 0, in `replicate`.
+    """
+    from anndata import AnnData
+    from anndata.utils import make_index_unique
+
+    if not isinstance(adata, AnnData):
+        _store.check_writable(adata, "replicates")
+    n_replicates, seed = check_count("n_replicates", n_replicates), resolve_seed(rng)
+    mask = _store.gene_mask(adata, mask_var)
+    check_replicate_size(n_replicates * adata.n_obs, int(mask.sum()), "n_replicates")
+    matrix = _store.read_matrix(adata, layer, mask)
+    options = NoiseOptions(model, no_expr, dispersion, spike_ins, logged, base, pseudocount)
+    noise, settings = options.fit(adata, layer, np.flatnonzero(mask), matrix)
+
+    sources, numbers = np.divmod(np.arange(adata.n_obs * n_replicates), n_replicates)
+    values = draw_replicates(matrix, sources, noise, seed=seed, n_jobs=n_jobs)
+    obs = adata.obs.iloc[sources].assign(source_cell=pd.Categorical(adata.obs_names)[sources], replicate=numbers)
+    names = make_index_unique(adata.obs_names)
+    obs.index = [f"{name}-rep{number}" for name in names for number in range(n_replicates)]
+    result = AnnData(sparse.csr_matrix(values) if sparse.issparse(values) else values, obs, adata.var[mask].copy())
+    if "log1p" in adata.uns and settings.get("base", True):
+        result.uns["log1p"] = dict(adata.uns["log1p"])
+    settings |= {"n_replicates": n_replicates, "layer": layer, "rng": seed}
+    _store.write(result, "replicates", call="pp.replicates", settings=settings)
+    return result
