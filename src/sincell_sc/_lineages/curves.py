@@ -1,0 +1,118 @@
+"""Simultaneous principal curves: reweight, smooth, project and shrink, until the loss settles."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from .clusters import Clusters
+from .polyline import Curve, Projector, arc_lengths, interpolate, stretched
+from .recipe import CurveRecipe
+from .shrinkage import Group, shared_groups, shrink_curves
+from .spline import smooth
+from .weights import distance_quantiles, update_weights
+
+_CELLS_FOR_PROGRESS = 100_000
+
+
+@dataclass(frozen=True)
+class CurveFit:
+    """A curve for each lineage, the weights (lineages x cells), and how the iterations ended."""
+
+    curves: list[Curve]
+    weights: np.ndarray
+    loss: float
+    n_iter: int = 0
+    converged: bool = False
+    broken: tuple[Group, ...] = ()  # groups of lineages that are no longer shrunk together
+
+
+def fit_curves(
+    points: np.ndarray, clusters: Clusters, paths: list[list[int]], recipe: CurveRecipe, n_jobs: int | None = 1
+) -> CurveFit:
+    """Fit a curve along each path of clusters, to cells that all lie on some path."""
+    projector, weights = Projector(points, recipe.n_points, n_jobs), clusters.on_paths(paths)
+    centers, groups = clusters.centers(points), shared_groups(paths) if recipe.shrink else []
+    curves = [
+        _first_curve(projector, _skeleton(points, clusters, centers, path, recipe.extend), own > 0)
+        for path, own in zip(paths, weights, strict=True)
+    ]
+    fit = CurveFit(curves, weights, _loss(curves, weights))
+    rounds = range(recipe.max_iter)
+    for _ in tqdm(rounds, "Curves", delay=1, leave=False) if len(points) > _CELLS_FOR_PROGRESS else rounds:
+        fit = _iterate(projector, fit, [group for group in groups if group not in fit.broken], recipe)
+        if fit.converged:
+            break
+    weights = _reweighted(fit, recipe)
+    return replace(fit, weights=weights, loss=_loss(fit.curves, weights))
+
+
+def embed_curves(
+    points: np.ndarray, time: np.ndarray, weights: np.ndarray, paths: list[list[int]], recipe: CurveRecipe
+) -> list[np.ndarray]:
+    """Return the curves in other coordinates of the same cells, for drawing. Each lineage must hold some cell."""
+    projector, curves = Projector(points, recipe.n_points, None), []
+    for own_time, own in zip(time, weights, strict=True):
+        at = projector.grid(own_time.min(), own_time.max())
+        curves.append(projector.curve(smooth(own_time, points, own, at, recipe.df), recipe.stretch))
+    curves, _ = shrink_curves(projector, curves, weights, shared_groups(paths) if recipe.shrink else [], recipe)
+    return [curve.points for curve in curves]
+
+
+def _iterate(projector: Projector, fit: CurveFit, groups: list[Group], recipe: CurveRecipe) -> CurveFit:
+    weights, curves = _reweighted(fit, recipe), []
+    for curve, old, new in zip(fit.curves, fit.weights, weights, strict=True):  # smoothing lags a step, as published
+        at = projector.grid(curve.start, curve.time[old > 0].max())
+        vertices = smooth(curve.time, projector.cells, old, at, recipe.df)
+        curves.append(projector.curve(vertices, recipe.stretch, new > 0))
+    curves, broken = shrink_curves(projector, curves, weights, groups, recipe)
+    loss = _loss(curves, weights)
+    converged = abs(fit.loss - loss) <= recipe.tol * fit.loss
+    return CurveFit(curves, weights, loss, fit.n_iter + 1, converged, fit.broken + tuple(broken) * recipe.allow_breaks)
+
+
+def _reweighted(fit: CurveFit, recipe: CurveRecipe) -> np.ndarray:
+    if len(fit.curves) == 1 or not (recipe.reweight or recipe.reassign):
+        return fit.weights
+    quantiles = distance_quantiles(np.array([curve.distance for curve in fit.curves]), fit.weights)
+    weights = update_weights(fit.weights, quantiles, reweight=recipe.reweight, reassign=recipe.reassign)
+    emptied = ~weights.any(axis=1)
+    weights[emptied] = fit.weights[emptied]
+    return weights
+
+
+def _loss(curves: list[Curve], weights: np.ndarray) -> float:
+    return float(sum((curve.distance * (own > 0)).sum() for curve, own in zip(curves, weights, strict=True)))
+
+
+def _skeleton(points: np.ndarray, clusters: Clusters, centers: np.ndarray, path: list[int], extend: str) -> np.ndarray:
+    """Return the polyline through the centres of a path's clusters, lengthened past all cells unless told not to."""
+    vertices = centers[path]
+    vertices = vertices[np.append(True, np.diff(vertices, axis=0).any(axis=1))]
+    if len(vertices) == 1:
+        axis = _first_axis(points, clusters, path[0])
+        vertices = vertices + np.outer([-1, 1], axis)
+    elif extend == "n":
+        return vertices
+    elif extend == "pc1":
+        for cluster in (path[-1], path[0]):
+            axis = _first_axis(points, clusters, cluster)
+            outwards = np.copysign(1, axis @ (vertices[-1] - vertices[-2])) * axis
+            vertices = (np.vstack([vertices, vertices[-1] + outwards]) if axis.any() else vertices)[::-1]
+    reach = np.sqrt(points.shape[1]) * max(np.abs(points[:1] - vertices).max(), points.max() - points.min())
+    lengths = np.linalg.norm(vertices[[0, -1]] - vertices[[1, -2]], axis=1)
+    return stretched(vertices, *np.divide(reach, lengths, out=np.zeros(2), where=lengths > 0))
+
+
+def _first_axis(points: np.ndarray, clusters: Clusters, cluster: int) -> np.ndarray:
+    """Return a cluster's first principal axis, as long as the standard deviation along it."""
+    values, vectors = np.linalg.eigh(clusters.scatter(points, cluster) / max(clusters.sizes[cluster] - 1, 1))
+    axis = vectors[:, -1]
+    return axis * np.copysign(np.sqrt(max(values[-1], 0)), axis[np.abs(axis).argmax()])
+
+
+def _first_curve(projector: Projector, vertices: np.ndarray, own: np.ndarray) -> Curve:
+    """Cut a polyline at the first and the last of its own cells."""
+    time, arc = projector.project(vertices)[0][own], arc_lengths(vertices)
+    first, last = time.min(), time.max()
+    return projector.curve(interpolate(arc, vertices, np.r_[first, arc[(first < arc) & (arc < last)], last]))

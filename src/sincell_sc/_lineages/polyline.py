@@ -1,0 +1,207 @@
+"""Curves as polylines: the nearest spot to each cell, and points evenly spaced along them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._jit import kernel
+from .._matrix import blocks
+from .._resample import run
+
+_TILE = 512  # cells that are searched together, in vector registers and the cache
+_CELLS_PER_TASK = 2**16
+_ROUNDING = 1e-13  # of a squared distance, relative to the curve's squared length
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`points` evenly spaced in pseudotime from `start` to `stop`; each cell's `time` and squared `distance`."""
+
+    points: np.ndarray
+    start: float
+    stop: float
+    time: np.ndarray
+    distance: np.ndarray
+
+
+@dataclass(frozen=True)
+class Projector:
+    """Cells to be projected on one polyline after another."""
+
+    cells: np.ndarray
+    n_points: int = 150
+    n_jobs: int | None = 1
+
+    def project(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the arc length at each cell's nearest spot (the first of equals), and its squared distance."""
+        time, distance = np.empty(len(self.cells)), np.empty(len(self.cells))
+        arc, stride = arc_lengths(vertices), int(np.ceil(np.sqrt(len(vertices) - 1)))
+        n_runs, n_dims = -(-(len(vertices) - 1) // stride), vertices.shape[1]
+
+        def search(part: slice) -> None:
+            tiles, rows = np.empty((2, n_dims, _TILE)), np.empty((n_runs + 8, _TILE))
+            scratch = tiles, rows, np.empty(n_runs), np.empty(_TILE, np.int64)
+            _project(self.cells[part], vertices, arc, stride, *scratch, time[part], distance[part])
+
+        if len(self.cells) <= 2 * _CELLS_PER_TASK or self.n_jobs == 1:
+            search(slice(None))
+        else:
+            list(run(search, blocks(len(self.cells), 1, _CELLS_PER_TASK), n_jobs=self.n_jobs, local=True))
+        return time, distance
+
+    def curve(self, vertices: np.ndarray, stretch: float = 0, own: np.ndarray | None = None) -> Curve:
+        """Project, and resample from the first cell to the last of `own`. The first of `own` has the time 0."""
+        vertices = stretched(vertices, stretch, stretch)
+        time, distance = self.project(vertices)
+        counted = time if own is None else time[own]
+        first, origin, last = time.min(), counted.min(), counted.max()
+        time -= origin
+        points = interpolate(arc_lengths(vertices), vertices, self.grid(first, last))
+        return Curve(points, first - origin, last - origin, time, distance)
+
+    def grid(self, low: float, high: float) -> np.ndarray:
+        """Return `n_points` even values."""
+        return low + (high - low) * self._unit_grid
+
+    @cached_property
+    def _unit_grid(self) -> np.ndarray:
+        return np.linspace(0, 1, self.n_points)
+
+
+def arc_lengths(vertices: np.ndarray) -> np.ndarray:
+    """Return the length of a polyline up to each vertex."""
+    steps, arc = vertices[1:] - vertices[:-1], np.zeros(len(vertices))
+    np.sqrt(np.einsum("ij,ij->i", steps, steps)).cumsum(out=arc[1:])
+    return arc
+
+
+def stretched(vertices: np.ndarray, first: float, last: float) -> np.ndarray:
+    """Lengthen the first and the last segment outwards by multiples of their own length."""
+    longer = np.array(vertices, order="C")
+    longer[0] += first * (vertices[0] - vertices[1])
+    longer[-1] += last * (vertices[-1] - vertices[-2])
+    return longer
+
+
+def interpolate(positions: np.ndarray, vertices: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Return points on a polyline whose vertices lie at rising `positions`; it is constant past its ends."""
+    place = np.interp(at, positions, np.arange(len(vertices), dtype=np.float64))
+    before = np.minimum(place.astype(np.int64), len(vertices) - 2)
+    points = vertices[before]
+    return points + (place - before)[:, None] * (vertices[before + 1] - points)
+
+
+@kernel
+def _project(
+    cells: np.ndarray,
+    vertices: np.ndarray,
+    arc: np.ndarray,
+    stride: int,
+    tiles: np.ndarray,
+    rows: np.ndarray,
+    slack: np.ndarray,
+    chosen: np.ndarray,
+    time: np.ndarray,
+    distance: np.ndarray,
+) -> None:
+    """Search exactly, in about 2 sqrt(segments) steps a cell.
+
+    A run of `stride` segments stays within its `slack` of its chord. The distances to the chords therefore bound the
+    distances to the runs from both sides, and a cell searches only the runs that can hold its nearest spot.
+    """
+    n_runs, n_dims, n_segments = len(slack), vertices.shape[1], len(vertices) - 1
+    tile, subset = tiles[0], tiles[1]
+    norm, bound, to_vertex, along = rows[n_runs], rows[n_runs + 1], rows[n_runs + 2], rows[n_runs + 3]
+    gap, best, best_time = rows[n_runs + 4], rows[n_runs + 5], rows[n_runs + 6]
+    for part in range(n_runs):
+        first, last = part * stride, min((part + 1) * stride, n_segments)
+        for vertex in range(first, last):
+            to_vertex[vertex - first] = 0.0
+            for dim in range(n_dims):
+                tile[dim, vertex - first] = vertices[vertex, dim] - vertices[0, dim]
+                to_vertex[vertex - first] += (vertices[vertex, dim] - vertices[first, dim]) ** 2
+        _measure(tile, last - first, vertices, first, last, to_vertex, along, gap)
+        widest = 0.0
+        for vertex in range(last - first):
+            widest = max(widest, gap[vertex])
+        slack[part] = np.sqrt(widest) + 1e-6 * arc[n_segments]
+
+    for start in range(0, len(cells), _TILE):
+        width = min(_TILE, len(cells) - start)
+        for cell in range(width):
+            total = 0.0
+            for dim in range(n_dims):
+                value = cells[start + cell, dim] - vertices[0, dim]
+                tile[dim, cell] = value
+                total += value * value
+            to_vertex[cell], bound[cell], distance[start + cell] = total, np.inf, np.inf
+        for part in range(n_runs):
+            first, last, lower, margin = part * stride, min((part + 1) * stride, n_segments), rows[part], slack[part]
+            _measure(tile, width, vertices, first, last, to_vertex, along, gap)
+            for cell in range(width):
+                to_chord = np.sqrt(gap[cell])
+                lower[cell], bound[cell] = to_chord - margin, min(bound[cell], to_chord + margin)
+
+        for part in range(n_runs):
+            first, last, lower, n_chosen = part * stride, min((part + 1) * stride, n_segments), rows[part], np.int64(0)
+            for cell in range(width):
+                chosen[n_chosen] = cell
+                n_chosen += lower[cell] <= bound[cell]
+            for place in range(n_chosen):
+                norm[place], best[place] = 0.0, np.inf
+            for dim in range(n_dims):
+                source, target, offset = tile[dim], subset[dim], vertices[first, dim] - vertices[0, dim]
+                for place in range(n_chosen):
+                    target[place] = source[np.uint64(chosen[place])]
+                for place in range(n_chosen):
+                    norm[place] += (target[place] - offset) ** 2
+            for segment in range(first, last):
+                _measure(subset, n_chosen, vertices, segment, segment + 1, norm, along, gap)
+                before, after = arc[segment], arc[segment + 1]
+                for place in range(n_chosen):
+                    spot, kept = before + along[place] * (after - before), best_time[place]
+                    best_time[place] = spot if gap[place] < best[place] else kept
+                    best[place] = min(best[place], gap[place])
+            for place in range(n_chosen):
+                cell = start + chosen[place]
+                if best[place] < distance[cell]:
+                    distance[cell], time[cell] = best[place], best_time[place]
+        for cell in range(start, start + width):
+            if distance[cell] < _ROUNDING * arc[n_segments] ** 2:
+                distance[cell] = 0.0
+
+
+@kernel(fastmath={"contract"})
+def _measure(
+    tile: np.ndarray,
+    width: int,
+    vertices: np.ndarray,
+    first: int,
+    last: int,
+    to_vertex: np.ndarray,
+    along: np.ndarray,
+    gap: np.ndarray,
+) -> None:
+    """Find how far `along` the chord between two vertices each cell lies, and its squared `gap` to it.
+
+    `tile` is dimensions x cells, relative to vertex 0. `to_vertex` holds the squared distances to the vertex `first`,
+    and is left with those to `last`.
+    """
+    squared_length = offset = 0.0
+    for cell in range(width):
+        along[cell] = 0.0
+    for dim in range(len(tile)):
+        step, values = vertices[last, dim] - vertices[first, dim], tile[dim]
+        squared_length += step * step
+        offset += step * (vertices[first, dim] - vertices[0, dim])
+        for cell in range(width):
+            along[cell] += step * values[cell]
+    inverse = 1 / squared_length if squared_length > 0 else 0.0
+    for cell in range(width):
+        dot, before = along[cell] - offset, to_vertex[cell]
+        share = min(max(dot * inverse, 0.0), 1.0)
+        along[cell], gap[cell] = share, max(before + share * (share * squared_length - 2 * dot), 0.0)
+        to_vertex[cell] = before + squared_length - 2 * dot

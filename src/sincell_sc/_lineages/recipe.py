@@ -1,0 +1,34 @@
+"""Every setting of a fit, with its default resolved."""
+
+from dataclasses import dataclass
+
+DISTANCES = ("scaled", "diagonal", "euclidean", "mnn")
+CENTERS = ("mean", "median")
+EXTENSIONS = ("y", "n", "pc1")
+
+
+@dataclass(frozen=True)
+class TreeRecipe:
+    """How clusters are joined. `omega` is the longest edge, or True for `omega_scale` times the median edge."""
+
+    distance: str = "scaled"
+    center: str = "mean"
+    omega: float | bool = False
+    omega_scale: float = 1.5
+
+
+@dataclass(frozen=True)
+class CurveRecipe:
+    """How curves are fitted along the paths of a tree."""
+
+    shrink: float = 1.0
+    shrink_kernel: str = "cosine"
+    allow_breaks: bool = True
+    extend: str = "y"
+    stretch: float = 2.0
+    reweight: bool = True
+    reassign: bool = True
+    df: float = 5.0
+    n_points: int = 150
+    max_iter: int = 15
+    tol: float = 1e-3

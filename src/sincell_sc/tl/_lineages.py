@@ -1,0 +1,237 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
+from .._lineages import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineages
+from .._lineages.fit import backward_steps
+from .._lineages.interval import pseudotime_interval
+from .._lineages.recipe import CENTERS, DISTANCES, EXTENSIONS
+from .._lineages.shrinkage import KERNELS
+from .._lineages.support import Part, Support, continuity, support
+from .._resample import MAX_ITERATIONS, count_workers, serial_blas
+from .._store.lineages import cluster_numbers, read_clusters, read_coordinates, write_lineages
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_PAIRS = 50_000_000  # of a cell and a lineage
+_BYTES_PER_PAIR = 120
+_MAX_POINTS = 10_000
+_MAX_DF = 50
+_MAX_ROUNDS = 1_000
+
+
+def lineages(
+    adata: AnnData,
+    groupby: str,
+    *,
+    start: str | int | Sequence[str | int] | None = None,
+    end: str | int | Sequence[str | int] | None = None,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
+    distance: str = "scaled",
+    center: str = "mean",
+    omega: float | bool = False,
+    omega_scale: float = 1.5,
+    shrink: float = 1.0,
+    shrink_kernel: str = "cosine",
+    allow_breaks: bool = True,
+    extend: str = "y",
+    stretch: float = 2.0,
+    reweight: bool = True,
+    reassign: bool = True,
+    df: float = 5.0,
+    n_points: int = 150,
+    max_iter: int = 15,
+    tol: float = 1e-3,
+    branch_threshold: float | None = None,
+    n_iter: int = 100,
+    key_added: str = "lineages",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Find lineages through clusters, order the cells along them, and say how far to believe each (Slingshot).
+
+    The clusters are joined by a minimum spanning tree. Each path from the root to a leaf is a lineage, and gets a
+    principal curve; curves run together where they share cells (Street et al. 2018). A lineage's support is the share
+    of iterations in which it comes back after resampled cells are clustered anew, and those cells differ from one
+    Gaussian cloud.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with clusters and a PCA or another embedding.
+    groupby
+        A column of `obs` with cluster labels, or an entry of `obsm` with soft memberships (one column a cluster).
+        Cells with a missing label or -1 take no part in the fit, and are placed on its curves.
+    start
+        The root cluster; in a forest, one for each tree. Without it the root is guessed, and has no direction.
+    end
+        Clusters that must be leaves. Other leaves are lineages too.
+    use_rep
+        The entry of `obsm` to fit in, or `"X"`. By default the PCA.
+    n_pcs
+        The number of leading columns to use: by default all of `use_rep`, or 10 of the PCA.
+    distance
+        Between clusters. `"scaled"`: between centres, scaled by the summed covariances, or by their diagonals if some
+        cluster has no more cells than there are dimensions. `"diagonal"`: always by the diagonals. `"euclidean"`:
+        unscaled. `"mnn"`: between mutual nearest neighbours.
+    center
+        A cluster's centre in that distance: `"mean"` or `"median"`.
+    omega
+        The longest edge allowed, which gives a forest. `True` is `omega_scale` times the median edge.
+    omega_scale
+        See `omega`.
+    shrink
+        How far curves are pulled together where they share cells, from 0 to 1.
+    shrink_kernel
+        How that pull fades: `"cosine"`, `"gaussian"`, `"epanechnikov"`, `"triangular"` or `"rectangular"`.
+    allow_breaks
+        Stop pulling curves together for good once they share no stretch of pseudotime.
+    extend
+        The first curve goes on straight past the end clusters' centres (`"y"`), stops there (`"n"`), or follows their
+        first principal axes (`"pc1"`).
+    stretch
+        How many segments' length a curve can grow at each end in one projection.
+    reweight
+        Weigh a cell that lineages share by its nearness to each curve.
+    reassign
+        Let cells join a curve that is near and leave one that is far.
+    df
+        The degrees of freedom of the smoothing spline. A long lineage with many bends needs more.
+    n_points
+        The number of points of a curve.
+    max_iter
+        The most rounds of smoothing and projecting.
+    tol
+        Stop when the summed squared distance to the curves changes by less than this share.
+    branch_threshold
+        The least weight that puts a lineage in a cell's branch label; by default 1 / the number of lineages.
+    n_iter
+        The number of resampling iterations. 0 skips support and intervals.
+    key_added
+        The name of the result, and the prefix of its entries.
+    rng
+        The seed of the resampling. The fit itself is not random.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets, with the default `key_added`:
+
+    - `obsm["lineages_pseudotime"]` and `obsm["lineages_weights"]`, one column a lineage. Pseudotime is in the units of
+      the coordinates, and NaN where the weight is 0; `obsm["lineages_pseudotime_unmasked"]` has it everywhere.
+    - `obs["lineages_pseudotime"]`, the weighted mean over a cell's lineages, which is never NaN.
+    - `obs["lineages_branch"]`, the lineages that a cell is on, such as `"1,2"`.
+    - `"lineages_pseudotime_low"` and `"lineages_pseudotime_high"` in both `obsm` and `obs`: a 95% interval.
+    - `uns["lineages"]`; read it with :func:`~sincell_sc.get.lineages`, :func:`~sincell_sc.get.lineage_edges` and
+      :func:`~sincell_sc.get.lineage_curves`.
+    """
+    _store.check_writable(adata, key_added)
+    check_choice("distance", distance, DISTANCES)
+    check_choice("center", center, CENTERS)
+    check_choice("extend", extend, EXTENSIONS)
+    check_choice("shrink_kernel", shrink_kernel, KERNELS)
+    omega = bool(omega) if isinstance(omega, bool | np.bool_ | None) else check_number("omega", omega, above=True)
+    tree_recipe = TreeRecipe(distance, center, omega, check_number("omega_scale", omega_scale, above=True))
+    curve_recipe = CurveRecipe(
+        shrink=check_number("shrink", float(shrink) if isinstance(shrink, bool) else shrink, 0, 1),
+        shrink_kernel=shrink_kernel,
+        allow_breaks=bool(allow_breaks),
+        extend=extend,
+        stretch=check_number("stretch", stretch, 0, 1e4),
+        reweight=bool(reweight),
+        reassign=bool(reassign),
+        df=check_number("df", df, 2, _MAX_DF),
+        n_points=check_count("n_points", n_points, 4, _MAX_POINTS),
+        max_iter=check_count("max_iter", max_iter, 0, _MAX_ROUNDS),
+        tol=check_number("tol", tol),
+    )
+    if branch_threshold is not None:
+        branch_threshold = check_number("branch_threshold", branch_threshold, 0, 1)
+    n_iter, seed = check_count("n_iter", n_iter, 0, MAX_ITERATIONS), resolve_seed(rng)
+    count_workers(n_jobs)
+    points, use_rep = read_coordinates(adata, use_rep, n_pcs)
+    clusters, names = read_clusters(adata, groupby)
+    starts, ends = cluster_numbers(start, names, "start", groupby), cluster_numbers(end, names, "end", groupby)
+    if len(ends) == len(names) > 2 and not omega:
+        raise ValueError("`end` names every cluster, which leaves none to join them. Leave out the root at least.")
+    if not np.ptp(points[clusters.codes >= 0], axis=0).any():
+        raise ValueError(f"The labelled cells all lie at one point of {use_rep!r}. Pass other cells or coordinates.")
+
+    with serial_blas():
+        tree = cluster_tree(points, clusters, tree_recipe, starts, ends)
+        _check_size(adata.n_obs, len(tree.paths))
+        _warn_of_roots(tree, starts, names)
+        atlas, time, weights, convergence = fit_lineages(points, clusters, tree.paths, curve_recipe, n_jobs)
+        fit = Lineages(tree_recipe, curve_recipe, clusters, ends, tree, atlas, time, weights)
+        _warn_of_order(fit, names)
+        found = interval = None
+        if n_iter:
+            parts = Part.split(points, fit)
+            found = support(parts, fit, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+            interval = pseudotime_interval(points, parts, fit, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    settings = {
+        "groupby": groupby,
+        "use_rep": use_rep,
+        "clusters": names,
+        "start": starts,
+        "branch_threshold": branch_threshold,
+        "n_iter": n_iter,
+        "rng": seed,
+        "convergence": asdict(convergence),
+    }
+    write_lineages(adata, key_added, points, fit, settings, _tables(points, fit, found), interval)
+
+
+def _check_size(n_cells: int, n_lineages: int) -> None:
+    if n_cells * n_lineages > _MAX_PAIRS:
+        raise ValueError(
+            f"{n_lineages} lineages through {n_cells:,} cells take about "
+            f"{1e-9 * _BYTES_PER_PAIR * n_cells * n_lineages:,.0f} GB; the limit is {_MAX_PAIRS:,} cells x lineages. "
+            "Pass coarser clusters, or fit a subset and use `scs.tl.place_on_lineages` for the rest."
+        )
+
+
+def _warn_of_roots(tree: Tree, starts: list[int], names: list[str]) -> None:
+    if guessed := [names[root] for root in tree.roots if root not in starts and [root] not in tree.paths]:
+        warn(
+            f"The root {listing(guessed)} is a guess from the shape of the tree, so pseudotime may run backwards. "
+            "Pass the earliest cluster of each tree as `start`."
+        )
+    if unused := [names[start] for start in starts if start not in tree.roots]:
+        warn(
+            f"start={listing(unused)} lies in a tree that has its root already. Pass `omega` to split the tree, or "
+            "leave it out."
+        )
+
+
+def _warn_of_order(fit: Lineages, names: list[str]) -> None:
+    if steps := backward_steps(fit):
+        lineage, first, second = steps[0]
+        warn(
+            f"Pseudotime falls from cluster {names[first]!r} to {names[second]!r} on lineage {lineage + 1}"
+            + (f", and at {len(steps) - 1} more steps" if len(steps) > 1 else "")
+            + '. Outliers may have bent the curve: try `extend="n", stretch=0`. Or the clusters lie side by side.'
+        )
+
+
+def _tables(points: np.ndarray, fit: Lineages, found: Support | None) -> dict[str, pd.DataFrame]:
+    source, target = fit.tree.edges.T
+    edges = pd.DataFrame({"source": source, "target": target, "distance": fit.tree.lengths})
+    edges["support"], edges["stability"] = (np.nan, np.nan) if found is None else found[2:]
+    edges["continuity"] = continuity(points, fit.clusters, fit.tree.edges)
+    table = pd.DataFrame(index=range(len(fit.time)))
+    table["support"], table["stability"] = (np.nan, np.nan) if found is None else found[:2]
+    table["continuity"] = [edges["continuity"][np.isin(target, path)].min() for path in fit.tree.paths]
+    table["n_cells"] = np.count_nonzero(fit.weights, axis=1)
+    table["length"] = fit.time.max(axis=1, where=fit.weights > 0, initial=0)
+    return {"lineages": table, "edges": edges}
