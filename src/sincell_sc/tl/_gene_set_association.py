@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_choice, check_count, resolve_seed
+from .._hierarchy import PathReference
+from .._hierarchy.gene_set_nulls import NULLS
+from .._hierarchy.gene_set_pvalues import default_max_iter
+from .._hierarchy.gene_sets import Rebuilder, associate
+from .._resample import MAX_ITERATIONS
+from .._store.gene_set_association import write_association
+from .._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
+from .._store.hierarchy import Replayable, read_replayable
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_FEWEST_CELLS = 100
+
+
+def gene_set_association(
+    adata: AnnData,
+    gene_sets: GeneSets,
+    *,
+    null: str = "matched",
+    min_size: int = 50,
+    max_size: int | None = None,
+    n_iter: int = 1000,
+    max_iter: int | None = None,
+    max_cells: int | None = 1000,
+    exact: bool | None = None,
+    key: str = "hierarchy",
+    key_added: str = "gene_set_association",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Test which gene sets rebuild a hierarchy better than random genes do.
+
+    The recipe is rerun on each set's genes and on random sets of the same size. The p-value is the share of those
+    whose hierarchy is at least as similar to the stored one.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.hierarchy`.
+    gene_sets
+        A dict from name to genes, a table with the columns `source` and `target`, the path of a GMT file, or one list
+        of genes. Genes are named as in `var_names`; only those that the hierarchy was built from count.
+    null
+        `"matched"` draws genes with the means and variances of the set's own. `"random"` draws any genes, as Sincell
+        does, and so favours sets of highly expressed, variable genes.
+    min_size
+        Skip the sets with fewer genes in the hierarchy.
+    max_size
+        Skip the sets with more.
+    n_iter
+        The number of draws for each set. Among more than ten sets, those with a large p-value stop sooner.
+    max_iter
+        The most draws for a set whose p-value is too small for `n_iter` to resolve. By default 30 times the number of
+        sets, which lets a single set reach an adjusted p-value below 0.05.
+    max_cells
+        Above this many cells, each set and its draws are compared on one fixed sample of this size. `None` uses all.
+        The column `similarity` always does.
+    exact
+        Compare all pairs of cells or a fixed sample of them, as in :func:`~sincell_sc.tl.support`.
+    key
+        The `key_added` of the hierarchy.
+    key_added
+        The name of the result.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `uns[key_added]`; read it with :func:`~sincell_sc.get.gene_set_association`.
+    """
+    _store.check_writable(adata, key_added)
+    if key_added == key:
+        raise ValueError(f"key_added={key_added!r} would replace the hierarchy. Pass another name.")
+    check_choice("null", null, NULLS)
+    n_iter, seed = check_count("n_iter", n_iter, most=MAX_ITERATIONS), resolve_seed(rng)
+    max_iter = None if max_iter is None else check_count("max_iter", max_iter, n_iter, MAX_ITERATIONS)
+    max_cells = None if max_cells is None else check_count("max_cells", max_cells, _FEWEST_CELLS)
+    listed = read_gene_sets(gene_sets)
+    stored = read_replayable(adata, key)
+    stored.check_from_genes("The test of a gene set")
+    whole = Rebuilder(stored.recipe, stored.data, PathReference.of(stored.graph, exact))
+    names = adata.var_names[np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]]
+    among = f"the {len(names):,} genes that the hierarchy was built from"
+    matched = match_gene_sets(listed, names, min_size=min_size, max_size=max_size, among=among)
+    _check_rank(stored, matched, max_cells)
+
+    max_iter = max_iter or default_max_iter(n_iter, len(matched.members))
+    sets = [stored.data.genes[positions] for positions in matched.members.values()]
+    result = associate(
+        whole,
+        stored.graph,
+        sets,
+        null=null,
+        n_iter=n_iter,
+        max_iter=max_iter,
+        max_cells=max_cells,
+        seed=seed,
+        n_jobs=n_jobs,
+    )
+    settings = {"null": null, "min_size": min_size, "max_size": max_size, "n_iter": n_iter, "max_iter": max_iter}
+    settings |= {"exact": whole.reference.pairs.exact, "key": key, "rng": seed}
+    write_association(adata, key_added, stored.record, settings, matched, result)
+
+
+def _check_rank(stored: Replayable, matched: MatchedSets, max_cells: int | None) -> None:
+    """Refuse a set with fewer genes than the recipe has components. The default recipe keeps as many as there are."""
+    if stored.recipe.method != "auto":
+        name = min(matched.members, key=lambda each: len(matched.members[each]))
+        n_cells = min(stored.data.n_cells, max_cells or stored.data.n_cells)
+        what = f"the gene set {name!r}, which a higher `min_size` would skip"
+        stored.recipe.representation.check_size(n_cells, len(matched.members[name]), what)
