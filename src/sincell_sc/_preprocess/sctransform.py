@@ -1,0 +1,133 @@
+"""Regularised negative binomial regression on depth (Hafemeister and Satija 2019), fitted on all cells and genes."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from .._matrix import Matrix, blocks
+from .._stats import glm
+from .._stats.design import Design
+from .bandwidth import sheather_jones
+from .gene_ranking import median_and_mad
+from .residuals import CountModel, map_genes, pearson
+
+#: A gene is modelled if at least this many cells have it.
+LEAST_CELLS = 5
+
+_THETA_STEPS = 9  # short of the maximum for genes that are nearly Poisson; kept so that results match Seurat's
+_THETA_TOLERANCE = 1.22e-4
+_OUTLIER_MADS = 10
+_KERNEL_SD = 0.3706506 * 3  # in bandwidths
+_KERNEL_REACH = 4  # in standard deviations
+_GRID_POINTS = 1024
+_BLOCK_ENTRIES = 2**22
+
+
+@dataclass(frozen=True)
+class Regularised:
+    """The model of each gene before and after smoothing over the genes."""
+
+    raw: CountModel
+    model: CountModel
+    log_mean: np.ndarray  # log10 of the geometric mean
+    bandwidth: float
+
+
+def fit_sctransform(counts: Matrix, design: Design, n_jobs: int | None, bandwidth: float | None = None) -> Regularised:
+    """Fit each gene on a `design` of an intercept and log10 depth, and smooth the parameters against its mean."""
+    coefficients, theta, log_mean = map_genes(
+        partial(_fit_block, design), counts, _BLOCK_ENTRIES, n_jobs=n_jobs, description="Fitting genes"
+    )
+    excess = np.log1p(10**log_mean / np.where(theta > 0, theta, np.nan))
+    parameters = np.column_stack([excess, coefficients])
+    kept = np.flatnonzero(np.isfinite(parameters).all(axis=1))
+    if len(np.unique(log_mean[kept])) < 3:
+        raise ValueError("sctransform pools genes, but fewer than 3 with different means could be fitted. Pass more.")
+    kept = kept[~_outliers(log_mean[kept], parameters[kept])]
+    bandwidth = bandwidth or sheather_jones(log_mean[kept])
+    smooth = _smooth(log_mean[kept], parameters[kept], log_mean, _KERNEL_SD * bandwidth)
+    model = CountModel(design, smooth[:, 1:], 10**log_mean / np.expm1(smooth[:, 0]))
+    return Regularised(CountModel(design, coefficients, theta), model, log_mean, bandwidth)
+
+
+def residual_variance(counts: Matrix, model: CountModel, n_jobs: int | None) -> np.ndarray:
+    """Return the variance of each gene's residuals, clipped at sqrt(cells), without building their matrix."""
+    task = partial(_variance_block, model)
+    return map_genes(task, counts, _BLOCK_ENTRIES, n_jobs=n_jobs, description="Ranking genes")[0]
+
+
+def _fit_block(design: Design, counts: sparse.csc_array, _: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n_cells = design.weights.sum()
+    coefficients = glm.fit(design, counts, "poisson").coefficients
+    with np.errstate(all="ignore"):  # a gene whose steps diverge ends at NaN and is left out of the smoothing
+        ratio = counts.data * np.exp(-_log_means(counts, design, coefficients))
+        theta = n_cells / (n_cells + _gene_sums(counts, ratio * (ratio - 2)))
+        steep = design.rows.too_steep(coefficients)
+        for genes in filter(np.any, (steep, ~steep)):  # apart, because a steep gene costs its whole group more
+            theta[genes] = _step_theta(design, counts[:, genes], coefficients[genes], theta[genes])
+    return coefficients, theta, np.log10(np.expm1(_gene_sums(counts, np.log1p(counts.data)) / n_cells))
+
+
+def _step_theta(design: Design, counts: sparse.csc_array, coefficients: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    derivatives = glm.theta_derivatives(design, counts, coefficients)
+    moving = np.ones(len(theta), bool)
+    for _ in range(_THETA_STEPS):
+        step = np.divide(*derivatives(np.abs(theta)))
+        theta = np.where(moving, np.abs(theta) + step, theta)
+        moving &= np.abs(step) > _THETA_TOLERANCE
+    return theta
+
+
+def _variance_block(model: CountModel, counts: sparse.csc_array, genes: slice) -> tuple[np.ndarray]:
+    """Sum as if every count were 0, which the design's few rows do at once, and then correct for the others."""
+    model, rows = model.of_genes(genes), model.design.rows
+    n_cells = model.design.weights.sum()
+    log_means, theta = _log_means(counts, model.design, model.coefficients), model.theta.repeat(np.diff(counts.indptr))
+    zeros = pearson(0.0, model.coefficients @ rows.columns, model.theta[:, None])
+    if (zeros**2).max() > n_cells:  # the clip has a corner, which only the exact rows follow
+        rows = model.design.exact
+        zeros = pearson(0.0, model.coefficients @ rows.columns, model.theta[:, None])
+    zeros, replaced, seen = (
+        values.clip(-np.sqrt(n_cells), np.sqrt(n_cells))
+        for values in (zeros, pearson(0.0, log_means, theta), pearson(counts.data, log_means, theta))
+    )
+    total, squares = (zeros**p @ rows.weights + _gene_sums(counts, seen**p - replaced**p) for p in (1, 2))
+    return ((squares - total**2 / n_cells) / (n_cells - 1),)
+
+
+def _log_means(counts: sparse.csc_array, design: Design, coefficients: np.ndarray) -> np.ndarray:
+    """Return the linear predictor at each stored count."""
+    intercept, slope = (column.repeat(np.diff(counts.indptr)) for column in coefficients.T)
+    return intercept + slope * design.matrix[:, 1].take(counts.indices)
+
+
+def _gene_sums(counts: sparse.csc_array, values: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(values, counts.indptr[:-1])  # right because every modelled gene has counts
+
+
+def _outliers(position: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """Return the genes that have a parameter far from those of their bin, in both of two grids half a bin apart."""
+    width = np.ptp(position) * sheather_jones(position) / 2
+    far = np.ones(parameters.shape, bool)
+    for shift in (0, 0.5):
+        bins = np.floor((position - position.min()) / width + shift)
+        for members in (bins == each for each in np.unique(bins)):
+            median, mad = median_and_mad(parameters[members].T)
+            far[members] &= (np.abs(parameters[members] - median) > _OUTLIER_MADS * mad) & (mad > 0)
+    return far.any(axis=1)
+
+
+def _smooth(position: np.ndarray, values: np.ndarray, targets: np.ndarray, deviation: float) -> np.ndarray:
+    """Return Gaussian-weighted means of `values` at `targets`, which are held to the range of `position`."""
+    grid = np.unique(targets.clip(position.min(), position.max()))
+    if len(grid) > _GRID_POINTS:
+        grid = np.linspace(grid[0], grid[-1], _GRID_POINTS)
+    sums = np.empty((len(grid), values.shape[1] + 1))
+    for part in blocks(len(grid), len(position), 2**17):
+        squares = ((grid[part, None] - position) / deviation) ** 2
+        weights = np.exp(-0.5 * squares, where=squares <= _KERNEL_REACH**2, out=np.zeros_like(squares))
+        sums[part] = np.column_stack([weights @ values, weights.sum(axis=1)])
+    grid, sums = grid[sums[:, -1] > 0], sums[sums[:, -1] > 0]
+    return np.column_stack([np.interp(targets, grid, column / sums[:, -1]) for column in sums.T[:-1]])

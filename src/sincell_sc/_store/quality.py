@@ -1,0 +1,66 @@
+"""The quality measures of cells: where they come from, and the stored form of their flags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._matrix import Matrix
+from .inputs import read_column
+from .records import write
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+#: The reason of a cell that is not flagged.
+PASSED = "passed"
+
+Mito = str | np.ndarray | pd.Series | Sequence[bool] | bool
+
+_MITO_PERCENTAGES = ("pct_counts_mt", "percent_mito", "percent.mt")
+
+
+def read_measure(adata: AnnData, column: str, argument: str) -> np.ndarray:
+    """Return a numeric column of `obs`; a missing value is NaN."""
+    values = read_column(adata, column, argument)
+    if not pd.api.types.is_numeric_dtype(values):
+        raise ValueError(f"`{argument}` names {column!r}, which holds {values.dtype} values. Pass numeric columns.")
+    return values.to_numpy(np.float64, na_value=np.nan)
+
+
+def read_mito(adata: AnnData, mito: Mito, counts: Matrix, totals: np.ndarray) -> np.ndarray | None:
+    """Return each cell's percentage of mitochondrial counts, or None if `mito` is False or finds no such gene."""
+    if mito is False:
+        return None
+    if isinstance(mito, str) and mito not in adata.var:
+        if mito not in adata.obs:
+            raise ValueError(f"mito={mito!r} is a column of neither `adata.var` nor `adata.obs`. Check the spelling.")
+        return read_measure(adata, mito, "mito")
+    if mito is True:
+        marked = "mt" in adata.var and adata.var["mt"].dtype == bool
+        genes = np.asarray(adata.var["mt"] if marked else adata.var_names.str.upper().str.startswith("MT-"))
+        if not genes.any():
+            stored = [name for name in _MITO_PERCENTAGES if name in adata.obs]
+            return read_measure(adata, stored[0], "mito") if stored else None
+    else:
+        genes = np.asarray(adata.var[mito] if isinstance(mito, str) else mito)
+        if genes.dtype != bool or genes.shape != (adata.n_vars,) or not genes.any():
+            raise ValueError(f"`mito` must give True or False for each of the {adata.n_vars} genes, and some True.")
+    return 100 * (counts @ genes.astype(np.float64)) / np.where(totals > 0, totals, np.nan)
+
+
+def write_flags(
+    adata: AnnData,
+    key: str,
+    settings: dict[str, Any],
+    reasons: pd.Categorical,
+    measures: dict[str, np.ndarray],
+    thresholds: pd.DataFrame,
+) -> None:
+    """Store each cell's flag, reason and computed measures, and the table of thresholds."""
+    obs = {key: np.asarray(reasons != PASSED), f"{key}_reason": reasons}
+    obs |= {f"{key}_{name}": values for name, values in measures.items()}
+    write(adata, key, call="pp.flag_outliers", settings=settings, data={"thresholds": thresholds}, obs=obs)

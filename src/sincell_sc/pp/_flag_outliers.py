@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import check_number, listing
+from .._preprocess.outliers import Measure, beyond, limits, reasons
+from .._preprocess.size_factors import count_nonzero
+from .._store.normalized import read_unnormalized
+from .._store.quality import PASSED, Mito, read_measure, read_mito, write_flags
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def flag_outliers(
+    adata: AnnData,
+    *,
+    batch_key: str | None = None,
+    n_mads: float = 3,
+    mito: Mito = True,
+    low: str | Sequence[str] = (),
+    high: str | Sequence[str] = (),
+    layer: str | None = None,
+    key_added: str = "outlier",
+) -> None:
+    """Flag cells of poor quality, each with its reason. No cell is removed.
+
+    A cell is flagged if its log total count or its log number of genes is more than `n_mads` median absolute
+    deviations (MADs) below the median of its batch, or its mitochondrial percentage as far above. A measure whose MAD
+    is 0 flags nothing. A cell with no counts is always flagged, and has no part in the medians.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with counts in `X` or in `layers["counts"]`.
+    batch_key
+        A column of `obs`. Each batch gets its own thresholds.
+    n_mads
+        The distance from the median at which a cell is flagged. The MAD includes the factor 1.4826.
+    mito
+        The mitochondrial genes as a boolean `var` column or array, or an `obs` column with their percentage, or
+        `False` for no such test. By default `var["mt"]`, else the names that start with "MT-" in either case, else
+        `obs["pct_counts_mt"]`, `obs["percent_mito"]` or `obs["percent.mt"]`, if there is one.
+    low
+        Further numeric columns of `obs` in which low values are suspect.
+    high
+        Further numeric columns of `obs` in which high values are suspect, such as a doublet score.
+    layer
+        The layer that holds the counts.
+    key_added
+        The name of the result.
+
+    Returns
+    -------
+    Sets `obs[key_added]` (boolean), `obs[f"{key_added}_reason"]` (`"passed"` if none) and the measures
+    `obs[f"{key_added}_counts"]`, `..._genes` and, if known, `..._mito`. :func:`~sincell_sc.get.flag_outliers` gives the
+    thresholds.
+    """
+    _store.check_writable(adata, key_added)
+    n_mads = check_number("n_mads", n_mads, above=True)
+    batches = _read_batches(adata, batch_key)
+    further = [
+        Measure(name, read_measure(adata, name, side), side)
+        for side, names in {"low": low, "high": high}.items()
+        for name in ([names] if isinstance(names, str) else names)
+    ]
+    source = read_unnormalized(adata, layer)
+    counts, totals = source.matrix, source.totals
+    computed = [Measure("counts", totals, "low", log=True), Measure("genes", count_nonzero(counts, 1), "low", log=True)]
+    if (percentage := read_mito(adata, mito, counts, totals)) is not None:
+        computed.append(Measure("mito", percentage, "high"))
+
+    flags, names, tables = [totals == 0], ["no counts"], []
+    for measure in computed + further:
+        median, threshold = limits(measure, batches.codes, n_mads).T
+        flags.append(beyond(measure, threshold[batches.codes]) & (totals > 0))
+        names.append(f"{measure.side} {measure.name}")
+        table = {"batch": batches.categories, "measure": measure.name, "side": measure.side}
+        sizes = {"n_cells": np.bincount(batches.codes), "n_flagged": np.bincount(batches.codes, flags[-1]).astype(int)}
+        tables.append(pd.DataFrame({**table, "median": median, "threshold": threshold, **sizes}))
+    codes, words = reasons(np.column_stack(flags), names)
+    write_flags(
+        adata,
+        key_added,
+        {"batch_key": batch_key, "n_mads": n_mads, "layer": source.layer},
+        pd.Categorical.from_codes(codes, [word or PASSED for word in words]),
+        {measure.name: measure.values for measure in computed},
+        pd.concat(tables, ignore_index=True),
+    )
+
+
+def _read_batches(adata: AnnData, batch_key: str | None) -> pd.Categorical:
+    if batch_key is None:
+        return pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), ["all"])
+    batches = _store.read_labels(adata, batch_key, "batch_key")
+    if (unlabelled := batches.codes < 0).any():
+        raise ValueError(
+            f"batch_key={batch_key!r} is missing for {unlabelled.sum():,} cells: "
+            f"{listing(adata.obs_names[unlabelled], 5)}. Give them a batch, or remove them."
+        )
+    return batches
