@@ -1,0 +1,95 @@
+"""Stored trajectories, and how to infer them again without some of the genes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._cluster.kmeans import kmeans
+from .._lineages import Lineages, refit
+from .._space import Expression, pca
+from .._space.pca import uses_gene_scatter
+from . import lineages
+from .inputs import read_matrix
+from .records import Record, read, stored_keys
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_SCORE_TOLERANCE = 1e-3  # of the spread of the scores
+
+
+class NotReplayableError(ValueError):
+    """A trajectory cannot be inferred again from genes; the message says why."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The `genes` (a mask over `var`) that a trajectory saw, and a way to infer it without those of another mask.
+
+    `without` pickles, and returns pseudotime and weights: cells x lineages, in the order of the stored columns.
+    """
+
+    genes: np.ndarray
+    without: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """A trajectory that this package stored: its `obsm` entries, its one-column summary in `obs`, and its replay."""
+
+    record: Record
+    pseudotime: str
+    weights: str
+    summary: str
+    replay: Callable[[], Replay]
+
+
+def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
+    """Yield the stored lineages and then the stored pseudotimes, those under the default keys first."""
+    for key in sorted(stored_keys(adata, "tl.lineages"), key=lambda key: key != "lineages"):
+        name = f"{key}_pseudotime"
+        yield Inferred(read(adata, key, "tl.lineages"), name, f"{key}_weights", name, partial(_of_lineages, adata, key))
+
+
+def _of_lineages(adata: AnnData, key: str) -> Replay:
+    stored = lineages.read_replayable(adata, key)
+    genes, data = _genes_behind(adata, stored.record.settings["use_rep"], stored.points)
+    if uses_gene_scatter(data):
+        data.gene_scatter()  # once for all folds
+    return Replay(genes, partial(_lineages_without, stored.fit, data, genes, stored.points.shape[1]))
+
+
+def _genes_behind(adata: AnnData, use_rep: str, scores: np.ndarray) -> tuple[np.ndarray, Expression]:
+    """Return the genes and values of a scanpy PCA, if its loadings still give its `scores`."""
+    name = use_rep if use_rep in adata.varm else "PCs" if use_rep in {"X_pca", "pca"} else None
+    if name not in adata.varm:
+        raise NotReplayableError(f"use_rep={use_rep!r} is not a PCA with stored loadings")
+    loadings, entry = np.asarray(adata.varm[name], np.float64), adata.uns.get("pca" if name == "PCs" else name)
+    layer = entry.get("params", {}).get("layer") if isinstance(entry, Mapping) else None
+    genes, loadings = loadings.any(axis=1), loadings[:, : scores.shape[1]]
+    if genes.any() and loadings.shape[1] == scores.shape[1] and (layer is None or layer in adata.layers):
+        matrix = read_matrix(adata, layer, genes)
+        error = matrix @ loadings[genes] - scores  # a constant, also on a subset of the cells
+        if (error.std(axis=0) <= _SCORE_TOLERANCE * scores.std(axis=0).max()).all():
+            return genes, Expression(matrix)
+    raise NotReplayableError(f"the genes or their values have changed since the PCA in {use_rep!r} was computed")
+
+
+def _lineages_without(
+    stored: Lineages, data: Expression, genes: np.ndarray, n_pcs: int, held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    points = pca(data.with_genes(data.genes[~held_out[genes][data.genes]]), n_pcs, tolerance=1e-6).scores
+
+    # A cell's own label has seen the genes that are held out. It gives way to that of the nearest cluster mean.
+    codes = stored.clusters.codes
+    labelled, clusters = codes >= 0, np.unique(codes[codes >= 0])
+    centres = np.array([points[codes == cluster].mean(axis=0) for cluster in clusters])
+    nearest = kmeans(points[labelled], len(centres), np.random.default_rng(0), centres=centres, max_iter=0).labels
+    labels = np.full(len(codes), -1)
+    labels[labelled] = clusters[nearest]
+    return refit(stored, points, labels, keep_tree=True)[:2]

@@ -1,0 +1,64 @@
+"""The stored form of a test of trends."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import check_choice, listing
+from .._stats.fdr import adjust_pvalues
+from .._trends import GLOBAL, STATUSES, Outcome
+from .._trends.contrasts import TESTS
+from .._trends.fit import NOT_CONVERGED
+from .records import Record, read, write
+from .trends import StoredTrends
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_NO_CELLS = "no cells to compare"
+
+
+def write_test(stored: StoredTrends, test: str, settings: dict[str, Any], outcome: Outcome) -> None:
+    """Store every part of a test, and the global one as a gene table too."""
+    arrays = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
+    data = {"table": _table(stored, arrays, 0).reset_index(drop=True), "parts": arrays}
+    key, parents = f"{stored.record.key}_{test}", (stored.record,)
+    write(stored.adata, key, call="tl.trend_test", settings={"test": test, **settings}, data=data, parents=parents)
+
+
+def read_test(adata: AnnData, key: str, test: str, part: Any = GLOBAL) -> tuple[Record, pd.DataFrame]:
+    """Return a test, and the table of one part for the genes that `adata` has now, indexed by position in `var`."""
+    check_choice("test", test, TESTS)
+    stored = StoredTrends.read(adata, key)
+    if f"{key}_{test}" not in adata.uns:
+        raise ValueError(f"{key!r} has no {test} test. Run `scs.tl.trend_test(adata, {test!r})` first.")
+    record = read(adata, f"{key}_{test}", "tl.trend_test")
+    parts = record.settings["parts"]
+    if str(part) not in parts:
+        raise ValueError(f"part={part!r} is not a part of the {test} test. Choose one of {listing(parts, 50)}.")
+    return record, _table(stored, record.data["parts"], parts.index(str(part)))
+
+
+def _table(stored: StoredTrends, arrays: dict[str, np.ndarray], part: int) -> pd.DataFrame:
+    """Return the most significant genes first."""
+    statistic, df, log_p, effect = (np.asarray(arrays[field.name])[:, part] for field in fields(Outcome))
+    status = np.where(np.isnan(log_p) & (stored.fit.status < NOT_CONVERGED), len(STATUSES), stored.fit.status)
+    table = pd.DataFrame(
+        {
+            "statistic": statistic,
+            "df": df,
+            "pvalue": np.exp(log_p),
+            "padj": adjust_pvalues(np.exp(log_p)),
+            "log2fc": effect / np.log(2),
+            "log10_pvalue": log_p / np.log(10),
+            "status": pd.Categorical.from_codes(status, [*STATUSES, _NO_CELLS]),
+        }
+    )
+    positions = stored.locate(None)
+    table = table.iloc[stored.rows[positions]].set_axis(positions)
+    table.insert(0, "gene", stored.adata.var_names[positions])
+    return table.sort_values("log10_pvalue", kind="stable")

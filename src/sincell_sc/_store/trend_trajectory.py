@@ -1,0 +1,188 @@
+"""From a user's `pseudotime` and `weights` to each cell's lineage and time, with and without held-out genes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._checks import listing, warn
+from .._resample import iteration_rng, run
+from .._trends import Assignment
+from .inputs import read_labels
+from .lineages import lineage_names
+from .trend_replays import Inferred, NotReplayableError, Replay, inferred_trajectories
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_ASSIGNMENT_STREAM, _FOLD_STREAM = 0, 1
+_LEAST_FOLD_GENES = 2
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """Pseudotime and weights, cells x lineages, from the entries of `adata` that `source` names."""
+
+    pseudotime: np.ndarray
+    weights: np.ndarray
+    names: list[str]
+    source: dict[str, str | None]
+    inferred: Inferred | None
+
+    @classmethod
+    def resolve(cls, adata: AnnData, pseudotime: str | None, weights: str | None) -> Trajectory:
+        """Read the entries that the user named, or else the stored lineages or pseudotime."""
+        for argument, name in (("pseudotime", pseudotime), ("weights", weights)):
+            if not isinstance(name, str | None):
+                raise TypeError(f"`{argument}` names an entry of `adata.obs` or `adata.obsm`. Store the values there.")
+        inferred = _find_inferred(adata, pseudotime, weights)
+        if inferred is not None:
+            inferred.record.check_whole(adata)
+            if pseudotime != inferred.summary or pseudotime == inferred.pseudotime or weights is not None:
+                pseudotime, weights = inferred.pseudotime, inferred.weights
+        if pseudotime is None:
+            raise ValueError(
+                "`adata` has no trajectory. Run `scs.tl.lineages` or `scs.tl.pseudotime` first, or name your own "
+                'with `pseudotime`, such as pseudotime="dpt_pseudotime".'
+            )
+        time, time_names = read_numbers(adata, pseudotime, "pseudotime")
+        shares, names = (np.isfinite(time) * 1.0, None) if weights is None else _read_weights(adata, weights)
+        if time.shape[1] not in {1, shares.shape[1]}:
+            raise ValueError(
+                f"pseudotime={pseudotime!r} has {time.shape[1]} columns and weights={weights!r} has "
+                f"{shares.shape[1]}. Pass one column for each lineage in both."
+            )
+        if names and time_names and set(names) == set(time_names):
+            time = time[:, [time_names.index(name) for name in names]]
+        time = np.broadcast_to(time, shares.shape)
+        if (bad := ((shares > 0) & ~np.isfinite(time)).any(axis=1)).any():
+            raise ValueError(
+                f"pseudotime={pseudotime!r} is missing or infinite for {bad.sum():,} cells that have weight there "
+                f"({listing(adata.obs_names[bad], 5)}). Set those weights to 0."
+            )
+        names = names or (time_names if len(time_names or ()) == shares.shape[1] else None)
+        source = {"pseudotime": pseudotime, "weights": weights}
+        return cls(time, shares, names or lineage_names(shares.shape[1]), source, inferred)
+
+    def choose(self, lineages: Any) -> np.ndarray:
+        """Return the columns of the named `lineages`, or of all that have cells."""
+        if lineages is None:
+            return np.flatnonzero(self.weights.any(axis=0) | (not self.weights.any()))
+        wanted = [str(name) for name in (lineages if pd.api.types.is_list_like(lineages) else [lineages])]
+        if not wanted or not set(wanted) <= set(self.names):
+            raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(self.names, 50)}.")
+        return np.flatnonzero(np.isin(self.names, wanted))
+
+    def replay(self, hold_out: bool | None, n_folds: int) -> Replay | None:
+        """Return the replay, unless `hold_out` is False or, left open, cannot be met."""
+        if hold_out is False or (hold_out is None and self.inferred is None):
+            return None
+        try:
+            if self.inferred is None:
+                raise NotReplayableError("it does not come from `scs.tl.lineages` or `scs.tl.pseudotime`")
+            replay = self.inferred.replay()
+            if replay.genes.sum() < _LEAST_FOLD_GENES * n_folds:
+                raise NotReplayableError(f"it rests on only {replay.genes.sum()} genes")
+        except NotReplayableError as error:
+            problem = f"Genes cannot be held out of this trajectory, because {error}."
+            if hold_out:
+                raise ValueError(f"{problem} Infer it from a PCA, or pass `hold_out=False`.") from None
+            warn(
+                f"{problem} It is taken as given, so the p-values of the genes that shaped it are too small. "
+                "Infer it from a current PCA, or accept this with `hold_out=False`."
+            )
+            return None
+        return replay
+
+    def assign(self, chosen: np.ndarray, usable: np.ndarray, seed: int) -> Assignment:
+        """Draw one of the `chosen` lineages for each `usable` cell."""
+        assignment = _draw(self.pseudotime, self.weights, chosen, usable, seed)
+        if not _has_extent(assignment):
+            raise ValueError(
+                f"pseudotime={self.source['pseudotime']!r} takes fewer than two values among the cells that have "
+                "weight and counts. Pass a pseudotime that orders the cells."
+            )
+        return assignment
+
+    def hold_out(
+        self,
+        replay: Replay,
+        tested: np.ndarray,
+        stored: Assignment,
+        chosen: np.ndarray,
+        usable: np.ndarray,
+        *,
+        n_folds: int,
+        seed: int,
+        n_jobs: int | None,
+    ) -> tuple[list[Assignment], np.ndarray]:
+        """Return the assignments, the `stored` one first, and for each `tested` gene one that has not seen it."""
+        fold = np.zeros(len(tested), np.int64)
+        fold[replay.genes] = 1 + iteration_rng(seed, 0, _FOLD_STREAM).permutation(replay.genes.sum()) % n_folds
+        needed = np.unique(np.r_[0, fold[tested]])
+        masks, assignments = [fold == each for each in needed[1:]], [stored]
+        for time, weights in run(replay.without, masks, n_jobs=n_jobs, description="Holding genes out"):
+            if self.source["weights"] is None:  # the one-column summary
+                total = weights.sum(axis=1, keepdims=True)
+                time = (np.nan_to_num(time) * weights).sum(axis=1, keepdims=True) / np.where(total > 0, total, 1)
+                weights = (total > 0) * 1.0
+            assignment = _draw(time, weights, chosen, usable & self.weights.any(axis=1), seed)
+            if not _has_extent(assignment):
+                raise ValueError(
+                    "The chosen lineages are not found again without a part of the genes, so their genes cannot be "
+                    "tested independently. Choose other `lineages`, or pass `hold_out=False` to describe them."
+                )
+            assignments.append(assignment.on_scale_of(stored))
+        return assignments, np.searchsorted(needed, fold[tested])
+
+
+def read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:
+    """Return an entry of `obsm` or `obs` as a matrix that may hold NaN, and its columns' names if they have any."""
+    if not isinstance(name, str) or (name not in adata.obsm and name not in adata.obs):
+        raise ValueError(
+            f"{argument}={name!r} is in neither `adata.obs` ({listing(adata.obs, 20) or 'empty'}) nor `adata.obsm` "
+            f"({listing(adata.obsm) or 'empty'})."
+        )
+    stored = adata.obsm[name] if name in adata.obsm else adata.obs[name]
+    try:
+        if isinstance(stored, pd.Series | pd.DataFrame):
+            values = stored.astype(np.float64).to_numpy()
+        else:
+            values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{argument}={name!r} does not hold numbers. Convert it with `pandas.to_numeric`.") from None
+    names = [str(column) for column in getattr(stored, "columns", ())]
+    return values.reshape(adata.n_obs, -1), names if len(set(names)) == len(names) > 0 else None
+
+
+def _read_weights(adata: AnnData, name: str) -> tuple[np.ndarray, list[str] | None]:
+    if name in adata.obs and name not in adata.obsm and adata.obs[name].dtype.kind not in "bf":
+        labels = read_labels(adata, name, "weights")
+        if adata.obs[name].dtype.kind not in "iu" or not set(labels.categories) <= {"0", "1"}:
+            return (labels.codes[:, None] == np.arange(len(labels.categories))) * 1.0, list(labels.categories)
+    values, names = read_numbers(adata, name, "weights")
+    if (values < 0).any() or np.isinf(values).any():
+        raise ValueError(f"weights={name!r} holds negative or infinite values. Pass each cell's share in each lineage.")
+    return np.nan_to_num(values), names
+
+
+def _find_inferred(adata: AnnData, pseudotime: str | None, weights: str | None) -> Inferred | None:
+    for inferred in inferred_trajectories(adata):
+        names: Sequence[str | None] = None, inferred.record.key, inferred.pseudotime, inferred.summary
+        if pseudotime in names and weights in {None, inferred.weights}:
+            return inferred
+    return None
+
+
+def _draw(time: np.ndarray, weights: np.ndarray, chosen: np.ndarray, usable: np.ndarray, seed: int) -> Assignment:
+    uniform = iteration_rng(seed, 0, _ASSIGNMENT_STREAM).random(len(time))
+    return Assignment.draw(time, weights * usable[:, None], chosen, uniform)
+
+
+def _has_extent(assignment: Assignment) -> bool:
+    return len(assignment.cells) > 1 and bool(np.ptp(assignment.time[assignment.cells]) > 0)

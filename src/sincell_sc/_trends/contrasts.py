@@ -1,0 +1,132 @@
+"""The hypotheses of the tests, as linear functions of the smoothers' coefficients (Van den Berge et al. 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from .outcome import GLOBAL
+from .trajectory import Frame
+
+TESTS = ("association", "start_end", "diff_end", "pattern", "early", "condition")
+BASELINES = ("start", "end", "previous")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A `test` with its options. `threshold` is a natural log; `knots` are the first and last to use, from 0."""
+
+    test: str
+    threshold: float = 0.0
+    knots: tuple[int, int] | None = None
+    times: tuple[float, float] | None = None
+    baseline: str = "start"
+
+    @property
+    def truncated(self) -> bool:
+        """Whether directions with little variance are left out of the Wald statistic."""
+        return self.test in {"pattern", "early", "condition"} or (self.test == "association" and self.threshold > 0)
+
+    def units(self, n_lineages: int, n_conditions: int) -> list[tuple[int, ...]]:
+        """Return the smallest comparisons, of which every part of the test is a set."""
+        lineages, conditions = range(n_lineages), range(n_conditions)
+        if self.test == "association":
+            return [(lineage, condition) for lineage in lineages for condition in conditions]
+        if self.test == "condition":
+            return [(lineage, later, first) for lineage in lineages for first, later in combinations(conditions, 2)]
+        return [(lineage,) for lineage in lineages] if self.test == "start_end" else list(combinations(lineages, 2))
+
+    def parts(self, lineages: Sequence[str], conditions: Sequence[str]) -> dict[str, list[int]]:
+        """Return the name of each part, the global one first, with the positions of its `units`."""
+        parts: dict[str, list[int]] = {}
+        for index, unit in enumerate(self.units(len(lineages), max(len(conditions), 1))):
+            names = [lineages[unit[0]]]
+            if self.test in {"diff_end", "pattern", "early"}:
+                names = [f"{lineages[unit[0]]} vs {lineages[unit[1]]}"]
+            elif self.test == "association" and conditions:
+                names += [f"{names[0]}: {conditions[unit[1]]}"]
+            elif self.test == "condition" and len(conditions) > 2:
+                pair = f"{conditions[unit[1]]} vs {conditions[unit[2]]}"
+                names += [pair, f"{names[0]}: {pair}"]
+            for name in dict.fromkeys([GLOBAL, *names]):
+                parts.setdefault(name, []).append(index)
+        return parts
+
+    def contrasts(self, frame: Frame) -> Iterator[np.ndarray]:
+        """Yield rows x smoothers x knots for each of the `units`; no rows where the cells are lacking."""
+        for unit in self.units(*frame.present.shape):
+            terms = list(getattr(self, f"_{self.test}")(frame, *unit))
+            rows = np.zeros((len(terms[0][2]) if terms else 0, *frame.present.shape, len(frame.knots)))
+            for lineage, shares, time in terms:
+                rows[:, lineage] += shares[:, None] * frame.spline.basis(time)[:, None]
+            yield rows.reshape(len(rows), frame.present.size, len(frame.knots))
+
+    def effect(self, estimates: np.ndarray) -> np.ndarray:
+        """Return one signed log fold change from each gene's row of contrasts."""
+        sizes = np.abs(estimates)
+        if self.test in {"start_end", "diff_end"}:
+            return estimates[np.arange(len(estimates)), sizes.argmax(axis=1)]
+        size = np.median(sizes, axis=1) if self.test in {"pattern", "early"} else sizes.mean(axis=1)
+        return np.copysign(size, estimates.sum(axis=1))
+
+    def window(self, frame: Frame, *spans: tuple[float, float]) -> tuple[float, float]:
+        """Return the times between the chosen knots that all `spans` cover; NaN if a span is."""
+        bounds = np.array([frame.knots[list(self.knots or (0, -1))], *spans])
+        return bounds[:, 0].max(), bounds[:, 1].min()
+
+    # Each of these yields the terms of a contrast: a lineage, the factors of its conditions' curves, and the times.
+
+    def _association(self, frame: Frame, lineage: int, condition: int) -> Iterator[_Term]:
+        start, end = frame.span(lineage)
+        if np.diff(frame.extents[lineage, condition]) > 0:
+            time, own = _grid(frame, start, end), np.eye(frame.present.shape[1])[condition]
+            later = time[:-1] if self.baseline == "end" else time[1:]
+            base = {"start": np.full_like(later, start), "end": np.full_like(later, end), "previous": time[:-1]}
+            sign = -1 if self.baseline == "end" else 1  # so that a rise is always positive
+            yield from ((lineage, sign * own, later), (lineage, -sign * own, base[self.baseline]))
+
+    def _start_end(self, frame: Frame, lineage: int) -> Iterator[_Term]:
+        span = frame.span(lineage)
+        start, end = span if self.times is None else np.clip(self.times, *span)
+        if end > start:
+            shares = _shares(frame, lineage)
+            yield from ((lineage, shares, np.array([end])), (lineage, -shares, np.array([start])))
+
+    def _diff_end(self, frame: Frame, *pair: int) -> Iterator[_Term]:
+        yield from _difference(frame, pair, [np.array(frame.span(lineage)[1:]) for lineage in pair])
+
+    def _pattern(self, frame: Frame, *pair: int) -> Iterator[_Term]:
+        yield from _difference(frame, pair, [_grid(frame, *frame.span(lineage)) for lineage in pair])
+
+    def _early(self, frame: Frame, *pair: int) -> Iterator[_Term]:
+        start, end = self.window(frame, *map(frame.span, pair))
+        if end > start:
+            yield from _difference(frame, pair, [_grid(frame, start, end)] * 2)
+
+    def _condition(self, frame: Frame, lineage: int, later: int, first: int) -> Iterator[_Term]:
+        start, end = self.window(frame, frame.span(lineage, later), frame.span(lineage, first))
+        if end >= start:
+            own = np.eye(frame.present.shape[1])
+            yield lineage, own[later] - own[first], np.unique(np.clip(frame.knots, start, end))
+
+
+_Term = tuple[int, np.ndarray, np.ndarray]
+
+
+def _grid(frame: Frame, start: float, end: float) -> np.ndarray:
+    return np.linspace(start, end, 2 * len(frame.knots))
+
+
+def _shares(frame: Frame, *lineages: int) -> np.ndarray:
+    """Return the factors that average over the conditions that all `lineages` have."""
+    common = frame.present[list(lineages)].all(axis=0)
+    return common / max(common.sum(), 1)
+
+
+def _difference(frame: Frame, pair: tuple[int, ...], times: list[np.ndarray]) -> Iterator[_Term]:
+    shares = _shares(frame, *pair)
+    if shares.any():
+        yield from ((pair[0], shares, times[0]), (pair[1], -shares, times[1]))

@@ -1,0 +1,39 @@
+"""What every test returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy import special
+
+GLOBAL = "global"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Genes x parts of a test, the global one first; NaN where there is nothing to test. Logarithms are natural."""
+
+    statistic: np.ndarray
+    df: np.ndarray
+    log_p: np.ndarray
+    effect: np.ndarray
+
+    @classmethod
+    def empty(cls, n_genes: int, n_parts: int) -> Outcome:
+        """Return room for the results."""
+        return cls(*np.full((4, n_genes, n_parts), np.nan))
+
+    def fill(self, genes: np.ndarray, other: Outcome) -> None:
+        """Copy in the results of some `genes`."""
+        for field in fields(self):
+            getattr(self, field.name)[genes] = getattr(other, field.name)
+
+    def set_chi_square(self, part: int, statistic: np.ndarray, df: np.ndarray | int) -> None:
+        """Record a statistic with its upper tail, which stays exact where the p-value itself would underflow."""
+        self.statistic[:, part], self.df[:, part] = statistic, df
+        shape, x = self.df[:, part] / 2, statistic / 2
+        tail = special.gammaincc(shape, x)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            far = shape * np.log(x) - x - special.gammaln(shape) - np.log(x - shape + 1)
+            self.log_p[:, part] = np.where(tail > 1e-300, np.log(tail), far)

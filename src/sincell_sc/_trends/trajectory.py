@@ -1,0 +1,83 @@
+"""Each cell's lineage and time, and what the smoothers of a trajectory span."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .spline import Spline, place_knots
+
+_NEAR_ZERO = 0.01
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Each cell's `lineage`, as a code from 0, and its `time` there; -1 and NaN for a cell that is left out."""
+
+    lineage: np.ndarray
+    time: np.ndarray
+
+    @classmethod
+    def draw(cls, pseudotime: np.ndarray, weights: np.ndarray, chosen: np.ndarray, uniform: np.ndarray) -> Assignment:
+        """Send each cell to one of the `chosen` lineages, in proportion to its weights, by its `uniform` number.
+
+        A cell that leans to a lineage that is not chosen is kept only as often as the chosen ones' weight is of that.
+        """
+        cumulative = np.cumsum(weights[:, chosen], axis=1)
+        lineage = (cumulative <= (uniform * np.maximum(cumulative[:, -1], weights.max(axis=1)))[:, None]).sum(axis=1)
+        kept = lineage < len(chosen)
+        time = pseudotime[np.arange(len(lineage)), chosen[np.where(kept, lineage, 0)]]
+        return cls(np.where(kept, lineage, -1), np.where(kept, time, np.nan))
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The cells that have a lineage."""
+        return np.flatnonzero(self.lineage >= 0)
+
+    def on_scale_of(self, other: Assignment) -> Assignment:
+        """Return the same order of cells, with the quantiles of the times of `other`. All lineages share the map."""
+        _, inverse, repeats = np.unique(self.time[self.cells], return_inverse=True, return_counts=True)
+        levels = (np.cumsum(repeats) - (repeats + 1) / 2) / max(len(inverse) - 1, 1)
+        target, time = np.sort(other.time[other.cells]), self.time.copy()
+        time[self.cells] = np.interp(levels, np.linspace(0, 1, len(target)), target)[inverse]
+        return Assignment(self.lineage, time)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The `knots`, and the first and last time of the cells of each lineage and condition (NaN without cells).
+
+    Smoothers are numbered by lineage and, within it, by condition.
+    """
+
+    knots: np.ndarray
+    extents: np.ndarray  # lineages x conditions x 2
+
+    @classmethod
+    def of(cls, assignment: Assignment, condition: np.ndarray, shape: tuple[int, int], n_knots: int) -> Frame:
+        """Place the knots, and measure `shape` lineages and conditions."""
+        cells = assignment.cells
+        time, where = assignment.time[cells], (assignment.lineage[cells], condition[cells])
+        first, last = np.full(shape, np.inf), np.full(shape, -np.inf)
+        np.minimum.at(first, where, time)
+        np.maximum.at(last, where, time)
+        extents = np.stack([first, last], axis=-1)
+        return cls(place_knots(time, where[0], n_knots), np.where(np.isfinite(extents), extents, np.nan))
+
+    @cached_property
+    def spline(self) -> Spline:
+        """The basis that all smoothers share."""
+        return Spline(self.knots)
+
+    @property
+    def present(self) -> np.ndarray:
+        """Which lineages have cells in which conditions."""
+        return ~np.isnan(self.extents[..., 0])
+
+    def span(self, lineage: int, condition: int | None = None) -> tuple[float, float]:
+        """Return where a smoother, or a whole lineage, starts and ends. A start that is nearly 0 is 0."""
+        extents = self.extents[lineage] if condition is None else self.extents[lineage, [condition]]
+        first, last = np.fmin.reduce(extents[:, 0]), np.fmax.reduce(extents[:, 1])
+        return 0.0 if 0 < first < _NEAR_ZERO * last else float(first), float(last)

@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_count, check_number, resolve_seed
+from .._store.trend_clusters import write_clusters
+from .._store.trend_tests import read_test
+from .._store.trends import StoredTrends
+from .._trends.patterns import MAX_GENES, MIN_GENES, cluster_patterns
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_ITERATIONS = 10_000
+
+
+def trend_clusters(
+    adata: AnnData,
+    *,
+    test: str = "association",
+    max_padj: float = 0.05,
+    n_genes: int = 500,
+    genes: Sequence[str] | None = None,
+    n_points: int = 20,
+    n_iter: int = 100,
+    consensus: float = 0.7,
+    min_size: int = 5,
+    merge: float = 0.95,
+    key: str = "trends",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Group genes by the shape of their fitted trends, with RSEC's consensus of many clusterings.
+
+    Only genes that pass a test are clustered, because scaling turns the noise of a flat gene into a shape. Genes that
+    fit no stable group stay unassigned.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.trends`.
+    test
+        The stored :func:`~sincell_sc.tl.trend_test` that chooses the genes.
+    max_padj
+        The adjusted p-value that a gene must reach.
+    n_genes
+        The most genes to cluster, the most significant first.
+    genes
+        Genes to cluster in place of those that a test chooses.
+    n_points
+        The number of points on each smoother.
+    n_iter
+        The number of k-means runs on subsamples behind each clustering.
+    consensus
+        The share of the clusterings in which each gene must, on average, join the others of its cluster.
+    min_size
+        The fewest genes in a cluster.
+    merge
+        Clusters whose mean patterns correlate this well are merged.
+    key
+        The `key_added` of the trends.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `var[f"{key}_cluster"]` ("1", "2", ... or "unassigned"; missing for genes that were not chosen),
+    `var[f"{key}_cluster_support"]` and `uns[f"{key}_clusters"]`; see :func:`~sincell_sc.get.trend_clusters`.
+    """
+    _store.check_writable(adata, key)
+    n_points, seed = check_count("n_points", n_points, 3, 1000), resolve_seed(rng)
+    n_iter, min_size = check_count("n_iter", n_iter, 5, _MAX_ITERATIONS), check_count("min_size", min_size, 2)
+    consensus, merge = check_number("consensus", consensus, 0, 1, above=True), check_number("merge", merge, 0, 1)
+    n_genes, max_padj = check_count("n_genes", n_genes, MIN_GENES, MAX_GENES), check_number("max_padj", max_padj, 0, 1)
+    stored = StoredTrends.read(adata, key)
+    stored.record.check_whole(adata)
+    parents = [stored.record]
+    if genes is None:
+        record, table = read_test(adata, key, test)
+        positions = table.index[table["padj"] <= max_padj][:n_genes].to_numpy()
+        parents.append(record)
+    else:
+        positions = stored.locate(genes)
+    positions = np.unique(positions)
+    patterns = stored.patterns(stored.rows[positions], n_points)
+    fitted = np.isfinite(patterns).all(axis=1)
+    if not MIN_GENES <= fitted.sum() <= MAX_GENES:
+        which = "`genes` have a fit" if genes is not None else f"genes pass the {test} test at max_padj={max_padj:g}"
+        raise ValueError(f"{fitted.sum():,} {which}, but clustering needs from {MIN_GENES} to {MAX_GENES:,}.")
+
+    options = {"n_iter": n_iter, "consensus": consensus, "min_size": min_size, "merge": merge}
+    clusters = cluster_patterns(patterns[fitted], n_iter, consensus, min_size, merge, seed=seed, n_jobs=n_jobs)
+    chosen_by = {"test": test, "max_padj": max_padj, "n_genes": n_genes} if genes is None else {"test": None}
+    settings = {**chosen_by, **options, "n_points": n_points, "rng": seed}
+    write_clusters(adata, tuple(parents), settings, positions[fitted], clusters)

@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_count, resolve_seed
+from .._resample import iteration_rng
+from .._store.trend_inputs import MAX_KNOTS
+from .._store.trends import StoredTrends
+from .._trends import fit_trends
+from .._trends.fit import NOT_CONVERGED
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def trend_knots(
+    adata: AnnData,
+    *,
+    n_knots: Iterable[int] = range(3, 11),
+    n_genes: int = 500,
+    key: str = "trends",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Compare numbers of knots by the AIC of a random sample of genes.
+
+    Everything else is as in the stored trends, the cells' lineages included, so that only the knots differ.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.trends`.
+    n_knots
+        The numbers of knots to try.
+    n_genes
+        The number of genes to draw.
+    key
+        The `key_added` of the trends.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `uns[f"{key}_knots"]`; see :func:`~sincell_sc.get.trend_knots` and :func:`~sincell_sc.pl.trend_knots`.
+    """
+    _store.check_writable(adata, key)
+    sizes = sorted({check_count("n_knots", size, 3, MAX_KNOTS) for size in (n_knots if np.iterable(n_knots) else ())})
+    if len(sizes) < 2:
+        raise ValueError(f"n_knots={n_knots!r} leaves nothing to compare. Pass several numbers, such as range(3, 11).")
+    n_genes, seed, stored = check_count("n_genes", n_genes), resolve_seed(rng), StoredTrends.read(adata, key)
+    model = stored.model()
+    rows = np.sort(iteration_rng(seed, 0).permutation(np.flatnonzero(stored.fit.status <= NOT_CONVERGED))[:n_genes])
+    if not len(rows):
+        raise ValueError(f"No gene of {key!r} has enough counts to be fitted.")
+    fold = np.full(len(model.fold), -1)
+    fold[rows] = model.fold[rows]
+
+    aic = np.column_stack([fit_trends(model.data, model.designs(size), fold, n_jobs).aic[rows] for size in sizes])
+    settings, data = {"n_knots": sizes, "rng": seed}, {"rows": rows, "aic": aic}
+    _store.write(adata, f"{key}_knots", call="tl.trend_knots", settings=settings, data=data, parents=(stored.record,))

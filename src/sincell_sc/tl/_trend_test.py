@@ -1,0 +1,178 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _store
+from .._checks import check_choice, check_count, check_number, listing
+from .._store.trend_tests import write_test
+from .._store.trends import StoredTrends
+from .._trends import Hypothesis, Model
+from .._trends.contrasts import BASELINES, TESTS
+from .._trends.fit import NOT_CONVERGED
+from .._trends.model import taking_part
+from .._trends.samples import MAX_SAMPLES, Samples, sample_test
+from .._trends.score import score_test
+from .._trends.wald import wald_test
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_OWNERS = {
+    "knots": ("early", "condition"),
+    "times": ("start_end",),
+    "baseline": ("association",),
+    "sample_key": ("condition",),
+}
+
+
+def trend_test(
+    adata: AnnData,
+    test: str = "association",
+    *,
+    method: str | None = None,
+    min_log2fc: float = 0,
+    knots: tuple[int, int] | None = None,
+    times: tuple[float, float] | None = None,
+    baseline: str | None = None,
+    sample_key: str | None = None,
+    key: str = "trends",
+    n_jobs: int | None = None,
+) -> None:
+    """Test which genes change along lineages, between them, or between conditions.
+
+    Every test is run globally and for each lineage, or each pair of lineages or of conditions.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.trends`.
+    test
+        `"association"`: does the gene change along a lineage? `"start_end"`: between its start and its end?
+        `"diff_end"`: do the lineages end at different levels? `"pattern"`: do they differ anywhere? `"early"`: between
+        two knots? `"condition"`: do the conditions differ within a lineage?
+    method
+        `"score"` or `"wald"`. The score test is the default for association without a threshold, where it has more
+        power; all other tests are Wald tests.
+    min_log2fc
+        Test for changes beyond this log2 fold change.
+    knots
+        The first and last knot, numbered from 1, of the early test (by default the first half) or the condition test
+        (by default all).
+    times
+        Two pseudotimes to compare in place of the start and the end.
+    baseline
+        What the association test measures changes from: `"start"` (the default), `"end"` or the `"previous"` point.
+    sample_key
+        The column of `obs` that names each cell's sample, such as the donor. The condition test then has samples as
+        its replicates. Without it cells are the replicates, and chance differences between samples count as effects.
+    key
+        The `key_added` of the trends.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `uns[f"{key}_{test}"]`; read it with :func:`~sincell_sc.get.trend_test`.
+    """
+    _store.check_writable(adata, key)
+    check_choice("test", test, TESTS)
+    for name, value in {"knots": knots, "times": times, "baseline": baseline, "sample_key": sample_key}.items():
+        if value is not None and test not in _OWNERS[name]:
+            raise ValueError(f"`{name}` belongs to the tests {listing(_OWNERS[name])}. Leave it out.")
+    min_log2fc = check_number("min_log2fc", min_log2fc)
+    method = _resolve_method(test, method, min_log2fc, sample_key)
+    stored = StoredTrends.read(adata, key)
+    fitted = stored.record.settings
+    _check_comparable(test, fitted)
+    check_choice("baseline", baseline := baseline or "start", BASELINES)
+    if knots is None and test == "early":
+        knots = 1, (fitted["n_knots"] + 1) // 2
+    window = None if knots is None else _knot_range(knots, fitted["n_knots"])
+    hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, _time_range(times, stored), baseline)
+    parts = hypothesis.parts(fitted["lineages"], fitted["conditions"])
+    members, model = list(parts.values()), stored.model()
+
+    fold = np.where(stored.fit.status <= NOT_CONVERGED, stored.fold, -1)
+    if sample_key is not None:
+        samples, pooled = _read_samples(adata, sample_key, model), model.designs(fitted["n_knots"], pooled=True)
+        outcome = sample_test(model.data, pooled, fold, samples, hypothesis, members, model.shape[1], n_jobs)
+    else:
+        by_score = method == "score"
+        outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)
+        if by_score:
+            scores = score_test(model.data, model.designs(fitted["n_knots"]), fold, members, n_jobs)
+            outcome = replace(scores, effect=outcome.effect)
+    settings = {
+        "method": method,
+        "min_log2fc": min_log2fc,
+        "knots": knots,
+        "times": hypothesis.times,
+        "baseline": baseline if test == "association" else None,
+        "sample_key": sample_key,
+        "replicates": "cells" if sample_key is None else "samples",
+        "trajectory": fitted["trajectory"],
+        "parts": list(parts),
+    }
+    write_test(stored, test, settings, outcome)
+
+
+def _resolve_method(test: str, method: str | None, min_log2fc: float, sample_key: str | None) -> str:
+    check_choice("method", method, ("score", "wald", None))
+    can_score = test == "association" and min_log2fc == 0
+    if method == "score" and not can_score:
+        raise ValueError('The score test is one of association, with no `min_log2fc`. Pass method="wald".')
+    return "moderated t" if sample_key is not None else method or ("score" if can_score else "wald")
+
+
+def _check_comparable(test: str, fitted: dict[str, Any]) -> None:
+    if test in {"diff_end", "pattern", "early"} and len(fitted["lineages"]) < 2:
+        raise ValueError(
+            f'The {test} test compares lineages, but only one was fitted. Use "association" or "start_end".'
+        )
+    if test == "condition" and fitted["condition"] is None:
+        raise ValueError("No conditions were fitted. Run `scs.tl.trends(adata, condition=...)` first.")
+    if test == "condition" and fitted["confounded"]:
+        raise ValueError(
+            f"The effect of the conditions cannot be told from that of the covariates {listing(fitted['confounded'])}. "
+            "Fit the trends without them; if they name the samples, pass them here as `sample_key`."
+        )
+
+
+def _pair(name: str, values: Any) -> Sequence[Any]:
+    if np.shape(values) != (2,):
+        raise ValueError(f"{name}={values!r} is not a pair. Pass the first and the last.")
+    return list(values)
+
+
+def _knot_range(knots: Any, n_knots: int) -> tuple[int, int]:
+    first, last = _pair("knots", knots)
+    first = check_count("knots[0]", first, 1, n_knots - 1)
+    return first - 1, check_count("knots[1]", last, first + 1, n_knots) - 1
+
+
+def _time_range(times: Any, stored: StoredTrends) -> tuple[float, float] | None:
+    if times is None:
+        return None
+    (start, end), knots = _pair("times", times), stored.frames[0].knots
+    start = check_number("times[0]", start, -np.inf, knots[-1])
+    return start, check_number("times[1]", end, max(start, knots[0]), above=True)
+
+
+def _read_samples(adata: AnnData, sample_key: str, model: Model) -> Samples:
+    codes, cells = _store.read_labels(adata, sample_key, "sample_key").codes, taking_part(model.assignments)
+    if (codes[cells] < 0).any():
+        raise ValueError(f"sample_key={sample_key!r} is missing for {(codes[cells] < 0).sum():,} cells. Fill it in.")
+    if codes.max() >= MAX_SAMPLES:
+        raise ValueError(f"sample_key={sample_key!r} has more than {MAX_SAMPLES:,} samples. Pass the donor or animal.")
+    samples = Samples.of(codes.astype(np.int64), model.condition, model.covariates, cells)
+    n_units, n_terms = samples.design(np.arange(len(samples.condition)))[0].shape
+    if n_units <= n_terms:
+        raise ValueError(
+            f"sample_key={sample_key!r} leaves no replicates, so the variation between samples is unknown. "
+            "At least one condition needs two samples, and more with covariates."
+        )
+    return samples

@@ -1,0 +1,159 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
+from .._matrix import is_counts, take_columns
+from .._resample import count_workers
+from .._store import HIGHLY_VARIABLE, MaskVar, trend_inputs
+from .._store.counts import read_counts
+from .._store.trend_trajectory import Trajectory
+from .._store.trends import write_trends
+from .._trends import Model, Observations, fit_trends
+from .._trends.model import taking_part
+from .._trends.offsets import NORMALIZATIONS
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_FOLDS = 50
+
+
+def trends(
+    adata: AnnData,
+    *,
+    pseudotime: str | None = None,
+    weights: str | None = None,
+    lineages: str | int | Sequence[str | int] | None = None,
+    offset: str | None = None,
+    n_knots: int = 6,
+    covariates: str | Sequence[str] | None = None,
+    condition: str | None = None,
+    observation_weights: str | None = None,
+    hold_out: bool | None = None,
+    n_folds: int = 5,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
+    key_added: str = "trends",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Fit a smooth trend along each lineage to the counts of each gene (tradeSeq).
+
+    The model is a negative binomial regression on natural cubic splines, whose smoothness is chosen by REML. A gene
+    that helped to infer a trajectory seems to change along it even if it is noise. So on a trajectory from
+    :func:`~sincell_sc.tl.lineages` or :func:`~sincell_sc.tl.pseudotime`, each gene is fitted on a replay that has not
+    seen it. Any other pseudotime is taken as given.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with raw counts.
+    pseudotime
+        An entry of `obsm` with one column for each lineage, a column of `obs`, or the key of stored lineages. By
+        default the stored lineages, or else the stored pseudotime.
+    weights
+        An entry of `obsm` with each cell's weight on each lineage, such as fate probabilities, or a column of `obs`
+        that names each cell's lineage. Each cell is drawn to one lineage by these weights. By default they are equal
+        wherever there is a pseudotime.
+    lineages
+        The names of the lineages to fit; all by default. Unnamed lineages are numbered from 1.
+    offset
+        `"tmm"` for the log of library size times TMM factor, `"depth"` for the log library size, or your own natural
+        logarithms: a column of `obs`, or a layer with a value for each count.
+    n_knots
+        The number of knots; see :func:`~sincell_sc.tl.trend_knots`.
+    covariates
+        Columns of `obs` to adjust for, such as the batch.
+    condition
+        A column of `obs`. Each lineage gets a smoother for each of its groups.
+    observation_weights
+        A layer with a weight for each count, as from a model of zero inflation.
+    hold_out
+        Whether to fit each gene on a trajectory that has not seen it. By default wherever that can be done.
+    n_folds
+        The number of parts that the genes are held out in.
+    layer
+        The layer of raw counts. By default `X` if it holds counts, else the layer `"counts"`.
+    mask_var
+        The genes to fit, or None for all. The offsets always come from all genes.
+    key_added
+        The name of the result.
+    rng
+        The seed of the cells' lineages and the genes' folds.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `uns[key_added]`, which :func:`~sincell_sc.get.trends` and :func:`~sincell_sc.get.trend_fits` read;
+    `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]` and `obs[f"{key_added}_offset"]`; `var[f"{key_added}_row"]`;
+    and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
+    """
+    _store.check_writable(adata, key_added)
+    n_knots = check_count("n_knots", n_knots, 3, trend_inputs.MAX_KNOTS)
+    n_folds, seed = check_count("n_folds", n_folds, 2, _MAX_FOLDS), resolve_seed(rng)
+    check_choice("hold_out", hold_out, (None, True, False))
+    count_workers(n_jobs)
+    genes, trajectory = _store.gene_mask(adata, mask_var), Trajectory.resolve(adata, pseudotime, weights)
+    chosen = trajectory.choose(lineages)
+    condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
+    offset = "tmm" if offset is None else offset
+    data, reading = _read_observations(adata, layer, genes, offset, observation_weights)
+
+    usable = (condition_codes >= 0) & (np.isfinite(data.offsets) if offset in NORMALIZATIONS else True)
+    assignments, fold = [trajectory.assign(chosen, usable, seed)], np.zeros(genes.sum(), np.int64)
+    replay = trajectory.replay(None if hold_out is None else bool(hold_out), n_folds)
+    if replay is not None:
+        assignments, fold = trajectory.hold_out(
+            replay, genes, assignments[0], chosen, usable, n_folds=n_folds, seed=seed, n_jobs=n_jobs
+        )
+    held_out, cells = replay is not None, taking_part(assignments)
+    del replay  # it holds a copy of the values
+    trend_inputs.check_offsets(adata, offset, data.offsets, cells)
+    columns = trend_inputs.standard_covariates(adata, covariates, cells)
+    shape = len(chosen), max(len(conditions), 1)
+    model, aliased = Model(data, assignments, fold, condition_codes, columns.values, shape).without_aliased(n_knots)
+    confounded = list(dict.fromkeys(source for source, gone in zip(columns.sources, aliased, strict=True) if gone))
+    if confounded:
+        warn(
+            f"The covariates {listing(confounded)} follow, wholly or in part, from the lineages, the conditions or the "
+            "pseudotime, so the trends cannot be adjusted for them. Those columns are dropped."
+        )
+
+    designs = model.designs(n_knots)
+    fit = fit_trends(data, designs, fold, n_jobs)
+    settings = {
+        **trajectory.source,
+        "trajectory": "held out" if held_out else "as given",
+        "fold_agreement": model.agreement(),
+        "lineages": [trajectory.names[column] for column in chosen],
+        "condition": condition,
+        "conditions": conditions,
+        "covariates": list(dict.fromkeys(columns.sources)),
+        "confounded": confounded,
+        "offset": offset,
+        "offset_by_gene": data.offsets.ndim == 2,
+        "observation_weights": observation_weights,
+        **reading,
+        "n_knots": n_knots,
+        "n_cells_left_out": adata.n_obs - len(assignments[0].cells),
+        "rng": seed,
+    }
+    parents = () if trajectory.inferred is None else (trajectory.inferred.record,)
+    write_trends(adata, key_added, settings, genes, model, [design.frame for design in designs], fit, parents)
+
+
+def _read_observations(
+    adata: AnnData, layer: str | None, genes: np.ndarray, offset: str, observation_weights: str | None
+) -> tuple[Observations, dict[str, Any]]:
+    """Return the observations of the `genes`, and the settings that find the counts again."""
+    weights = trend_inputs.read_observation_weights(adata, observation_weights, genes)
+    counts = read_counts(adata, layer, whole=False)
+    offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
+    matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
+    return Observations(matrix, offsets, weights), {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)}
