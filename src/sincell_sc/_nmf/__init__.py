@@ -1,0 +1,1 @@
+"""Consensus non-negative matrix factorisation, its summaries, and the gene correlation network."""

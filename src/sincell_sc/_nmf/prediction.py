@@ -1,0 +1,91 @@
+"""The choice of K, by how well a factorisation predicts entries that it has not seen."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from .._matrix import Matrix, stored_values, take_columns
+from .._resample import count_workers, iteration_rng
+from .batches import run_batches
+from .entries import N_FOLDS, Entries
+from .lanes import LANES
+from .solver import Batch, Stopping
+
+#: Most cells that the prediction uses.
+MAX_CELLS = 5_000
+
+_PATIENCE = 2  # values of K past the best that a search tries
+_PSEUDOCOUNT = 1e-3  # of the mean entry
+_RESOLUTION = 1e-5  # of the sum of the entries: a smaller gain is rounding
+_STOPPING = Stopping(tolerance=0.01, max_iter=400)
+_SAMPLE_STREAM, _FIT_STREAM = 2, 3
+
+
+class Prediction:
+    """Eight-fold cross-validation over entries. `divergence[k]` is that of all entries, each predicted while hidden.
+
+    The lowest divergence is the highest Poisson likelihood. `log_base` is that of values that are log(1 + x).
+    """
+
+    def __init__(self, matrix: Matrix, log_base: float | None, seed: int, n_jobs: int | None) -> None:
+        n_cells = matrix.shape[0]
+        cells = iteration_rng(seed, 0, _SAMPLE_STREAM).choice(n_cells, min(n_cells, MAX_CELLS), replace=False)
+        sample = matrix[np.sort(cells)]
+        sample = take_columns(sample, np.flatnonzero(sample.sum(axis=0)))
+        if log_base is not None:
+            sample = _undo_log(sample, log_base)
+        self.divergence: dict[int, float] = {}
+        self._entries, self._total, self._n_jobs = Entries.of(sample), float(sample.sum()), n_jobs
+        self._task = partial(_hidden_divergence, self._entries, self._total, seed)
+
+    def score(self, ks: Sequence[int]) -> None:
+        """Fill in `divergence` for the given values of K."""
+        if missing := [k for k in ks if k not in self.divergence]:
+            found = run_batches(self._task, missing, self._entries, max(missing), self._n_jobs, "Choosing K")
+            self.divergence.update(zip(missing, found, strict=True))
+
+    def best(self, ks: Sequence[int]) -> int:
+        """Return the smallest of `ks` that predicts as well as any."""
+        self.score(ks)
+        bar = min(self.divergence[k] for k in ks) + _RESOLUTION * self._total
+        return min(k for k in ks if self.divergence[k] <= bar)
+
+    def search(self, most: int) -> list[int]:
+        """Return 1, 2, ... until two values in a row have brought no gain, or up to `most`."""
+        ahead = min(count_workers(self._n_jobs), 4)  # scored early to keep workers busy; it changes no result
+        ks: list[int] = []
+        while len(ks) < most and (not ks or len(ks) < self.best(ks) + _PATIENCE):
+            ks.append(len(ks) + 1)
+            if ks[-1] not in self.divergence:
+                self.score(range(ks[-1], min(ks[-1] + ahead, most + 1)))
+        return ks
+
+    def gain(self, k: int) -> float:
+        """Return the share of the hidden divergence at K = 1 that `k` factors remove."""
+        self.score([1])
+        return (self.divergence[1] - self.divergence[k]) / max(self.divergence[1], _RESOLUTION * self._total)
+
+
+def _undo_log(matrix: Matrix, base: float) -> Matrix:
+    """Return to the scale of counts, with each gene keeping its sum.
+
+    The mean of log(1 + x) bends with a cell's depth, which a second factor would predict in a population without
+    groups. The mean of x does not, and scaling a gene changes no rank, but stops a few high genes from deciding.
+    """
+    counts = matrix.copy()
+    values = stored_values(counts)
+    np.expm1(values * np.log(base), out=values)
+    factors = matrix.sum(axis=0) / counts.sum(axis=0)
+    return counts * factors if isinstance(counts, np.ndarray) else counts @ sparse.diags_array(factors)
+
+
+def _hidden_divergence(entries: Entries, total: float, seed: int, k: int, cancelled: Callable[[], bool]) -> float:
+    """Fit each fold from two starts, and score the one that fits the visible entries better."""
+    seen = np.arange(N_FOLDS)[:, None] != np.arange(LANES) % N_FOLDS
+    batch = Batch.random(entries, seen, k, iteration_rng(seed, 0, _FIT_STREAM))  # the same folds for every K
+    batch.converge(_STOPPING, slice(None), cancelled)
+    pseudocount = _PSEUDOCOUNT * total / np.prod(entries.shape) / entries.unit
+    visible, hidden = (lanes.reshape(-1, N_FOLDS) for lanes in batch.divergences(pseudocount))
+    return float(hidden[visible.argmin(axis=0), np.arange(N_FOLDS)].sum()) + _PSEUDOCOUNT * total

@@ -1,0 +1,78 @@
+"""How uniform each group of cells is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._matrix import Matrix, blocks, dense, summarize_columns
+from .._space import Expression, GeneSpace
+
+#: The distributions that describe a group.
+DISTRIBUTIONS = ("gene_variance", "genes_detected", "pair_correlation")
+#: The quantiles by which they are kept.
+LEVELS = np.linspace(0, 1, 101)
+
+_MAX_PAIRED_CELLS = 200
+_PSEUDOCOUNT = 0.01  # of the mean of all values
+
+
+@dataclass(frozen=True)
+class GroupSummaries:
+    """Each group's size, means and quantiles; NaN where it has too few cells."""
+
+    sizes: np.ndarray
+    support: np.ndarray
+    means: np.ndarray  # genes x groups
+    mean_correlation: np.ndarray  # of two cells
+    quantiles: np.ndarray  # groups x DISTRIBUTIONS x LEVELS; the correlations are those of up to 200 cells
+
+
+def cell_correlations(matrix: Matrix, method: str = "pearson") -> np.ndarray:
+    """Return the correlation of every two cells over all the genes; NaN for a cell with one value throughout."""
+    space = GeneSpace(Expression(matrix, embedding=True), method)
+    correlations = 1 - space.matrix()
+    correlations[space.undefined] = correlations[:, space.undefined] = np.nan
+    return correlations
+
+
+class Summarizer:
+    """Summarises groupings of one matrix. `n_detected` is each cell's number of genes above zero."""
+
+    def __init__(self, matrix: Matrix, n_detected: np.ndarray) -> None:
+        self._matrix, self._n_detected = matrix, n_detected
+        self._inverse_lengths = np.zeros(matrix.shape[0])  # of the centred cells; 0 for a constant one
+        for cells in blocks(*matrix.shape):
+            block = dense(matrix[cells])
+            lengths = block.std(axis=1) * np.sqrt(matrix.shape[1])
+            varies = (np.ptp(block, axis=1) > 0) & (lengths > 0)
+            np.divide(1, lengths, out=self._inverse_lengths[cells], where=varies)
+
+    def __call__(self, groups: np.ndarray, support: np.ndarray, k: int, rng: np.random.Generator) -> GroupSummaries:
+        """Summarise the groups 0 to k - 1."""
+        means, mean_correlation = np.full((self._matrix.shape[1], k), np.nan), np.full(k, np.nan)
+        quantiles = np.full((k, len(DISTRIBUTIONS), len(LEVELS)), np.nan)
+        for group in np.unique(groups):
+            cells = np.flatnonzero(groups == group)
+            members = self._matrix if len(cells) == len(groups) else self._matrix[cells]
+            genes, weights = summarize_columns(members), self._inverse_lengths[cells]
+            means[:, group] = np.maximum(genes.mean, 0)
+            quantiles[group, 1] = np.quantile(self._n_detected[cells], LEVELS)
+            if len(cells) > 1:
+                quantiles[group, 0] = np.quantile(genes.variance, LEVELS)
+            if (n_varying := np.count_nonzero(weights)) > 1:
+                summed = weights @ members  # once centred, the sum of the cells' unit vectors
+                mean_correlation[group] = (summed.var() * len(summed) - n_varying) / (n_varying * (n_varying - 1.0))
+                sample = np.sort(rng.permutation(np.flatnonzero(weights))[:_MAX_PAIRED_CELLS])
+                pairs = cell_correlations(members[sample])[np.triu_indices(len(sample), 1)]
+                quantiles[group, 2] = np.quantile(pairs, LEVELS)
+        sizes = np.bincount(groups, minlength=k)
+        mean_support = np.bincount(groups, support, k) / np.where(sizes > 0, sizes, np.nan)
+        return GroupSummaries(sizes, mean_support, means, mean_correlation, quantiles)
+
+
+def log2_ratios(means: np.ndarray, sizes: np.ndarray, mean_value: float) -> np.ndarray:
+    """Return, as genes x groups, log2 of a gene's mean in a group over its mean in the other cells."""
+    sums, n_others = np.nan_to_num(means) * sizes, sizes.sum() - sizes
+    others = (sums.sum(axis=1, keepdims=True) - sums) / np.where(n_others > 0, n_others, np.nan)
+    pseudocount = _PSEUDOCOUNT * mean_value
+    return np.log2((means + pseudocount) / (np.maximum(others, 0) + pseudocount))

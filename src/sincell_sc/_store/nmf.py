@@ -1,0 +1,214 @@
+"""The input and the stored form of a factorisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listing
+from .._matrix import Matrix, blocks, is_counts, stored_values, take_columns
+from .._nmf.factors import shares
+from .._nmf.summaries import log2_ratios
+from .._nmf.survey import Solution
+from .counts import layer_name
+from .inputs import _LARGEST_LOG_VALUE, MaskVar, _computed, gene_mask, log_base, read_matrix
+from .records import Record, fingerprint, read, write
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+@dataclass(frozen=True)
+class Input:
+    """The chosen genes, without the cells and genes that are all zero."""
+
+    matrix: Matrix
+    cells: np.ndarray  # a mask over `obs`
+    genes: np.ndarray  # a mask over `var`: the columns of `matrix`
+    chosen_genes: np.ndarray  # the same, with the all-zero ones
+
+
+def read_input(adata: AnnData, layer: str | None, mask_var: MaskVar) -> Input:
+    """Return the values to factorise; refuse negative ones."""
+    chosen = gene_mask(adata, mask_var)
+    matrix = read_matrix(adata, layer, chosen)
+    if (lowest := stored_values(matrix).min(initial=0)) < 0:
+        raise ValueError(
+            f"{layer_name(layer)} holds negative values (down to {lowest:g}), as scaled or integrated data do, and NMF "
+            "takes none. Name a `layer` of counts or of log-normalised values; for a VST, pass `keep_zeros=True` to "
+            "`scs.pp.normalize`."
+        )
+    cells, expressed = matrix.sum(axis=1) > 0, matrix.sum(axis=0) > 0
+    if not cells.any():
+        raise ValueError(f"{layer_name(layer)} is all zero on the chosen genes. Pass another `layer` or `mask_var`.")
+    if not cells.all():
+        matrix = matrix[np.flatnonzero(cells)]
+    if not expressed.all():
+        matrix = take_columns(matrix, np.flatnonzero(expressed))
+    genes = chosen.copy()
+    genes[chosen] = expressed
+    return Input(matrix, cells, genes, chosen)
+
+
+def base_of_values(adata: AnnData, matrix: Matrix, logged: bool | None) -> float | None:
+    """Return the base of values that are log(1 + x), or None. By default they are if fractional and at most 30."""
+    largest = stored_values(matrix).max(initial=0)
+    if logged is None:
+        logged = largest <= _LARGEST_LOG_VALUE and not is_counts(matrix)
+    elif logged and largest > _LARGEST_LOG_VALUE:
+        raise ValueError(f"logged=True, but the values reach {largest:g}, too high for logarithms. Leave `logged` out.")
+    return log_base(adata) if logged else None
+
+
+def count_detected(adata: AnnData, layer: str | None) -> np.ndarray:
+    """Return each cell's number of values above zero, over all genes."""
+    values = adata.X if layer is None else adata.layers[layer]
+    counts = ((_computed(values[cells]) > 0).sum(axis=1) for cells in blocks(*values.shape, 2**26))
+    return np.concatenate([np.asarray(part).ravel() for part in counts])
+
+
+def write_nmf(
+    adata: AnnData,
+    key: str,
+    source: Input,
+    solutions: Sequence[Solution],
+    table: pd.DataFrame,
+    settings: dict[str, Any],
+) -> None:
+    """Store the chosen K where scanpy looks, and every K side by side in the `_survey_` entries."""
+
+    def gather(mask: np.ndarray, part: Callable[[Solution], np.ndarray], fill: float, dtype: type) -> np.ndarray:
+        values = np.column_stack([part(each).astype(dtype) for each in solutions])
+        whole: np.ndarray = np.full((len(mask), values.shape[1]), fill, dtype)
+        whole[mask] = values
+        return whole
+
+    cells, genes, n_runs = source.cells, source.genes, settings["n_runs"]
+    obsm = {
+        "usage": gather(cells, lambda each: each.usage, 0, np.float64),
+        "labels": gather(cells, lambda each: np.broadcast_to(each.labels, (len(each.labels), n_runs)), -1, np.int8),
+        "groups": gather(cells, lambda each: each.groups, -1, np.int8),
+        "support": gather(cells, lambda each: each.support, np.nan, np.float64),
+        "silhouette": gather(cells, lambda each: each.silhouette, np.nan, np.float64),
+    }
+    varm = {
+        "loadings": gather(genes, lambda each: each.loadings, 0, np.float64),
+        "means": gather(genes, lambda each: each.summaries.means, 0, np.float32),
+    }
+    data = {
+        name: np.concatenate([getattr(each.summaries, name) for each in solutions])
+        for name in ("sizes", "support", "mean_correlation", "quantiles")
+    }
+    place = _Place.of(table, settings["chosen_k"])
+    usage = obsm["usage"][:, place.factors].copy()
+    write(
+        adata,
+        key,
+        call="tl.nmf",
+        settings=settings,
+        data={"table": table, "mean_value": float(source.matrix.sum() / np.prod(source.matrix.shape)), **data},
+        fingerprint=fingerprint(source.matrix),
+        obs={
+            key: numbered(obsm["groups"][:, place.row], place.k),
+            f"{key}_share": leading_share(usage),
+            f"{key}_support": obsm["support"][:, place.row].copy(),
+        },
+        obsm={f"X_{key}": usage} | {f"{key}_survey_{name}": values for name, values in obsm.items()},
+        var={f"{key}_genes": source.chosen_genes},
+        varm={f"{key}_loadings": varm["loadings"][:, place.factors].copy()}
+        | {f"{key}_survey_{name}": values for name, values in varm.items()},
+    )
+
+
+def numbered(codes: np.ndarray, k: int) -> pd.Categorical:
+    """Return codes from 0 to k - 1 as groups; -1 is no group."""
+    return pd.Categorical.from_codes(codes, [str(code) for code in range(k)])
+
+
+def leading_share(usage: np.ndarray) -> np.ndarray:
+    """Return the share of each cell's largest factor; NaN for a cell that was not fitted."""
+    return np.where(usage.any(axis=1), shares(usage).max(axis=1), np.nan)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where one K lies among those stored side by side."""
+
+    k: int
+    row: int
+    factors: slice
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, k: int) -> _Place:
+        ks = table["k"].tolist()
+        row = ks.index(k)
+        return cls(k, row, slice(sum(ks[:row]), sum(ks[:row]) + k))
+
+
+class StoredSolution:
+    """One K of a stored survey, by default the chosen one, on the cells and genes that `adata` has now."""
+
+    def __init__(self, adata: AnnData, key: str, k: int | None) -> None:
+        self._adata, self.record = adata, read_survey(adata, key)
+        table = self.record.data["table"]
+        k = self.record.settings["chosen_k"] if k is None else k
+        if not isinstance(k, Integral) or k not in table["k"].tolist():
+            raise ValueError(
+                f"k={k!r} was not surveyed. Pass one of {listing(table['k'], 30)}, or run `scs.tl.nmf` with that `k`."
+            )
+        self.k, self._place = int(k), _Place.of(table, int(k))
+        self.measures = table.iloc[self._place.row]
+
+    def by_cell(self, name: str) -> np.ndarray:
+        """Return the cells' "groups", "support", "silhouette", "usage" (x factors) or "labels" (x restarts)."""
+        row, n_runs = self._place.row, self.record.settings["n_runs"]
+        wide = {"usage": self._place.factors, "labels": slice(row * n_runs, (row + 1) * n_runs)}
+        return self._entry("obsm", name)[:, wide.get(name, row)].copy()
+
+    def by_gene(self, name: str) -> np.ndarray:
+        """Return the "loadings" or "means" of the chosen `genes`, as genes x factors."""
+        return self._entry("varm", name)[self.genes, self._place.factors].astype(np.float64)
+
+    def by_group(self, name: str) -> np.ndarray:
+        """Return the groups' "sizes", "support", "mean_correlation" or "quantiles", as they were in the fit."""
+        return np.array(self.record.data[name][self._place.factors])
+
+    def log2_ratios(self) -> np.ndarray:
+        """Return, as genes x groups, log2 of a gene's mean in a group over its mean in the other cells."""
+        return log2_ratios(self.by_gene("means"), self.by_group("sizes"), float(self.record.data["mean_value"]))
+
+    def expression(self) -> pd.DataFrame:
+        """Return `group`, `gene`, `mean` and `log2fc`, with the genes of every group in the order of `var`."""
+        names = self._adata.var_names[self.genes]
+        return pd.DataFrame(
+            {
+                "group": numbered(np.repeat(np.arange(self.k), len(names)), self.k),
+                "gene": np.tile(names, self.k),
+                "mean": self.by_gene("means").T.ravel(),
+                "log2fc": self.log2_ratios().T.ravel(),
+            }
+        )
+
+    @property
+    def genes(self) -> np.ndarray:
+        """The mask of the genes that were chosen."""
+        return np.asarray(self.record.slot(self._adata, "var", f"{self.record.key}_genes"), bool)
+
+    def _entry(self, slot: str, name: str) -> np.ndarray:
+        return np.asarray(self.record.slot(self._adata, slot, f"{self.record.key}_survey_{name}"))
+
+
+def read_survey(adata: AnnData, key: str) -> Record:
+    """Return the record, whose `data["table"]` has one row a K."""
+    return read(adata, key, "tl.nmf")
+
+
+def gene_table(adata: AnnData, key: str) -> pd.DataFrame:
+    """Return the chosen K's genes as a gene table without p-values, ranked by `log2fc`, for tests of gene sets."""
+    table = StoredSolution(adata, key, None).expression()
+    return table.assign(statistic=table["log2fc"], pvalue=np.nan, padj=np.nan, tested=table["log2fc"].notna())

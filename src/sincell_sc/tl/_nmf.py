@@ -1,0 +1,142 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
+from .._nmf.prediction import Prediction
+from .._nmf.solver import Stopping
+from .._nmf.survey import survey
+from .._resample import count_workers
+from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.nmf import base_of_values, count_detected, read_input, write_nmf
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_MAX_K = 100
+_MAX_SEARCHED_K = 20
+_MAX_RUNS = 500
+
+
+def nmf(
+    adata: AnnData,
+    *,
+    k: int | Iterable[int] | None = None,
+    n_runs: int = 20,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
+    logged: bool | None = None,
+    tol: float = 0.005,
+    max_iter: int = 2000,
+    key_added: str = "nmf",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Group cells by consensus non-negative matrix factorisation, with a choice of K that can say "one group".
+
+    Each restart minimises the Kullback-Leibler divergence and labels a cell by its largest factor. The groups are
+    those on which the restarts agree (Brunet et al. 2004; SAKE, Ho et al. 2018). Restarts also agree on data without
+    groups, so K is the number of factors that best predicts entries hidden from the fit.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with log-normalised values or counts.
+    k
+        The number of factors, or several to survey and choose among, such as `range(1, 9)`. By default from 1 up,
+        until two more factors bring no gain (20 at most).
+    n_runs
+        The number of restarts for each K. Every ten come with six refits on half of the data, which give the support.
+    layer
+        The layer to use in place of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or None for all.
+    logged
+        Whether the values are log(1 + x), which the choice of K undoes. By default they are taken to be if they are
+        not whole numbers and none is above 30.
+    tol
+        A fit stops when the cells' mixing shares move by less than this in ten iterations.
+    max_iter
+        The most iterations of a fit.
+    key_added
+        The name of the result.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    For the chosen K, sets `obs[key_added]` (the group; missing for a cell without counts), `obs[f"{key_added}_share"]`
+    (the share of its largest factor), `obs[f"{key_added}_support"]` (the share of half-data refits that put it in its
+    group), `obsm[f"X_{key_added}"]` (the expression that each factor explains) and `varm[f"{key_added}_loadings"]`
+    (columns that sum to 1). :func:`~sincell_sc.get.nmf` returns the survey; :func:`~sincell_sc.get.nmf_cells`,
+    :func:`~sincell_sc.get.nmf_genes` and :func:`~sincell_sc.get.nmf_groups` read any surveyed K.
+    """
+    _store.check_writable(adata, key_added)
+    check_choice("logged", logged, (None, True, False))
+    count_workers(n_jobs)
+    ks, n_runs, seed = _check_ks(k), check_count("n_runs", n_runs, most=_MAX_RUNS), resolve_seed(rng)
+    stopping = Stopping(check_number("tol", tol, 0, 1, above=True), check_count("max_iter", max_iter))
+    source = read_input(adata, layer, mask_var)
+    n_cells, n_genes = source.matrix.shape
+    if max(ks, default=1) > min(n_cells, n_genes):
+        raise ValueError(
+            f"k={max(ks)} is more than the data allow: {n_cells:,} cells and {n_genes:,} genes have a value above "
+            f"zero. Pass a `k` of at most {min(n_cells, n_genes)}."
+        )
+    base = base_of_values(adata, source.matrix, logged)
+    if not source.cells.all():
+        warn(
+            f"{adata.n_obs - n_cells:,} cells have no counts in the chosen genes and get no group: "
+            f"{listing(adata.obs_names[~source.cells], 5)}. `adata.obs[{key_added!r}].isna()` marks them all."
+        )
+
+    if len(ks) == 1:
+        table = pd.DataFrame({"k": ks, "chosen": True, "prediction_gain": np.nan, "hidden_divergence": np.nan})
+    else:
+        table = _choose(Prediction(source.matrix, base, seed, n_jobs), ks, min(n_cells, n_genes))
+    n_detected = count_detected(adata, layer)[source.cells]
+    solutions = survey(
+        source.matrix, n_detected, table["k"].tolist(), n_runs=n_runs, stopping=stopping, seed=seed, n_jobs=n_jobs
+    )
+    table = table.join(pd.DataFrame([solution.measures for solution in solutions]))
+    chosen = table[table["chosen"]].iloc[0]
+    if not chosen["converged"]:
+        warn(f"The fits for k={chosen['k']} had not settled after max_iter={max_iter} iterations. Raise `max_iter`.")
+    settings = {"chosen_k": int(chosen["k"]), "k": ks, "n_runs": n_runs, "layer": layer, "log_base": base}
+    settings |= {"tol": stopping.tolerance, "max_iter": stopping.max_iter, "rng": seed}
+    write_nmf(adata, key_added, source, solutions, table, settings)
+
+
+def _check_ks(k: int | Iterable[int] | None) -> list[int]:
+    """Return the values to survey in order; none asks for a search."""
+    if k is None:
+        return []
+    several = isinstance(k, Iterable) and not isinstance(k, str)
+    values = islice(k, 10 * _MAX_K) if several else [k]  # type: ignore[arg-type]
+    if ks := sorted({check_count("k", value, most=_MAX_K) for value in values}):
+        return ks
+    raise ValueError("`k` is empty. Pass a number, a range such as `range(1, 9)`, or None to search.")
+
+
+def _choose(prediction: Prediction, asked: list[int], most: int) -> pd.DataFrame:
+    ks = asked or prediction.search(min(most, _MAX_SEARCHED_K))
+    if prediction.best([1, *ks]) not in ks:
+        warn(
+            f"One factor predicts hidden entries as well as any k from {ks[0]} to {ks[-1]}: the data give no evidence "
+            "of groups, whatever the consensus scores say. Include 1 in `k`."
+        )
+    best = prediction.best(ks)
+    if not asked and best == _MAX_SEARCHED_K < most:
+        warn(f"The prediction still improves at k={best}, where the search ends. Pass a range of larger values as `k`.")
+    return pd.DataFrame(
+        [(k, k == best, prediction.gain(k), prediction.divergence[k]) for k in ks],
+        columns=["k", "chosen", "prediction_gain", "hidden_divergence"],
+    )
