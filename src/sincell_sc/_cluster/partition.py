@@ -1,0 +1,97 @@
+"""One clustering method at several numbers of clusters or resolutions, on all cells or on a sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._graph import Graph, component_labels
+from .._space.scan import WidePoints
+from .clustering import Clustering
+from .communities import communities
+from .kmeans import kmeans
+from .linkage import LINKAGES
+from .medoids import kmedoids
+
+COMMUNITY_METHODS = ("leiden", "louvain")
+PAIRWISE_METHODS = ("kmedoids", *LINKAGES)
+PARTITION_METHODS = (*COMMUNITY_METHODS, "kmeans", *PAIRWISE_METHODS)
+
+_KMEANS_STARTS = 10
+_MAX_SINGLE_MATRIX = 4000  # cells; more are linked through their spanning tree
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Coordinates and, for a method that works on a graph, symmetric similarities of at most 1."""
+
+    coordinates: np.ndarray
+    graph: sparse.csr_array | None = None
+
+    def take(self, cells: np.ndarray) -> Cells:
+        """Return some cells, with the edges between them."""
+        return Cells(self.coordinates[cells], None if self.graph is None else self.graph[cells][:, cells])
+
+    def distances(self) -> np.ndarray:
+        """Return the condensed distances: 1 - similarity on a graph, else Euclidean."""
+        from scipy.spatial.distance import pdist
+
+        if self.graph is None:
+            return pdist(self.coordinates)
+        n_cells, (first, second, weight) = len(self.coordinates), _edges(self.graph)
+        distances = np.ones(n_cells * (n_cells - 1) // 2)
+        distances[first * (2 * n_cells - first - 3) // 2 + second - 1] -= weight
+        return distances
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """One of `PARTITION_METHODS`, with its resolutions or its numbers of clusters."""
+
+    method: str
+    values: tuple[float, ...]
+
+    def labels(self, cells: Cells, rng: np.random.Generator, n_starts: int = _KMEANS_STARTS) -> list[np.ndarray]:
+        """Return the labels at each value. All values draw the same random numbers, so a sweep repeats single runs."""
+        n_cells, seed = len(cells.coordinates), rng.integers(2**63)
+        if self.method in COMMUNITY_METHODS:
+            graph = Graph.from_edges(n_cells, _edges(cells.graph))
+            return [communities(graph, self.method, value, np.random.default_rng(seed)) for value in self.values]
+        counts = [min(int(value), n_cells) for value in self.values]
+        if self.method == "kmeans":
+            return [kmeans(cells.coordinates, k, np.random.default_rng(seed), n_starts=n_starts).labels for k in counts]
+        if self.method == "single" and cells.graph is None and n_cells > _MAX_SINGLE_MATRIX:
+            space = WidePoints(cells.coordinates)
+            return [Clustering("single", k).labels(space, rng) for k in counts]
+        if self.method == "kmedoids":
+            from scipy.spatial.distance import squareform
+
+            distances = squareform(cells.distances())
+            return [kmedoids(distances, k) for k in counts]
+        return cut_linkage(cells.distances(), self.method, counts)
+
+
+def cut_linkage(condensed: np.ndarray, linkage: str, counts: list[int]) -> list[np.ndarray]:
+    """Return for each k of `counts` the clusters left after the first n - k merges of one tree."""
+    from scipy.cluster import hierarchy
+
+    method, root = LINKAGES[linkage]
+    merges = hierarchy.linkage(np.sqrt(condensed) if root else condensed, method)[:, :2].astype(np.int64).ravel()
+    n_cells = len(merges) // 2 + 1
+    formed = n_cells + np.arange(len(merges)) // 2
+    return [
+        component_labels(2 * n_cells - k, merges[: 2 * (n_cells - k)], formed[: 2 * (n_cells - k)])[:n_cells]
+        for k in counts
+    ]
+
+
+def by_size(labels: np.ndarray) -> np.ndarray:
+    """Renumber clusters from the largest, without gaps."""
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
+def _edges(graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    upper = sparse.triu(graph, k=1, format="coo")
+    return upper.row.astype(np.int64), upper.col.astype(np.int64), upper.data

@@ -1,0 +1,147 @@
+"""Batch correction by anchors in a canonical correlation space (Stuart et al. 2019)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
+from .._resample import run
+from .._space.eigen import leading_eigenpairs
+from .._space.mnn import Merged, merge_order, mutual_pairs, neighbor_matrix
+from .._space.scan import WidePoints
+
+#: Fewest cells in a batch, whose genes are standardised within it.
+MIN_BATCH_CELLS = 10
+
+_MAX_GENES = 4000
+_MAX_Z = 10
+_N_SCORING, _N_WEIGHTING = 30, 100  # neighbours that score an anchor, and anchor cells that move a cell
+
+
+class Anchors(NamedTuple):
+    """Pairs of a reference cell and a cell of the batch, sorted by the latter, with scores from 0 to 1."""
+
+    first: np.ndarray
+    second: np.ndarray
+    score: np.ndarray
+
+
+@dataclass(frozen=True)
+class Standardized:
+    """A batch whose genes, and then cells, are standardised a block at a time."""
+
+    matrix: Matrix
+    mean: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Standardized:
+        """Measure the genes of one batch."""
+        summary = summarize_columns(matrix)
+        factor = ~summary.constant / np.sqrt(np.maximum(summary.variance, 1e-60))
+        return cls(matrix, summary.mean, factor)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Yield the cells in single precision, which halves the time of the products."""
+        for rows in blocks(*self.matrix.shape, 2**21):
+            values = (dense(self.matrix[rows]) - self.mean).astype(np.float32)
+            values *= self.factor.astype(np.float32)
+            np.minimum(values, _MAX_Z, out=values)
+            values -= values.mean(axis=1, keepdims=True)
+            yield _unit_rows(values)
+
+    def scatter(self) -> np.ndarray:
+        """Return the cross-products of the genes."""
+        total = np.zeros((len(self.mean),) * 2, np.float32)
+        for values in self.blocks():
+            total += values.T @ values
+        return total
+
+
+def merge_by_anchors(coordinates: np.ndarray, matrix: Matrix, batch_codes: np.ndarray, k: int = 5) -> Merged:
+    """Move each batch in turn onto those merged before, by the anchors that the genes of `matrix` give.
+
+    The correction is linear, so moving the coordinates equals projecting corrected genes.
+    """
+    if matrix.shape[1] > _MAX_GENES:
+        matrix = take_columns(matrix, np.sort(np.argsort(-summarize_columns(matrix).variance)[:_MAX_GENES]))
+    corrected, paired = coordinates.copy(), np.zeros(len(coordinates), bool)
+    members = merge_order(coordinates, batch_codes)
+    batches = [Standardized.of(matrix[cells]) for cells in members]
+    pooled, scatter = run(Standardized.scatter, batches[:2], local=True)
+    for place, cells in enumerate(members[1:], 1):
+        if place > 1:
+            pooled, scatter = pooled + scatter, batches[place].scatter()
+        merged = np.concatenate(members[:place])
+        n_dims = min(coordinates.shape[1], len(cells) - 1, matrix.shape[1] - 1)
+        anchors = find_anchors(*canonical_vectors(batches[:place], batches[place], pooled, scatter, n_dims), k)
+        corrected[cells] += _anchor_shifts(corrected[merged], corrected[cells], anchors)
+        paired[merged[anchors.first]] = paired[cells[anchors.second]] = True
+    return Merged(corrected, paired)
+
+
+def canonical_vectors(
+    reference: list[Standardized], batch: Standardized, pooled: np.ndarray, scatter: np.ndarray, n_dims: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the leading singular vectors of A B', a row of length 1 a cell, from `pooled` = A'A and `scatter` = B'B.
+
+    With B'B = L L' and y an eigenvector of L' A'A L, the left vector is A L y and the right one B A'A L y. So no
+    matrix of cells x cells is formed.
+    """
+    lifted = scatter.astype(np.float64)
+    lifted[np.diag_indices_from(lifted)] += 1e-6 * np.trace(lifted) + 1e-30  # above the rounding of single precision
+    root = np.linalg.cholesky(lifted).astype(np.float32)
+    _, vectors = leading_eigenpairs((root.T @ pooled @ root).astype(np.float64), n_dims, 1e-6)
+    left = root @ vectors.astype(np.float32)
+    return _project(reference, left), _project([batch], pooled @ left)
+
+
+def find_anchors(reference: np.ndarray, batch: np.ndarray, k: int) -> Anchors:
+    """Return the mutual neighbours, scored by the cells that their neighbourhoods in both batches share."""
+    spaces = WidePoints(reference), WidePoints(batch)
+    first, second = mutual_pairs(*spaces, k)
+    (own, own_row), (other, other_row) = (np.unique(cells, return_inverse=True) for cells in (first, second))
+    shared = np.zeros(len(first))
+    for space in spaces:
+        near_own, near_other = (
+            neighbor_matrix(space.query(points, min(_N_SCORING, space.n_cells))[0], space.n_cells).sorted_indices()
+            for points in (reference[own], batch[other])
+        )
+        shared += near_own[own_row].multiply(near_other[other_row]).sum(axis=1)
+    low, high = np.quantile(shared, [0.01, 0.9])
+    return Anchors(first, second, np.clip((shared - low) / (high - low), 0, 1) if high > low else np.ones(len(first)))
+
+
+def _anchor_shifts(reference: np.ndarray, batch: np.ndarray, anchors: Anchors) -> np.ndarray:
+    """Return for each cell the weighted mean difference across the anchors of its nearest anchor cells."""
+    cells, starts, row = np.unique(anchors.second, return_index=True, return_inverse=True)
+    turn = np.arange(len(row)) - starts[row]  # among the anchors of one cell
+    scores = np.zeros((turn.max() + 1, len(cells)))
+    differences = np.zeros((*scores.shape, batch.shape[1]))
+    scores[turn, row] = np.maximum(anchors.score, 1e-6)  # so that a cell among poor anchors still moves
+    differences[turn, row] = reference[anchors.first] - batch[anchors.second]
+
+    index, distance = WidePoints(batch[cells]).query(batch, min(_N_WEIGHTING, len(cells)))
+    nearness = np.maximum(1 - distance / np.maximum(distance[:, -1:], np.finfo(float).tiny), 1e-6)
+    shifts, total = np.zeros_like(batch), np.zeros((len(batch), 1))
+    for score, difference in zip(scores, differences, strict=True):
+        weights = -np.expm1(score[index] * nearness / -4)
+        shifts += neighbor_matrix(index, len(cells), weights) @ difference
+        total += weights.sum(axis=1, keepdims=True)
+    return shifts / total
+
+
+def _project(batches: list[Standardized], loadings: np.ndarray) -> np.ndarray:
+    vectors = np.concatenate([values @ loadings for batch in batches for values in batch.blocks()], dtype=np.float64)
+    return _unit_rows(_unit_rows(vectors.T).T)
+
+
+def _unit_rows(values: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1, in place; a row of zeros stays."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+    values /= np.where(lengths > 0, lengths, 1)[:, None]
+    return values

@@ -1,0 +1,163 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import joblib
+import numpy as np
+
+from .. import _store
+from .._checks import RNGLike, check_choice, check_count, check_number, check_pairwise, resolve_seed
+from .._cluster.partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_METHODS, Cells, Partitioner, by_size
+from .._cluster.snn import DEFAULT_K, shared_neighbors
+from .._cluster.support import choose, cluster_support
+from .._resample import MAX_ITERATIONS, count_workers, iteration_rng
+from .._space.scan import WidePoints
+from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.clusters import read_neighbors, write_clusters
+from .._store.coordinates import read_coordinates
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_DEFAULT_RESOLUTION = 0.8
+_RESOLUTIONS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.2, 2.0)
+_COUNTS = range(2, 13)
+_MAX_VALUES, _MAX_CLUSTERS, _MAX_DIMENSIONS = 100, 2000, 1000
+
+
+def cluster(
+    adata: AnnData,
+    *,
+    method: str = "leiden",
+    k: int | Iterable[int] | str | None = None,
+    resolution: float | Iterable[float] | str | None = None,
+    n_iter: int = 30,
+    neighbors_key: str | None = None,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
+    key_added: str = "cluster",
+    rng: RNGLike = 0,
+    n_jobs: int | None = None,
+) -> None:
+    """Cluster the cells, and say of each cluster whether it is a group of its own or a slice of something larger.
+
+    Each iteration clusters half of the cells anew. A cluster scores its Jaccard overlap with its best match if the
+    other half thins out between that match and its neighbours, and else 0. Support is the mean score; from 0.5 a
+    cluster counts as supported. Pieces of noise, of one cloud or of an evenly filled trajectory score low.
+
+    With several values of `k` or `resolution`, the one whose supported clusters most outnumber the others is chosen.
+    If no value gives a supported cluster, the answer is "no clusters" and all cells get one label.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with an embedding, or on a log scale.
+    method
+        `"leiden"`, `"louvain"`, `"kmeans"`, `"kmedoids"`, or a linkage: `"ward.D"`, `"ward.D2"`, `"single"`,
+        `"complete"`, `"average"`, `"mcquitty"`, `"median"` or `"centroid"`. k-medoids and the linkages take up to
+        20,000 cells, except `"single"` on coordinates.
+    k
+        The number of clusters, or several to sweep. The default, `"auto"`, sweeps 2 to 12.
+    resolution
+        For Leiden and Louvain, in place of `k`: 0.8 by default, several to sweep, or `"auto"` for 0.02 to 2.
+    n_iter
+        The number of iterations; 0 skips the support.
+    neighbors_key
+        A graph from :func:`~sincell_sc.pp.snn` or :func:`scanpy.pp.neighbors`. k-medoids and the linkages then take
+        1 - weight as the distance. Without it, Leiden and Louvain build the default graph of `pp.snn`.
+    use_rep
+        The `obsm` entry to use, such as `"X_integrated"`. By default that of the graph, else `X_pca` if there is one,
+        else a PCA of the genes, as with `"X"`.
+    n_pcs
+        The number of leading columns of `use_rep` (by default all), or of components to compute (30).
+    layer
+        The layer to compute a PCA from.
+    mask_var
+        The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
+    key_added
+        The name of the result.
+    rng
+        The seed.
+    n_jobs
+        The number of workers; all cores by default. It never changes the result.
+
+    Returns
+    -------
+    Sets `obs[key_added]`, numbered from the largest cluster, and `uns[key_added]`; read it with
+    :func:`~sincell_sc.get.cluster`. A sweep also sets `obsm[f"{key_added}_sweep"]`, with the labels at each value
+    as a column; see :func:`~sincell_sc.get.cluster_sweep`.
+    """
+    _store.check_writable(adata, key_added)
+    method = "ward.D2" if method == "ward" else method  # SciPy's and scikit-learn's name for it
+    check_choice("method", method, PARTITION_METHODS)
+    n_iter, seed = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS), resolve_seed(rng)
+    n_workers = count_workers(n_jobs)
+    parameter, values, swept = _resolve_values(method, k, resolution, adata.n_obs)
+    if swept and not n_iter:
+        raise ValueError(f"A sweep chooses by support. Pass one `{parameter}`, or an `n_iter` above 0.")
+    if method in PAIRWISE_METHODS and (method != "single" or neighbors_key is not None):
+        check_pairwise(f"The clustering {method!r}", adata.n_obs, 'Use "leiden" or "kmeans".')
+    graph = None
+    if neighbors_key is not None:
+        if method == "kmeans":
+            raise ValueError('"kmeans" works on coordinates. Leave out `neighbors_key`, or use "kmedoids".')
+        graph, params = read_neighbors(adata, neighbors_key)
+        if use_rep is None and layer is None and mask_var is HIGHLY_VARIABLE:
+            use_rep, n_pcs = params.get("use_rep"), n_pcs or params.get("n_pcs") or None
+    coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
+    if coordinates.values.shape[1] > _MAX_DIMENSIONS:
+        raise ValueError(f"The embedding has more than {_MAX_DIMENSIONS:,} columns. Pass `n_pcs`, or use a PCA.")
+
+    partitioner, needs_graph = Partitioner(method, values), graph is None and method in COMMUNITY_METHODS
+    with joblib.parallel_config(n_jobs=n_workers):
+        index = np.empty((adata.n_obs, 0), np.int64)
+        if n_iter or needs_graph:
+            index, _ = WidePoints(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
+    cells = Cells(coordinates.values, shared_neighbors(index) if needs_graph else graph)
+    labelings = [by_size(labels) for labels in partitioner.labels(cells, iteration_rng(seed, 0))]
+    if n_iter and (most := max(labels.max() + 1 for labels in labelings)) > _MAX_CLUSTERS:
+        raise ValueError(
+            f"This gives {most:,} clusters, and support takes up to {_MAX_CLUSTERS:,}. Lower `resolution`, use a "
+            "graph with more edges, or pass `n_iter=0`."
+        )
+    supports = cluster_support(partitioner, cells, index, labelings, n_iter=n_iter, seed=seed, n_jobs=n_workers)
+    chosen = choose(supports) if swept else 0
+
+    settings = {"method": method, "parameter": parameter, "values": values, "n_iter": n_iter, "rng": seed}
+    settings |= {"chosen": None if chosen is None else values[chosen], "neighbors_key": neighbors_key}
+    labels = np.zeros(adata.n_obs, np.int64) if chosen is None else labelings[chosen]
+    write_clusters(adata, key_added, settings | coordinates.settings, labelings, supports, labels)
+
+
+def _resolve_values(method: str, k: Any, resolution: Any, n_cells: int) -> tuple[str, tuple[float, ...], bool]:
+    """Return the name of the method's parameter, its values in rising order, and whether they are a sweep."""
+    if method in COMMUNITY_METHODS:
+        if k is not None:
+            raise ValueError(
+                f'method={method!r} takes `resolution`, not `k`. For a number of clusters use "kmeans"; for a number '
+                "of neighbours pass the `neighbors_key` of `scs.pp.snn`."
+            )
+        given = _DEFAULT_RESOLUTION if resolution is None else resolution
+        return _listed("resolution", given, _RESOLUTIONS, lambda value: check_number("resolution", value, above=True))
+    if resolution is not None:
+        raise ValueError(f'`resolution` belongs to "leiden" and "louvain". For method={method!r} pass `k`.')
+    most = max(1, min(n_cells, _MAX_CLUSTERS))
+    counts = [min(count, most) for count in _COUNTS]
+    return _listed("k", "auto" if k is None else k, counts, lambda value: check_count("k", value, most=most))
+
+
+def _listed(
+    name: str, given: Any, automatic: Iterable[float], check: Callable[[Any], float]
+) -> tuple[str, tuple[float, ...], bool]:
+    if isinstance(given, str):
+        check_choice(name, given, ["auto"])
+        given = automatic
+    if not isinstance(given, Iterable):
+        return name, (check(given),), False
+    values = [check(value) for value, _ in zip(given, range(_MAX_VALUES + 1), strict=False)]
+    if not 0 < len(values) <= _MAX_VALUES:
+        raise ValueError(f"A sweep takes from 1 to {_MAX_VALUES} values of `{name}`.")
+    return name, tuple(sorted(set(values))), len(set(values)) > 1
