@@ -44,6 +44,11 @@ class Clusters:
         """The sum of each cluster's memberships."""
         return np.array([share.sum() for _, share in self.members])
 
+    def core(self, cluster: int) -> np.ndarray:
+        """Return the cells that belong to a cluster by half or more; failing that, those that belong to it most."""
+        cells, share = self.members[cluster]
+        return cells[share >= min(0.5, share.max())]
+
     def on_paths(self, paths: list[list[int]]) -> np.ndarray:
         """Return each cell's membership of the clusters on each path (paths x cells)."""
         passes = np.zeros((len(paths), self.n_clusters + 1))
@@ -81,6 +86,19 @@ def cluster_distances(points: np.ndarray, clusters: Clusters, recipe: TreeRecipe
     return np.sqrt(squared + squared.T)
 
 
+def continuity(points: np.ndarray, clusters: Clusters, edges: np.ndarray) -> np.ndarray:
+    """Return for each edge the density of cells halfway between its clusters, over that at the sparser centre."""
+    centers, values = clusters.centers(points), np.ones(len(edges))
+    for edge, (first, second) in enumerate(edges):
+        step = centers[second] - centers[first]
+        if step.any():
+            cells, shares = map(np.concatenate, zip(clusters.members[first], clusters.members[second], strict=True))
+            position = (points[cells] - centers[first]) @ step / (step @ step)
+            near, middle, far = (shares[np.abs(position - spot) < 1 / 6].sum() for spot in (0, 0.5, 1))
+            values[edge] = min(middle / max(min(near, far), 1), 1)
+    return values
+
+
 def _covariances(points: np.ndarray, clusters: Clusters, centers: np.ndarray, distance: str) -> np.ndarray:
     """Return a positive definite matrix for each cluster, or a row of variances where the diagonal must do."""
     if distance == "euclidean":
@@ -99,7 +117,7 @@ def _covariances(points: np.ndarray, clusters: Clusters, centers: np.ndarray, di
 
 
 def _mutual_neighbor_distances(points: np.ndarray, clusters: Clusters) -> np.ndarray:
-    spaces = [Points(points[cells[share >= min(0.5, share.max())]]) for cells, share in clusters.members]
+    spaces = [Points(points[clusters.core(cluster)]) for cluster in range(clusters.n_clusters)]
     distances = np.zeros((clusters.n_clusters,) * 2)
     for (first, one), (second, other) in combinations(enumerate(spaces), 2):
         forth, gaps = other.query(one.coordinates, min(_MUTUAL_NEIGHBORS, other.n_cells))

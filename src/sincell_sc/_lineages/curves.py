@@ -48,14 +48,20 @@ def fit_curves(
 
 
 def embed_curves(
-    points: np.ndarray, time: np.ndarray, weights: np.ndarray, paths: list[list[int]], recipe: CurveRecipe
+    points: np.ndarray, time: np.ndarray, weights: np.ndarray, paths: list[list[int]], recipe: CurveRecipe, whole: bool
 ) -> list[np.ndarray]:
-    """Return the curves in other coordinates of the same cells, for drawing. Each lineage must hold some cell."""
+    """Return the curves in other coordinates of the same cells, for drawing. Each lineage must hold some cell.
+
+    Cells that are not the `whole` of a fit may lack its trunk, so their curves are neither extrapolated nor shrunk.
+    """
     projector, curves = Projector(points, recipe.n_points, None), []
     for own_time, own in zip(time, weights, strict=True):
-        at = projector.grid(own_time.min(), own_time.max())
-        curves.append(projector.curve(smooth(own_time, points, own, at, recipe.df), recipe.stretch))
-    curves, _ = shrink_curves(projector, curves, weights, shared_groups(paths) if recipe.shrink else [], recipe)
+        covered = own_time if whole else own_time[own > 0]
+        vertices = smooth(own_time, points, own, projector.grid(covered.min(), covered.max()), recipe.df)
+        curves.append(projector.curve(vertices, recipe.stretch))
+    curves, _ = shrink_curves(
+        projector, curves, weights, shared_groups(paths) if recipe.shrink and whole else [], recipe
+    )
     return [curve.points for curve in curves]
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .clusters import Clusters
-from .curves import fit_curves
+from .curves import CurveFit, fit_curves
 from .placing import Atlas
 from .recipe import CurveRecipe, TreeRecipe
 from .shrinkage import Group
 from .tree import Tree
+
+_SETTLING_ROUNDS = 5  # every first curve starts behind a middle root, and a sound one soon draws back
+_MOST_LEAD = 0.75  # a middle root's median pseudotime, over the step to the next cluster
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,16 @@ class Lineages:
 
 @dataclass(frozen=True)
 class Convergence:
-    """How the iterations ended, and the groups of lineages that were let go their own ways."""
+    """How the iterations ended."""
 
     loss: float
     n_iter: int
     converged: bool
-    broken: tuple[Group, ...]
+    broken: tuple[Group, ...]  # groups of lineages that were let go their own ways
+    backward: list[
+        tuple[int, int, int]
+    ]  # (lineage, cluster, next cluster) wherever the median pseudotime does not rise
+    unextended: bool  # the curves are a second try, with their ends held in
 
 
 def fit_lineages(
@@ -41,29 +48,57 @@ def fit_lineages(
 ) -> tuple[Atlas, np.ndarray, np.ndarray, Convergence]:
     """Return the curves, and the pseudotime and weights (lineages x cells). Unlabelled cells are placed as new ones."""
     labelled = clusters.codes >= 0
-    if labelled.all():
-        fit = fit_curves(points, clusters, paths, recipe, n_jobs)
-    else:
+    known = points
+    if not labelled.all():
         soft = None if clusters.soft is None else clusters.soft[labelled]
-        known = replace(clusters, codes=clusters.codes[labelled], soft=soft)
-        fit = fit_curves(points[labelled], known, paths, recipe, n_jobs)
+        known, clusters = points[labelled], replace(clusters, codes=clusters.codes[labelled], soft=soft)
+    fit = fit_curves(known, clusters, paths, recipe, n_jobs)
+    medians = _median_times(fit, clusters, paths)
+    backward, unextended = _backward_steps(medians, paths), False
+    crept = recipe.max_iter >= _SETTLING_ROUNDS and _crept_past_root(medians, clusters.centers(known), paths)
+    if recipe.extend == "auto" and (backward or crept):
+        # A free end can wrap around outliers, or creep along the opposite lineage when the root lies in the middle.
+        held = fit_curves(known, clusters, paths, replace(recipe, extend="n", stretch=0), n_jobs)
+        steps = _backward_steps(_median_times(held, clusters, paths), paths)
+        if len(steps) < len(backward) + crept:
+            fit, backward, unextended = held, steps, True
     atlas = Atlas.of(fit)
     time, weights = np.empty((2, len(paths), len(points)))
     time[:, labelled], weights[:, labelled] = [curve.time for curve in fit.curves], fit.weights
     if not labelled.all():
         time[:, ~labelled], distance = atlas.project(points[~labelled], n_jobs)
         weights[:, ~labelled] = atlas.weigh(distance)
-    return atlas, time, weights, Convergence(fit.loss, fit.n_iter, fit.converged, fit.broken)
+    return atlas, time, weights, Convergence(fit.loss, fit.n_iter, fit.converged, fit.broken, backward, unextended)
 
 
-def backward_steps(fit: Lineages) -> list[tuple[int, int, int]]:
-    """Return (lineage, cluster, next cluster) wherever the median pseudotime falls along a path."""
-    steps = []
-    for lineage, (time, path) in enumerate(zip(fit.time, fit.tree.paths, strict=True)):
-        members = [fit.clusters.members[cluster] for cluster in path]
-        medians = [np.median(time[cells[share >= min(0.5, share.max())]]) for cells, share in members]
-        steps += [(lineage, path[step], path[step + 1]) for step in np.flatnonzero(np.diff(medians) < 0)]
-    return steps
+def _median_times(fit: CurveFit, clusters: Clusters, paths: list[list[int]]) -> list[np.ndarray]:
+    return [
+        np.array([np.median(curve.time[clusters.core(cluster)]) for cluster in path])
+        for curve, path in zip(fit.curves, paths, strict=True)
+    ]
+
+
+def _backward_steps(medians: list[np.ndarray], paths: list[list[int]]) -> list[tuple[int, int, int]]:
+    return [
+        (lineage, path[step], path[step + 1])
+        for lineage, path in enumerate(paths)
+        for step in np.flatnonzero(np.diff(medians[lineage]) <= 0)
+    ]
+
+
+def _crept_past_root(medians: list[np.ndarray], centers: np.ndarray, paths: list[list[int]]) -> bool:
+    """Say whether a curve starts far behind its root, on the side where another lineage leaves."""
+    leaving = [
+        (path[0], centers[path[1]] - centers[path[0]], own)
+        for path, own in zip(paths, medians, strict=True)
+        if path[1:]
+    ]
+    return any(
+        root == other and step @ other_step < 0
+        for root, step, own in leaving
+        if own[0] > _MOST_LEAD * (own[1] - own[0])
+        for other, other_step, _ in leaving
+    )
 
 
 def branch_sets(weights: np.ndarray, threshold: float | None = None) -> tuple[np.ndarray, list[Group]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 DISTANCES = ("scaled", "diagonal", "euclidean", "mnn")
 CENTERS = ("mean", "median")
-EXTENSIONS = ("y", "n", "pc1")
+EXTENSIONS = ("auto", "y", "n", "pc1")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class CurveRecipe:
     shrink: float = 1.0
     shrink_kernel: str = "cosine"
     allow_breaks: bool = True
-    extend: str = "y"
+    extend: str = "auto"
     stretch: float = 2.0
     reweight: bool = True
     reassign: bool = True

@@ -57,8 +57,7 @@ class Landmarks(NamedTuple):
         time, roots = mean_time(stored.time, stored.weights), stored.tree.roots
         marks = np.full(len(time), -1)
         for mark, cluster in enumerate([*roots, *(end for end in stored.ends if end not in roots)]):
-            cells, share = stored.clusters.members[cluster]
-            cells = cells[share >= min(0.5, share.max())]
+            cells = stored.clusters.core(cluster)
             outwards = time[cells] if mark >= len(roots) else -time[cells]
             marks[cells[outwards >= np.median(outwards)]] = mark
         return cls(marks, len(roots))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._jit import kernel
 
-_LEAST_PIECES = 24
+_LEAST_PIECES = 32
 _PIECES_PER_DF = 4
 #: The four B-splines over one piece of a uniform grid (columns), as polynomials in the position from 0 to 1.
 _PIECE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6

@@ -2,7 +2,7 @@
 
 Clusters cut from noise are stable when their cells are resampled, so each iteration clusters its cells anew. That is
 not enough: the chain along a correlated cloud's long axis comes back every time. An iteration therefore counts only
-if its cells also differ from a Gaussian cloud of their own covariance.
+if its cells also differ from a featureless cloud of their own covariance.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import numpy as np
 from .._cluster.kmeans import kmeans
 from .._cluster.overlap import contingency
 from .._resample import resample
+from .cloud import beats_cloud, gain_over_cloud
 from .clusters import Clusters
 from .fit import Lineages
 from .recipe import TreeRecipe
@@ -25,10 +26,6 @@ _FRACTION = 0.8
 _MOST_CELLS = 2_000  # in one draw, but for what small clusters keep
 _LEAST_PER_CLUSTER = 60
 _LEAST_CLUSTERS = 4
-_NULL_CELLS = 1_000
-_NULL_AXES = 3
-_NULL_CLUSTERS = 4
-_NULL_MARGIN = 0.1  # real noise is never exactly Gaussian
 
 
 @dataclass(frozen=True)
@@ -73,14 +70,14 @@ class Draw(NamedTuple):
 
 
 def recluster(part: Part, rng: np.random.Generator) -> Draw:
-    """Draw cells from each cluster, and cut them by k-means into as many clusters, or up to half as many again."""
+    """Draw cells from each cluster, and cut them by k-means into from half to 1.5 times as many clusters."""
     drawn, share = [], _MOST_CELLS / len(part.points)
     for cells, _ in part.clusters.members:
         if len(cells):
             size = min(_FRACTION * len(cells), max(share * len(cells), _LEAST_PER_CLUSTER))
             drawn.append(rng.choice(cells, int(np.ceil(size)), replace=False))
-    cells, least = np.concatenate(drawn), max(len(drawn), _LEAST_CLUSTERS)
-    k = min(int(rng.integers(least, least + least // 2 + 1)), len(cells))
+    cells, usual = np.concatenate(drawn), max(len(drawn), _LEAST_CLUSTERS)
+    k = min(int(rng.integers(max(usual // 2, _LEAST_CLUSTERS), usual + usual // 2 + 1)), len(cells))
     return Draw(part, cells, Clusters.of(kmeans(part.points[cells], k, rng, max_iter=30).labels))
 
 
@@ -111,30 +108,10 @@ def support(parts: list[Part], fit: Lineages, *, n_iter: int, seed: int, n_jobs:
             description="Support",
         )
         found, linked, gain, chance = map(np.array, zip(*outcomes, strict=True))
-        real = gain > max(_NULL_MARGIN, 2 * np.sqrt(np.mean(chance**2)))
+        real = beats_cloud(gain, chance)
         lineages[:, part.lineages] = real @ found.astype(float) / n_iter, found.mean(axis=0)
         edges[:, rows] = real @ linked.astype(float) / n_iter, linked.mean(axis=0)
     return Support(*lineages, *edges)
-
-
-def gain_over_cloud(points: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
-    """Return how much tighter k-means clusters are than in a Gaussian twin (a log ratio); and the same for two twins.
-
-    The twins have exactly the covariance of the cells' leading axes, which is the idea of SigClust (Liu et al. 2008).
-    """
-    points = points[rng.choice(len(points), min(int(np.ceil(_FRACTION * len(points))), _NULL_CELLS), replace=False)]
-    if len(points) <= 2 * _NULL_CLUSTERS or not np.ptp(points, axis=0).any():
-        return 0.0, 0.0
-    points -= points.mean(axis=0)
-    values, vectors = np.linalg.eigh(points.T @ points)
-    scales = np.sqrt(np.maximum(values[-_NULL_AXES:], 0))
-    clouds = [points @ vectors[:, -_NULL_AXES:]]
-    for _ in range(2):
-        noise = rng.standard_normal((len(points), len(scales)))
-        clouds.append(np.linalg.qr(noise - noise.mean(axis=0))[0] * scales)
-    floor = 1e-12 * values[-1]
-    own, twin, other = (kmeans(cloud, _NULL_CLUSTERS, rng, n_starts=2, max_iter=15).inertia + floor for cloud in clouds)
-    return float(np.log(twin / own)), float(np.log(twin / other))
 
 
 @dataclass(frozen=True)
@@ -157,7 +134,7 @@ def _found_lineages(table: np.ndarray, old_paths: list[list[int]], new_paths: li
     """Say which old lineages have a new one to themselves that shares half their cells and ends where they end.
 
     `table` counts the cells of each old (row) and new cluster. The trunk alone would match any two lineages, hence the
-    second condition: most of the new tip lies on the old lineage's own branch, or most of the old tip on the new one's.
+    second condition: most of each one's last cluster lies on the other's own branch, past its last fork.
     """
     (old_on, old_own), (new_on, new_own) = _passes(old_paths, len(table)), _passes(new_paths, table.shape[1])
     old_sizes, new_sizes = table.sum(axis=1), table.sum(axis=0)
@@ -166,7 +143,7 @@ def _found_lineages(table: np.ndarray, old_paths: list[list[int]], new_paths: li
     old_tips, new_tips = [path[-1] for path in old_paths], [path[-1] for path in new_paths]
     new_tip_inside = 2 * (old_own @ table)[:, new_tips] > new_sizes[new_tips]
     old_tip_inside = 2 * (table @ new_own.T)[old_tips] > old_sizes[old_tips, None]
-    return match(overlap * ((overlap > 0.5) & (new_tip_inside | old_tip_inside)))[1]
+    return match(overlap * ((overlap > 0.5) & new_tip_inside & old_tip_inside))[1]
 
 
 def _passes(paths: list[list[int]], n_clusters: int) -> tuple[np.ndarray, np.ndarray]:
@@ -189,16 +166,3 @@ def _found_edges(table: np.ndarray, edges: np.ndarray, tree: Tree) -> np.ndarray
     linked = np.zeros((len(table),) * 2, bool)
     linked[used[first], used[second]] = linked[used[second], used[first]] = True
     return linked[edges[:, 0], edges[:, 1]]
-
-
-def continuity(points: np.ndarray, clusters: Clusters, edges: np.ndarray) -> np.ndarray:
-    """Return for each edge the density of cells halfway between its clusters, over that at the sparser centre."""
-    centers, values = clusters.centers(points), np.ones(len(edges))
-    for edge, (first, second) in enumerate(edges):
-        step = centers[second] - centers[first]
-        if step.any():
-            cells, shares = map(np.concatenate, zip(clusters.members[first], clusters.members[second], strict=True))
-            position = (points[cells] - centers[first]) @ step / (step @ step)
-            near, middle, far = (shares[np.abs(position - spot) < 1 / 6].sum() for spot in (0, 0.5, 1))
-            values[edge] = min(middle / max(min(near, far), 1), 1)
-    return values

@@ -41,7 +41,10 @@ def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "line
         time, weights = read_cells(adata, record)
         kept, times = np.flatnonzero(weights.any(axis=1)), {}
         paths = [settings["paths"][lineage] for lineage in kept]
-        curves = np.array(embed_curves(points, time[kept], weights[kept], paths, CurveRecipe(**settings["curves"])))
+        whole = record.call == "tl.lineages" and adata.n_obs == record.n_cells
+        curves = np.array(
+            embed_curves(points, time[kept], weights[kept], paths, CurveRecipe(**settings["curves"]), whole)
+        )
     coordinates = {f"x{dim + 1}": values for dim, values in enumerate(np.concatenate(curves).T)}
     return pd.DataFrame({"lineage": pd.Categorical(names[kept].repeat(curves.shape[1]), names), **times, **coordinates})
 

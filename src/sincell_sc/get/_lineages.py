@@ -26,13 +26,14 @@ def lineages(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
 
     - `path`, the list of its clusters, with `start` and `end`; `start_given` and `end_given` say whether those were
       asked for or found.
-    - `support`, and `stability`, which is the support before the comparison with a Gaussian cloud. Both are NaN after
-      `n_iter=0`.
+    - `support`, and `stability`, which is the support before the comparison with a featureless cloud. Both are NaN
+      after `n_iter=0`.
     - `continuity`, the least among its edges (see :func:`~sincell_sc.get.lineage_edges`).
     - `n_cells` of positive weight, and `length`, their largest pseudotime.
 
-    `attrs` holds the settings; `attrs["convergence"]` has the `loss`, the rounds used (`n_iter`), `converged`, and
-    the groups of lineages that were no longer pulled together (`broken`).
+    `attrs` holds the settings; `attrs["convergence"]` has the `loss`, the rounds used (`n_iter`), `converged`, the
+    groups of lineages that were no longer pulled together (`broken`), and whether `extend="auto"` took its second try
+    (`unextended`).
     """
     record = read_lineages(adata, key)
     settings, stored = record.settings, record.data["lineages"]

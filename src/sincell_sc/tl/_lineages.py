@@ -10,11 +10,12 @@ import pandas as pd
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
 from .._lineages import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineages
-from .._lineages.fit import backward_steps
+from .._lineages.clusters import continuity
+from .._lineages.fit import Convergence
 from .._lineages.interval import pseudotime_interval
 from .._lineages.recipe import CENTERS, DISTANCES, EXTENSIONS
 from .._lineages.shrinkage import KERNELS
-from .._lineages.support import Part, Support, continuity, support
+from .._lineages.support import Part, Support, support
 from .._resample import MAX_ITERATIONS, count_workers, serial_blas
 from .._store.lineages import cluster_numbers, read_clusters, read_coordinates, write_lineages
 
@@ -43,7 +44,7 @@ def lineages(
     shrink: float = 1.0,
     shrink_kernel: str = "cosine",
     allow_breaks: bool = True,
-    extend: str = "y",
+    extend: str = "auto",
     stretch: float = 2.0,
     reweight: bool = True,
     reassign: bool = True,
@@ -62,7 +63,7 @@ def lineages(
     The clusters are joined by a minimum spanning tree. Each path from the root to a leaf is a lineage, and gets a
     principal curve; curves run together where they share cells (Street et al. 2018). A lineage's support is the share
     of iterations in which it comes back after resampled cells are clustered anew, and those cells differ from one
-    Gaussian cloud.
+    featureless cloud.
 
     Parameters
     ----------
@@ -97,7 +98,8 @@ def lineages(
         Stop pulling curves together for good once they share no stretch of pseudotime.
     extend
         The first curve goes on straight past the end clusters' centres (`"y"`), stops there (`"n"`), or follows their
-        first principal axes (`"pc1"`).
+        first principal axes (`"pc1"`). `"auto"` is `"y"`; but if pseudotime then fails to rise along a path, or a curve
+        runs back into the opposite lineage, it tries `"n"` with `stretch=0` and keeps the better fit.
     stretch
         How many segments' length a curve can grow at each end in one projection.
     reweight
@@ -173,7 +175,7 @@ def lineages(
         _warn_of_roots(tree, starts, names)
         atlas, time, weights, convergence = fit_lineages(points, clusters, tree.paths, curve_recipe, n_jobs)
         fit = Lineages(tree_recipe, curve_recipe, clusters, ends, tree, atlas, time, weights)
-        _warn_of_order(fit, names)
+        _warn_of_order(convergence, names)
         found = interval = None
         if n_iter:
             parts = Part.split(points, fit)
@@ -187,7 +189,7 @@ def lineages(
         "branch_threshold": branch_threshold,
         "n_iter": n_iter,
         "rng": seed,
-        "convergence": asdict(convergence),
+        "convergence": {name: value for name, value in asdict(convergence).items() if name != "backward"},
     }
     write_lineages(adata, key_added, points, fit, settings, _tables(points, fit, found), interval)
 
@@ -214,13 +216,19 @@ def _warn_of_roots(tree: Tree, starts: list[int], names: list[str]) -> None:
         )
 
 
-def _warn_of_order(fit: Lineages, names: list[str]) -> None:
-    if steps := backward_steps(fit):
+def _warn_of_order(convergence: Convergence, names: list[str]) -> None:
+    if steps := convergence.backward:
         lineage, first, second = steps[0]
         warn(
-            f"Pseudotime falls from cluster {names[first]!r} to {names[second]!r} on lineage {lineage + 1}"
-            + (f", and at {len(steps) - 1} more steps" if len(steps) > 1 else "")
-            + '. Outliers may have bent the curve: try `extend="n", stretch=0`. Or the clusters lie side by side.'
+            f"Pseudotime does not rise from cluster {names[first]!r} to {names[second]!r} on lineage {lineage + 1}"
+            + (f", one of {len(steps)} such steps" if len(steps) > 1 else "")
+            + '. If outliers have bent the curve, `extend="n", stretch=0` helps. If not, these clusters lie side by '
+            "side: look at the support, and try coarser clusters."
+        )
+    elif convergence.unextended:
+        warn(
+            "A curve strayed from its path, as happens with outliers or a root in the middle of the tree. The curves "
+            'were fitted again with `extend="n", stretch=0`, which mended it. Pass those to skip the first try.'
         )
 
 
