@@ -42,21 +42,34 @@ def merge_rows(table: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """A sparse cells x `size` matrix with equally many entries in each row."""
+
+    slots: np.ndarray  # cells x entries, int32
+    shares: np.ndarray
+    size: int
+
+    def gather(self, responses: sparse.csc_array, *, power: int = 1) -> np.ndarray:
+        """Return (responses^power)' times the matrix, genes x `size`. Zeros stay 0, so the power 0 counts detections."""
+        gathered = np.zeros((responses.shape[1], self.size))
+        _gather(responses.indptr, responses.indices, responses.data, power, self.slots, self.shares, gathered)
+        return gathered
+
+
+@dataclass(frozen=True)
 class Rows:
     """Weighted rows that stand for the cells in any sum of a smooth function of the linear predictor."""
 
     columns: np.ndarray  # coefficients x rows
     offset: np.ndarray
     weights: np.ndarray
-    first: np.ndarray  # each cell is spread over the rows from this one on
-    shares: np.ndarray  # cells x rows that it is spread over
+    spread: Spread  # of each cell's weight over the rows
     span: np.ndarray  # the change of each column, and last of the offset, across a panel; 0 if the rows are exact
 
-    def pool(self, responses: sparse.csc_array, *, binary: bool = False) -> np.ndarray:
-        """Return each gene's weighted values (or detections, if `binary`) gathered into the rows: genes x rows."""
-        pooled = np.zeros((responses.shape[1], len(self.weights) + self.shares.shape[1]))
-        _pool(responses.indptr, responses.indices, responses.data, binary, self.first, self.shares, pooled)
-        return np.ascontiguousarray(pooled[:, : len(self.weights)])
+    def undetected(self, responses: sparse.csc_array) -> np.ndarray:
+        """Return the weights that each gene's zeros give the rows."""
+        weights = self.weights - self.spread.gather(responses, power=0)
+        return np.where(np.abs(weights) > 1e-11 * self.weights, weights, 0)
 
     def too_steep(self, coefficients: np.ndarray) -> np.ndarray:
         """Return which fits need `Design.exact` in place of these rows."""
@@ -117,7 +130,8 @@ class Design:
 
 
 def _rows(table: np.ndarray, weights: np.ndarray, first: np.ndarray, shares: np.ndarray, span: np.ndarray) -> Rows:
-    return Rows(table[:, :-1].T.copy(), table[:, -1].copy(), weights, first, shares, span)
+    slots = np.minimum(first[:, None] + np.arange(shares.shape[1]), len(table) - 1).astype(np.int32)
+    return Rows(table[:, :-1].T.copy(), table[:, -1].copy(), weights, Spread(slots, shares, len(table)), span)
 
 
 def _gauss_rule(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,18 +148,18 @@ def _gauss_rule(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
 
 
 @kernel
-def _pool(
+def _gather(
     indptr: np.ndarray,
     cells: np.ndarray,
     values: np.ndarray,
-    binary: bool,
-    first: np.ndarray,
+    power: int,
+    slots: np.ndarray,
     shares: np.ndarray,
-    pooled: np.ndarray,
+    gathered: np.ndarray,
 ) -> None:
     for gene in range(len(indptr) - 1):
-        for entry in range(indptr[gene], indptr[gene + 1]):
-            cell, value = np.uint64(cells[entry]), 1.0 if binary else values[entry]
-            start = np.uint64(first[cell])
-            for node in range(shares.shape[1]):
-                pooled[gene, start + np.uint64(node)] += value * shares[cell, node]
+        for entry in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):  # unsigned: no test for wrap-around
+            cell, value = np.uint32(cells[entry]), values[entry]
+            value = value if power == 1 else value * value if power == 2 else 1.0 * (value != 0)
+            for place in range(slots.shape[1]):
+                gathered[gene, np.uint32(slots[cell, place])] += value * shares[cell, place]

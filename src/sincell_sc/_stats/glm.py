@@ -19,11 +19,13 @@ from .design import Design, Rows
 
 FAMILIES = ("logistic", "poisson", "negbinom")
 
+#: Counts up to this are tallied; larger ones go through Stirling's series.
+SMALL_COUNTS = 16
+
 _LOGISTIC, _POISSON, _NEGBINOM = range(3)
 _MAX_EVALUATIONS = 200
 _TOLERANCE = 1e-8  # of twice the gain that the next step promises; that step is still taken
 _LARGEST_THETA = 1e7  # beyond it the fit is Poisson's
-_SMALL_COUNTS = 16  # these are tallied; larger ones go through Stirling's series
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def fit(
 
     def on(rows: Rows, genes: np.ndarray | slice) -> Fit:
         part = responses if isinstance(genes, slice) else responses[:, genes]
-        counts = (rows.pool(part), *_tally(part, design.weights))
+        counts = (rows.spread.gather(part), *_tally(part, design.weights))
         return _fit(family, _shared(rows), totals[genes], penalty, begin[genes], counts)
 
     return fit_accurately(design, on)
@@ -78,10 +80,22 @@ def fit_totals(
 
 
 def fit_own_rows(
-    columns: np.ndarray, weights: np.ndarray, sizes: np.ndarray, totals: np.ndarray, start: np.ndarray
+    columns: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    totals: np.ndarray,
+    start: np.ndarray,
+    *,
+    penalty: np.ndarray | None = None,
+    counts: tuple[np.ndarray, ...] | None = None,
 ) -> Fit:
-    """Fit logistic models that each have their own design: the first `sizes` of genes x coefficients x rows."""
-    return _fit("logistic", (columns, np.zeros(weights.shape[1]), weights, sizes), totals, None, start)
+    """Fit models that each have their own design: the first `sizes` rows of models x coefficients x rows.
+
+    They are logistic, or negative binomial if given `counts`: the weighted sum of the counts in each row, the weight
+    of the counts above 0, 1, ..., `SMALL_COUNTS` - 1, the (count, weight) of larger ones, and each model's bounds there.
+    """
+    rows = np.ascontiguousarray(columns), np.zeros(weights.shape[1]), np.ascontiguousarray(weights), sizes
+    return _fit("negbinom" if counts else "logistic", rows, totals, penalty, start, counts)
 
 
 def fit_accurately(design: Design, on: Callable[[Rows, np.ndarray | slice], Fit]) -> Fit:
@@ -102,7 +116,7 @@ def theta_derivatives(
     """Return a function from each gene's theta to its score and information, with the means held fixed."""
     responses = sparse.csc_array(responses, dtype=np.float64)
     rows = design.exact if design.rows.too_steep(coefficients).any() else design.rows
-    counts = (rows.pool(responses), *_tally(responses, design.weights))
+    counts = (rows.spread.gather(responses), *_tally(responses, design.weights))
 
     def derivatives(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parameters = np.column_stack([coefficients, np.log(theta)])
@@ -128,7 +142,7 @@ def _shared(rows: Rows) -> tuple[np.ndarray, ...]:
 def _tally(responses: sparse.csc_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the weight of the counts above 0, 1, 2, ..., and the large counts with their weights and bounds."""
     n_genes = responses.shape[1]
-    above, bounds = np.zeros((n_genes, _SMALL_COUNTS)), np.zeros(n_genes + 1, np.int64)
+    above, bounds = np.zeros((n_genes, SMALL_COUNTS)), np.zeros(n_genes + 1, np.int64)
     large = np.empty((responses.nnz, 2))
     _tally_counts(responses.indptr, responses.indices, responses.data, weights, above, large, bounds)
     return above, large[: bounds[-1]], bounds
@@ -190,12 +204,12 @@ def _tally_counts(
     for gene in range(len(above)):
         for entry in range(indptr[gene], indptr[gene + 1]):
             value, weight = values[entry], weights[cells[entry]]
-            if value > _SMALL_COUNTS and weight > 0:
+            if value > SMALL_COUNTS and weight > 0:
                 large[n_large, 0], large[n_large, 1] = value, weight
                 n_large += 1
             if value >= 1:
-                above[gene, int(value if value < _SMALL_COUNTS else _SMALL_COUNTS) - 1] += weight
-        for count in range(_SMALL_COUNTS - 2, -1, -1):
+                above[gene, int(value if value < SMALL_COUNTS else SMALL_COUNTS) - 1] += weight
+        for count in range(SMALL_COUNTS - 2, -1, -1):
             above[gene, count] += above[gene, count + 1]
         bounds[gene + 1] = n_large
 
@@ -335,7 +349,7 @@ def _count_terms(
 ) -> float:
     """Return the sum of log(Gamma(y + theta) / Gamma(theta) / theta^y), and add its derivatives in log theta."""
     value = score = curvature = 0.0
-    for count in range(1, _SMALL_COUNTS):
+    for count in range(1, SMALL_COUNTS):
         if above[count] > 0:
             share = count / (theta + count)
             value += above[count] * math.log1p(count / theta)
@@ -343,7 +357,7 @@ def _count_terms(
             curvature -= above[count] * share * (1 - share)
     total = 0.0
     for entry in range(len(large) + 1):  # the last turn takes off what the tally has counted already
-        y, weight = (large[entry, 0], large[entry, 1]) if entry < len(large) else (float(_SMALL_COUNTS), -total)
+        y, weight = (large[entry, 0], large[entry, 1]) if entry < len(large) else (float(SMALL_COUNTS), -total)
         total += weight
         z, logged = y + theta, math.log1p(y / theta)
         share, inverse = y / z, 1 / z
@@ -365,10 +379,10 @@ def _moment_theta(
 ) -> float:
     """Return theta from the variance that a Poisson fit leaves over; 0 if it leaves none."""
     excess = squares = 0.0
-    for count in range(1, _SMALL_COUNTS):
+    for count in range(1, SMALL_COUNTS):
         excess += 2 * count * above[count]
     for entry in range(len(large)):
-        excess += large[entry, 1] * (large[entry, 0] * (large[entry, 0] - 1) - _SMALL_COUNTS * (_SMALL_COUNTS - 1))
+        excess += large[entry, 1] * (large[entry, 0] * (large[entry, 0] - 1) - SMALL_COUNTS * (SMALL_COUNTS - 1))
     for row in range(len(pooled)):
         squares += weights[row] * means[row] * means[row]
         excess -= 2 * pooled[row] * means[row]

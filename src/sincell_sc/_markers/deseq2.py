@@ -1,0 +1,69 @@
+"""DESeq2's Wald test (Love et al. 2014), run by pydeseq2."""
+
+from __future__ import annotations
+
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._resample import count_workers
+from .comparison import Columns, Comparison, Options, side_by_side
+from .samples import Bulk
+from .tails import normal_test
+
+#: Most cells x genes when cells are the samples; pydeseq2 holds several dense copies.
+MAX_ENTRIES = 50_000_000
+
+_GENES_PER_WORKER = 2000  # fewer do not repay the start of a process
+
+
+def require_pydeseq2() -> None:
+    """Refuse to go on without the extra."""
+    if find_spec("pydeseq2") is None:
+        raise ImportError("method='deseq2' needs pydeseq2. Install it with `pip install 'sincell-sc[deseq2]'`.")
+
+
+def deseq2_on_cells(counts: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
+    """Test with each cell as a sample, as Seurat does."""
+    if len(comparison.cells) * counts.shape[1] > MAX_ENTRIES:
+        raise ValueError(
+            f"DESeq2 on {len(comparison.cells):,} cells x {counts.shape[1]:,} genes is over the limit of "
+            f"{MAX_ENTRIES:,} values. Pass `sample_key` or `max_cells`, or use method='negbinom'."
+        )
+    comparison = comparison.take(np.diff(counts.indptr)[comparison.cells] > 0)
+    table = counts[comparison.cells].toarray()
+    return side_by_side([deseq2(Bulk(table, comparison.design(g)), options.n_jobs) for g in comparison.contrasts])
+
+
+def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
+    """Test the design's last column, without Cook's cut-off or independent filtering, so that every gene has a value."""
+    from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.default_inference import DefaultInference
+    from pydeseq2.ds import DeseqStats
+
+    expressed, names = bulk.counts.any(axis=0), pd.RangeIndex(len(bulk.counts)).astype(str)
+    inference = DefaultInference(n_cpus=min(count_workers(n_jobs), 1 + int(expressed.sum()) // _GENES_PER_WORKER))
+    design = pd.DataFrame(bulk.design, names).add_prefix("x")
+    complete = bulk.counts.all(axis=0).sum() >= 0.1 * expressed.sum()  # else the median of ratios rests on a few genes
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # about its own fallbacks; a gene that it cannot fit is flagged
+        data = DeseqDataSet(
+            counts=pd.DataFrame(bulk.counts[:, expressed].astype(np.int64), names).add_prefix("g"),
+            metadata=design,
+            design=design,
+            size_factors_fit_type="ratio" if complete else "poscounts",
+            refit_cooks=False,
+            inference=inference,
+            quiet=True,
+        )
+        data.deseq2()
+        contrast = np.eye(design.shape[1])[-1]
+        test = DeseqStats(data, contrast, cooks_filter=False, independent_filter=False, inference=inference, quiet=True)
+        test.run_wald_test()
+    z, change, converged = np.zeros(len(expressed)), np.zeros(len(expressed)), np.ones(len(expressed), bool)
+    z[expressed], change[expressed] = test.statistics, test.LFC.to_numpy()[:, -1] / np.log(2)
+    converged[expressed] = data.var["_LFC_converged"].to_numpy(np.float64) > 0
+    return normal_test(z) | {"model_log2fc": change, "converged": converged}

@@ -1,0 +1,111 @@
+"""Blocks of genes, cut from a matrix that is stored by cell without a transposed copy of the whole."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from .._jit import kernel
+from .._matrix import Matrix, blocks
+from .._resample import run
+from .comparison import Columns, stack
+
+_BLOCK_ENTRIES = 2**24  # cells x genes, zeros included
+_FEWEST_GENES, _MOST_GENES = 16, 1024
+
+
+def by_cell(matrix: Matrix) -> sparse.csr_array:
+    """Return the non-zeros, which are all that the tests read."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix
+    stored = matrix != 0
+    indptr = np.append(0, np.cumsum(np.count_nonzero(stored, axis=1)))
+    index = np.int32 if indptr[-1] < 2**31 else np.int64
+    values, genes = np.empty(indptr[-1]), np.empty(indptr[-1], index)
+    for rows in blocks(*matrix.shape):
+        places, entries = np.flatnonzero(stored[rows]), slice(indptr[rows.start], indptr[rows.stop])
+        values[entries], genes[entries] = matrix[rows].take(places), places % matrix.shape[1]
+    return sparse.csr_array((values, genes, indptr.astype(index)), matrix.shape)
+
+
+def gene_blocks(n_genes: int, n_cells: int, passes: int = 1) -> list[slice]:
+    """Return blocks on which that many passes take under a second."""
+    return blocks(n_genes, 1, min(max(_BLOCK_ENTRIES // (n_cells * passes), _FEWEST_GENES), _MOST_GENES))
+
+
+def cut(values: sparse.csr_array, cells: np.ndarray, genes: slice) -> sparse.csc_array:
+    """Return `values[cells, genes]`, stored by gene."""
+    bounds, counts = np.empty((len(cells), 2), np.uint64), np.zeros(genes.stop - genes.start + 1, np.int32)
+    _find_block(values.indptr, values.indices, cells, genes.start, genes.stop, values.shape[1], bounds, counts)
+    indptr = np.cumsum(counts, dtype=np.int32)
+    rows, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+    _fill_block(values.indices, values.data, genes.start, bounds, indptr.astype(np.uint32), rows, data)
+    return sparse.csc_array((data, rows, indptr), (len(cells), len(counts) - 1))
+
+
+def map_genes(
+    test: Callable[[sparse.csc_array], Columns],
+    values: sparse.csr_array,
+    cells: np.ndarray,
+    n_jobs: int | None,
+    passes: int = 1,
+) -> Columns:
+    """Return `test` of every block of genes, joined."""
+    parts = gene_blocks(values.shape[1], len(cells), passes)
+    task = _BlockTask(test, values, cells)
+    return stack(list(run(task, parts, n_jobs=n_jobs, description="Testing genes")), 0)
+
+
+class _BlockTask:
+    def __init__(
+        self, test: Callable[[sparse.csc_array], Columns], values: sparse.csr_array, cells: np.ndarray
+    ) -> None:
+        self.test, self.values, self.cells = test, values, cells
+
+    def __call__(self, genes: slice) -> Columns:
+        return self.test(cut(self.values, self.cells, genes))
+
+
+@kernel
+def _find_block(
+    indptr: np.ndarray,
+    genes: np.ndarray,
+    cells: np.ndarray,
+    first: int,
+    stop: int,
+    n_genes: int,
+    bounds: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for row in range(len(cells)):
+        begin, end = np.int64(indptr[cells[row]]), np.int64(indptr[cells[row] + 1])
+        entry = begin + (end - begin) * first // n_genes  # a walk from this guess misses the cache less than bisection
+        while entry > begin and genes[entry - 1] >= first:
+            entry -= 1
+        while entry < end and genes[entry] < first:
+            entry += 1
+        bounds[row, 0] = entry
+        while entry < end and genes[np.uint64(entry)] < stop:
+            counts[np.uint64(genes[np.uint64(entry)] - first + 1)] += 1
+            entry += 1
+        bounds[row, 1] = entry
+
+
+@kernel
+def _fill_block(
+    genes: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    bounds: np.ndarray,
+    free: np.ndarray,
+    rows: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    for row in range(len(bounds)):
+        for entry in range(bounds[row, 0], bounds[row, 1]):
+            gene = np.uint64(genes[entry] - first)
+            place = free[gene]
+            rows[place], data[place] = row, values[entry]
+            free[gene] += 1

@@ -1,0 +1,94 @@
+"""The tests by name, and the columns that all of them share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from .._stats.fdr import adjust_pvalues
+from .comparison import Columns, Comparison, Options
+from .deseq2 import deseq2_on_cells
+from .hurdle import hurdle
+from .moments import bimod, welch
+from .regressions import count_model, logistic_ratio
+from .summary import Sums
+from .tails import signed_z
+from .tobit import tobit
+from .wilcoxon import roc, wilcoxon
+
+
+@dataclass(frozen=True)
+class Method:
+    """A test between cells. One of log values that takes covariates gets the detection rate by default."""
+
+    test: Callable[[sparse.csr_array, Comparison, Options], Columns] | None  # SCDE needs its error models first
+    counts: bool = False
+    covariates: bool = False
+
+
+METHODS = {
+    "hurdle": Method(hurdle, covariates=True),
+    "wilcoxon": Method(wilcoxon),
+    "t": Method(welch),
+    "roc": Method(roc),
+    "bimod": Method(bimod),
+    "tobit": Method(tobit, covariates=True),
+    "logreg_lrt": Method(logistic_ratio, covariates=True),
+    "poisson": Method(partial(count_model, "poisson"), counts=True, covariates=True),
+    "negbinom": Method(partial(count_model, "negbinom"), counts=True, covariates=True),
+    "deseq2": Method(deseq2_on_cells, counts=True, covariates=True),
+    "scde": Method(None, counts=True),
+}
+
+
+def describe(shown: Sums, tested: Sums, targets: np.ndarray, reference: int | None, joint: bool) -> Columns:
+    """Return the fold change and detected shares from the sums `shown`, and which genes vary in the sums `tested`."""
+    if joint:
+        levels, shares = shown.take(targets).level, shown.take(targets).share
+        high, low = (extreme(levels, axis=1, keepdims=True) for extreme in (np.argmax, np.argmin))
+        change = np.ptp(levels, axis=1, keepdims=True)
+        inside, outside = (np.take_along_axis(shares, group, axis=1) for group in (high, low))
+        varies = tested.take(targets).total().deviations() > 0
+    else:
+        own, others = (
+            shown.take(targets),
+            shown.rest(targets) if reference is None else shown.take(0 * targets + reference),
+        )
+        change, inside, outside = own.level - others.level, own.share, others.share
+        if reference is None:
+            varies = np.repeat(tested.total().deviations() > 0, len(targets), axis=1)
+        else:
+            varies = np.hstack(
+                [tested.take(np.array([group, reference])).total().deviations() > 0 for group in targets]
+            )
+    return {"log2fc": np.where(varies, change, 0), "pct_group": inside, "pct_reference": outside, "tested": varies}
+
+
+def finish(test: Columns, described: Columns, genes: np.ndarray, *, has_pvalues: bool) -> Columns:
+    """Return the table's columns for the mask `genes`, over which the p-values are adjusted."""
+    test, described = (
+        {name: part if genes.all() else part[genes] for name, part in own.items()} for own in (test, described)
+    )
+    varies, log_p = described["tested"], test.pop("log_p")
+    statistic, df, direction = test.pop("statistic"), test.pop("df"), test.pop("direction", None)
+    score = test.pop("score") if direction is None else signed_z(log_p, direction)
+    converged = test.pop("converged", np.ones(varies.shape, bool)) & np.isfinite(score) | ~varies
+    if has_pvalues:
+        statistic, log_p = np.where(varies, statistic, 0), np.where(varies, log_p, 0)
+    pvalue = np.exp(log_p)
+    return {
+        "statistic": statistic,
+        "df": df * varies,
+        "pvalue": pvalue,
+        "padj": np.column_stack([adjust_pvalues(column) for column in pvalue.T]),
+        "log2fc": described["log2fc"],
+        "log10_pvalue": log_p / np.log(10),
+        "score": np.where(varies, score, 0),
+        **described,
+        "converged": converged,
+        **test,
+    }

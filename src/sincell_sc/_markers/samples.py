@@ -1,0 +1,101 @@
+"""Tests whose replicates are samples: the counts of a sample's cells are summed on each side of the comparison."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from .._stats.design import independent_columns
+from .comparison import Columns, Comparison
+from .tails import t_test
+
+_UNEQUAL_DEPTH = 1.25
+_TREND_KNOTS = 4
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """Summed counts, and their design: the intercept, covariates, the samples if paired, and last the group."""
+
+    counts: np.ndarray
+    design: np.ndarray
+
+
+@dataclass(frozen=True)
+class SampleSums:
+    """The sums of each pair of a group and a sample that has cells."""
+
+    groups: np.ndarray
+    samples: np.ndarray
+    n_cells: np.ndarray
+    counts: sparse.csr_array
+    covariates: np.ndarray
+
+    @classmethod
+    def of(cls, counts: sparse.csr_array, comparison: Comparison, samples: np.ndarray) -> SampleSums:
+        """Sum the compared cells; `samples` has a code for every row of `counts`."""
+        n_samples = samples.max() + 1
+        pairs, units = np.unique(comparison.codes * n_samples + samples[comparison.cells], return_inverse=True)
+        members = sparse.csr_array((np.ones(len(units)), (units, comparison.cells)), (len(pairs), counts.shape[0]))
+        covariates = members[:, comparison.cells] @ comparison.covariates
+        return cls(*np.divmod(pairs, n_samples), np.bincount(units), members @ counts, covariates)
+
+    def bulk(self, group: int, min_cells: int) -> Bulk | None:
+        """Return `group` against the rest; None if a side has under two samples, or no degree of freedom is left."""
+        keys, units = np.unique(2 * self.samples + (self.groups == group), return_inverse=True)
+        members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
+        n_cells, counts = members @ self.n_cells, (members @ self.counts).toarray()
+        kept = (n_cells >= min_cells) & counts.any(axis=1)
+        samples, inside = np.divmod(keys[kept], 2)
+        if min(inside.sum(), (1 - inside).sum()) < 2:
+            return None
+        distinct, repeats = np.unique(samples, return_counts=True)
+        paired = (repeats == 2).sum() >= max(2, len(distinct) / 2)
+        blocking = samples[:, None] == distinct[1 : None if paired else 1]
+        others = np.column_stack([blocking, (members @ self.covariates)[kept] / n_cells[kept, None]])
+        design = np.column_stack([np.ones(len(inside)), others[:, independent_columns(others)], inside])
+        return Bulk(counts[kept], design) if len(design) > design.shape[1] and independent_columns(design)[-1] else None
+
+
+def moderated_t(bulk: Bulk, rng: np.random.Generator) -> Columns:
+    """Test log CPM by least squares, with variances shrunk to their trend in the mean (Smyth 2004; Law et al. 2014)."""
+    counts = _equal_depth(bulk, rng)
+    logged = np.log2(1e6 * (counts + 0.5) / (counts.sum(axis=1, keepdims=True) + 1))
+    basis, triangle = np.linalg.qr(bulk.design)
+    projected, df = basis.T @ logged, len(basis) - basis.shape[1]
+    variance = ((logged - basis @ projected) ** 2).sum(axis=0) / df
+    expressed = counts.any(axis=0)
+    prior, prior_df = _variance_trend(variance[expressed], logged.mean(axis=0)[expressed], df)
+    variance[expressed] = (df * variance[expressed] + prior_df * prior) / (df + prior_df)
+    change = np.where(expressed, projected[-1] / triangle[-1, -1], 0)
+    t = change * abs(triangle[-1, -1]) / np.sqrt(np.maximum(variance, 1e-100))
+    return t_test(t, min(df + prior_df, df * expressed.sum())) | {"model_log2fc": change}
+
+
+def _equal_depth(bulk: Bulk, rng: np.random.Generator) -> np.ndarray:
+    """Thin the side with the larger totals, as a zero's log CPM depends on the total: a rare group would differ."""
+    inside, log_totals = bulk.design[:, -1] > 0, np.log(bulk.counts.sum(axis=1))
+    excess = log_totals[inside].mean() - log_totals[~inside].mean()
+    if abs(excess) < np.log(_UNEQUAL_DEPTH):
+        return bulk.counts
+    counts, deeper = bulk.counts.copy(), inside == (excess > 0)
+    counts[deeper] = rng.binomial(counts[deeper].astype(np.int64), np.exp(-abs(excess)))
+    return counts
+
+
+def _variance_trend(variance: np.ndarray, mean: np.ndarray, df: int) -> tuple[np.ndarray, float]:
+    """Return each gene's prior variance and the prior's degrees of freedom, from the moments of the log variances."""
+    from scipy.interpolate import CubicSpline
+    from scipy.optimize import brentq
+
+    if len(variance) < 3:
+        return variance, 0.0
+    logged = np.log(np.maximum(variance, 1e-5 * (np.median(variance) or 1))) - special.digamma(df / 2) + np.log(df / 2)
+    knots = np.unique(np.quantile(mean, np.linspace(0, 1, min(_TREND_KNOTS, 1 + len(mean) // 10))))
+    basis = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(mean) if len(knots) > 1 else mean[:, None] ** 0
+    trend = basis @ np.linalg.lstsq(basis, logged)[0]
+    excess = ((logged - trend) ** 2).sum() / (len(mean) - len(knots)) - special.polygamma(1, df / 2)
+    half = brentq(lambda x: special.polygamma(1, x) - max(excess, 1e-6), 1e-4, 1e7)
+    return np.exp(trend + special.digamma(half) - np.log(half)), 2 * half

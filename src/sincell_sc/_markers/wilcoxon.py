@@ -1,0 +1,69 @@
+"""Rank sums with ties. Only the non-zeros are sorted, once for all groups."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from .._jit import kernel
+from .comparison import Columns, Comparison, Options
+from .genes import map_genes
+from .tails import normal_test
+
+_CODE_BITS = 14  # a value's last bits give way to its group, so values tie if they agree to 11 digits
+
+#: Most groups of one test.
+MAX_GROUPS = 2**_CODE_BITS
+
+
+def wilcoxon(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
+    """Return the Mann-Whitney test, corrected for ties and for continuity."""
+    return map_genes(partial(_test_block, comparison), values, comparison.cells, options.n_jobs)
+
+
+def roc(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
+    """Return the area under the ROC curve, which has no p-value."""
+    area = wilcoxon(values, comparison, options)["auc"]
+    missing, score = np.full(area.shape, np.nan), 2 * area - 1
+    return {"statistic": area, "df": missing, "log_p": missing, "score": score, "auc": area, "power": np.abs(score)}
+
+
+def _test_block(comparison: Comparison, block: sparse.csc_array) -> Columns:
+    n_cells, n_genes = block.shape
+    keys = block.data.view(np.int64)  # positive floats sort as their bits do; the block is ours to overwrite
+    _pack(keys, block.indices, comparison.codes)
+    for start, stop in pairwise(block.indptr.tolist()):
+        keys[start:stop].sort()
+    gains, ties = np.zeros((n_genes, len(comparison.sizes))), np.empty((n_genes, 1))
+    _sum_ranks(block.indptr, keys, n_cells, gains, ties)
+
+    size = comparison.sizes[comparison.targets].astype(np.float64)
+    excess = gains[:, comparison.targets] - size * np.diff(block.indptr)[:, None] / 2  # U minus its mean
+    pairs = size * (n_cells - size)
+    variance = pairs * (n_cells + 1) / 12 * (1 - ties / (float(n_cells) ** 3 - n_cells))
+    z = np.sign(excess) * (np.abs(excess) - 0.5) / np.sqrt(np.maximum(variance, 1e-100))
+    return normal_test(z) | {"auc": 0.5 + excess / pairs}
+
+
+@kernel
+def _pack(keys: np.ndarray, cells: np.ndarray, codes: np.ndarray) -> None:
+    for entry in range(len(keys)):
+        keys[entry] = (keys[entry] + MAX_GROUPS // 2) >> _CODE_BITS << _CODE_BITS | codes[np.uint32(cells[entry])]
+
+
+@kernel
+def _sum_ranks(indptr: np.ndarray, keys: np.ndarray, n_cells: int, gains: np.ndarray, ties: np.ndarray) -> None:
+    """Sum, for each group, how far the mid-ranks of its non-zeros lie above that of the zeros."""
+    for gene in range(len(gains)):
+        own = keys[indptr[gene] : indptr[gene + 1]]
+        n_zeros = float(n_cells - len(own))
+        tied, start = n_zeros**3 - n_zeros, 0
+        for stop in range(1, len(own) + 1):
+            if stop == len(own) or own[stop] >> _CODE_BITS != own[start] >> _CODE_BITS:
+                gain, size = (n_zeros + start + stop) / 2, float(stop - start)
+                for entry in range(start, stop):
+                    gains[gene, np.uint64(own[np.uint64(entry)] & (MAX_GROUPS - 1))] += gain
+                tied += size * size * size - size
+                start = stop
+        ties[gene, 0] = tied

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import get
+from .._checks import check_count, check_number, listing
+from ._style import FAINT, INK, MUTED, axes, legend, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+UP, DOWN = "#D55E00", "#0072B2"
+
+# Where a label may lie, in points from its gene, nearest first; to the right for a positive fold change.
+_PLACES = [(side * (5 + abs(rise) / 2), rise) for rise in (0, 9, -9, 18, -18, 27, -27, 38, -38) for side in (1, -1)]
+
+
+def markers(
+    adata: AnnData,
+    group: str | None = None,
+    *,
+    max_padj: float = 0.05,
+    min_log2fc: float = 0.25,
+    label: int | str | Sequence[str] = 10,
+    key: str = "markers",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a volcano plot of one group.
+
+    For dot plots, heat maps and violins, pass `key` to scanpy's `rank_genes_groups` plots.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.markers`.
+    group
+        The group; by default the first that was tested.
+    max_padj
+        Colour the genes with an adjusted p-value up to this.
+    min_log2fc
+        Colour only those with this absolute log2 fold change.
+    label
+        The genes to name, or how many of the best coloured ones. A name that finds no free place is left out.
+    key
+        The `key_added` of the test.
+    ax
+        The axes to draw on.
+
+    Returns
+    -------
+    The axes.
+    """
+    table = get.markers(adata, group, key=key)
+    settings, group = table.attrs, table["group"].iloc[0]
+    table = table[(table["group"] == group) & table["tested"]]
+    by_area = settings["method"] == "roc"
+    table = table.assign(height=table["power"] if by_area else -table["log10_pvalue"])
+    significant = by_area | (table["padj"] <= check_number("max_padj", max_padj, 0, 1))
+    called = significant & (table["log2fc"].abs() >= check_number("min_log2fc", min_log2fc))
+    named = _named(table, called, label)
+
+    ax = axes(ax, (5.6, 4))
+    up, down = called & (table["log2fc"] > 0), called & (table["log2fc"] < 0)
+    for rows, color in ((table[~(up | down)], FAINT), (table[down], DOWN), (table[up], UP)):
+        ax.scatter(rows["log2fc"], rows["height"], s=10, color=color, linewidths=0, rasterized=len(table) > 5000)
+    if significant.any() and not by_area:
+        ax.axhline(table["height"][significant].min(), color=MUTED, linewidth=0.6, linestyle="--", zorder=0)
+    reach = 1.25 * max(np.nanmax(table["log2fc"].abs().to_numpy(), initial=0), min_log2fc, 0.1)
+    ax.margins(y=0.06)
+    ax.set(
+        xlim=(0 if settings["joint"] else -reach, reach),
+        xlabel="log$_2$ fold change",
+        ylabel="Power, 2 |AUC − 0.5|" if by_area else "−log$_{10}$ p",
+        title=plain(
+            f"Any difference by {settings['groupby']}"
+            if settings["joint"]
+            else f"{group} against {settings['reference']}"
+        ),
+    )
+    legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], [UP, DOWN], None if by_area else f"FDR ≤ {max_padj:g}")
+    _label(ax, named)
+    return ax
+
+
+def _named(table: pd.DataFrame, called: pd.Series, label: int | str | Sequence[str]) -> pd.DataFrame:
+    if isinstance(label, int | np.integer):
+        return table[called].head(check_count("label", label, least=0))
+    genes, known = [label] if isinstance(label, str) else list(label), set(table["gene"])
+    if unknown := [gene for gene in genes if gene not in known]:
+        raise ValueError(f"`label` names {listing(unknown)}, which were not tested. Check the spelling.")
+    return table[table["gene"].isin(genes)]
+
+
+def _label(ax: Axes, rows: pd.DataFrame) -> None:
+    """Name each gene in the nearest place that is inside the axes and covers no other name or named gene."""
+    from matplotlib.text import Text
+    from matplotlib.transforms import Bbox
+
+    ax.figure.draw_without_rendering()
+    points = rows[["log2fc", "height"]].to_numpy()
+    frame, taken = ax.get_window_extent(), [Bbox([at - 2, at + 2]) for at in ax.transData.transform(points)]
+    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
+    for gene, point in zip(rows["gene"], points, strict=True):
+        text = ax.annotate(
+            plain(gene),
+            point,
+            (0, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize="x-small",
+            color=INK,
+            arrowprops=line,
+        )
+        text.set_in_layout(False)
+        for shift, rise in _PLACES:
+            text.xyann = (shift if point[0] >= 0 else -shift, rise)
+            text.set_horizontalalignment("left" if text.xyann[0] > 0 else "right")
+            text.update_positions(None)
+            box = Text.get_window_extent(text)
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+        else:
+            text.remove()
