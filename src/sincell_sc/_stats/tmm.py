@@ -1,7 +1,6 @@
 """Normalisation factors by the trimmed mean of M values (Robinson and Oshlack 2010)."""
 
 import numpy as np
-from scipy import sparse
 
 from .._jit import kernel
 from .._matrix import Matrix, blocks, dense
@@ -22,9 +21,12 @@ def tmm_factors(counts: Matrix) -> np.ndarray:
     levels, level_of_gene = np.unique(dense(counts[cell : cell + 1])[0], return_inverse=True)
     log_factors = np.zeros(len(depth))
     table, work = np.full((len(levels), _SMALL_COUNTS), -1), np.empty((5, counts.shape[1]))
-    for rows in blocks(*counts.shape, 2**24):
-        part = sparse.csr_array(counts[rows])
-        entries = part.indptr.astype(np.int64), level_of_gene[part.indices], part.data
+    for rows in blocks(*counts.shape):
+        part = counts[rows]
+        if isinstance(part, np.ndarray):
+            entries = np.arange(len(part) + 1) * part.shape[1], np.tile(level_of_gene, len(part)), part.ravel()
+        else:
+            entries = part.indptr.astype(np.int64), level_of_gene[part.indices], part.data
         _trimmed_means(*entries, levels, depth[rows], depth[cell], table, work, log_factors[rows])
     return np.where(depth > 0, 2 ** (log_factors - log_factors[depth > 0].mean()), 1.0)
 
@@ -63,7 +65,7 @@ def _trimmed_means(
         n_pairs, n_genes = 0, 0
         for entry in range(indptr[cell], indptr[cell + 1]):
             own, other = values[entry], levels[level_of_entry[entry]]
-            if other == 0:
+            if own == 0 or other == 0:
                 continue
             n_genes += 1
             slot = level_of_entry[entry] * _SMALL_COUNTS + int(own) if own < _SMALL_COUNTS and own == int(own) else 0

@@ -29,7 +29,7 @@ def write_clusters(
 
 
 def read_clusters(adata: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
-    """Return the clustered genes that `adata` has now, indexed by position in `var`: by cluster, best supported first."""
+    """Return the clustered genes of `adata`, indexed by position in `var`: by cluster, best supported first."""
     record = read(adata, f"{key}_clusters", "tl.trend_clusters")
     labels, support = (record.slot(adata, "var", f"{key}_{name}") for name in ("cluster", "cluster_support"))
     table = pd.DataFrame({"gene": adata.var_names, "cluster": labels.array, "support": support.to_numpy()})

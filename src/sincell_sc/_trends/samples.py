@@ -96,7 +96,7 @@ def sample_test(
 
 
 def _totals(samples: Samples, hypothesis: Hypothesis, design: Design, block: Block) -> np.ndarray:
-    """Return observed and expected counts by lineage, third and unit, weighted so that they vary like Poisson counts."""
+    """Return observed and expected counts by lineage, third and unit, weighted to vary like Poisson counts."""
     spline, n_units = design.frame.spline, len(samples.condition)
     null = solve(design, block, spline.cubics @ spline.modes)
     log_mean, group = np.empty(block.counts.shape), np.full(len(design.cells), -1)
@@ -117,7 +117,7 @@ def _totals(samples: Samples, hypothesis: Hypothesis, design: Design, block: Blo
 
 
 def _features(observed: np.ndarray, expected: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """From genes x thirds x units, return each feature's values, their sampling variance, and the units that have it."""
+    """From genes x thirds x units, return each feature's values, their sampling variance, and the units with it."""
     seen, whole = expected.any(axis=0), expected.sum(axis=1) + 0.5
     ratios = np.log((observed + 0.5) / (expected + 0.5))
     level = np.log((observed.sum(axis=1) + 0.5) / whole), 1 / whole, np.flatnonzero(seen.any(axis=0))

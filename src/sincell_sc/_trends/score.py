@@ -15,6 +15,7 @@ from .outcome import Outcome
 _CACHED_ENTRIES = 2**16
 _RIDGE = 1e-9
 _LINE_STEPS = 3
+_SLACK = 0.2  # for each degree of freedom: the ratio along one line falls short of that at the maximum
 
 
 def score_test(
@@ -51,7 +52,8 @@ def _test_block(parts: Sequence[Sequence[int]], design: Design, block: Block) ->
         if df := sum(len(design.shapes[smoother]) for smoother in present):
             plain, ratio, leak, explained = (sum(terms[smoother][i] for smoother in present) for i in range(4))
             adjustment = np.linalg.solve(covariate_information - explained, leak[..., None])[..., 0]
-            share = np.clip(ratio / np.maximum(plain, 1e-300), 0, 1)
+            cap = np.maximum(ratio, 0) + _SLACK * df
+            share = cap / np.maximum(plain, cap)
             outcome.set_chi_square(part, share * (plain + np.vecdot(leak, adjustment)), df)
     return outcome
 

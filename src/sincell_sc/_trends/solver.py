@@ -21,7 +21,7 @@ TALLIED = 512
 LEAST_SMOOTHING = 1e-9
 
 _FAST = {"reassoc", "contract", "nnan", "ninf", "nsz"}
-_MAX_SWEEPS, _FREE_SWEEPS = 150, 7
+_FREE_SWEEPS, _WARM_SWEEPS, _MAX_SWEEPS = 7, 30, 200
 _TOLERANCE = 5e-4
 _MAX_STEP = 3.0  # of a log mean
 _NEGLIGIBLE = -9.0  # a log mean this far below the gene's level may fall freely
@@ -71,15 +71,17 @@ def fit_genes(
         while True:
             theta, last = 1 / dispersion, converged or n_sweeps == _MAX_SWEEPS
             logs, score, curve, trace, kernel_sum = _sweep(
-                y, weight, offset, position, covariates, pieces, cubics, beta, root, level, theta, last, sums, rows, small
+                y, weight, offset, position, covariates, pieces, cubics,
+                beta, root, level, theta, last, sums, rows, small,
             )  # fmt: skip
+            cooling = math.exp(-0.2 * max(n_sweeps - _WARM_SWEEPS, 0))  # stills a gene whose REML score is rough
             information = _diagonalise(sums, beta, ridge, rotation, rotated, square)
             if n_knots > 2 and not last:
                 low = max(math.log(LEAST_SMOOTHING), rho - rho_limit)
                 high = max(low, min(math.log(information + 1) + 5, rho + rho_limit))
                 change = _choose_smoothing(low, high, sums, ridge, rotated, square) - rho
                 if n_sweeps >= _FREE_SWEEPS:
-                    rho_limit = _adapt(rho_limit, change, rho_step, 2.0)
+                    rho_limit = _adapt(rho_limit, change, rho_step, 2.0 * cooling)
                 rho, rho_step = rho + change, change
             edf_before, edf = edf, _factorise(rho, sums, ridge, rotation, rotated, square, root)
             gamma_slope, gamma_curve = _gamma_terms(theta, tally, n_tallied, n_other, last)
@@ -107,7 +109,7 @@ def fit_genes(
             change = -slope / max(bend, 1e-3 * abs(slope) + 1e-12)
             change = -math.log1p(-change) if change < 0 else change
             if n_sweeps > _FREE_SWEEPS:
-                spread_limit = _adapt(spread_limit, change, spread_step, 1.5)
+                spread_limit = _adapt(spread_limit, change, spread_step, 1.5 * cooling)
             spread = (dispersion + poisson) * math.exp(min(max(change, -spread_limit), spread_limit))
             before, dispersion = dispersion, min(max(spread - poisson, least), _MAX_DISPERSION)
             spread_step = math.log((dispersion + poisson) / (before + poisson))
@@ -425,7 +427,7 @@ def _factorise(
     square: np.ndarray,
     root: np.ndarray,
 ) -> float:
-    """Fill a root of the covariance, whose last q columns all smoothers share; return the blocks' degrees of freedom."""
+    """Fill a root of the covariance, whose last q columns all smoothers share; return about its edf."""
     n_knots, n_covariates = rotated.shape[1], rotated.shape[2] - 3
     _reml(rho, sums, ridge, rotated, square)
     shared, smoothing, edf = square[1], math.exp(rho), 0.0

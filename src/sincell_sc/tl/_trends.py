@@ -35,7 +35,7 @@ def trends(
     condition: str | None = None,
     observation_weights: str | None = None,
     hold_out: bool | None = None,
-    n_folds: int = 5,
+    n_folds: int = 10,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
     key_added: str = "trends",
@@ -63,8 +63,9 @@ def trends(
     lineages
         The names of the lineages to fit; all by default. Unnamed lineages are numbered from 1.
     offset
-        `"tmm"` for the log of library size times TMM factor, `"depth"` for the log library size, or your own natural
-        logarithms: a column of `obs`, or a layer with a value for each count.
+        `"tmm"`: the log of library size times TMM factor, the default with a pseudotime of your own.
+        `"tmm_detrended"`: the same without TMM's bias towards shallow cells, the default with a stored trajectory.
+        `"depth"`: the log library size. Or your own natural logarithms: a column of `obs`, or a layer.
     n_knots
         The number of knots; see :func:`~sincell_sc.tl.trend_knots`.
     covariates
@@ -91,7 +92,7 @@ def trends(
     Returns
     -------
     Sets `uns[key_added]`, which :func:`~sincell_sc.get.trends` and :func:`~sincell_sc.get.trend_fits` read;
-    `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]` and `obs[f"{key_added}_offset"]`; `var[f"{key_added}_row"]`;
+    `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]`, `obs[f"{key_added}_offset"]`, `var[f"{key_added}_row"]`,
     and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
     """
     _store.check_writable(adata, key_added)
@@ -102,7 +103,8 @@ def trends(
     genes, trajectory = _store.gene_mask(adata, mask_var), Trajectory.resolve(adata, pseudotime, weights)
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
-    offset = "tmm" if offset is None else offset
+    if offset is None:
+        offset = "tmm" if trajectory.inferred is None else "tmm_detrended"
     data, reading = _read_observations(adata, layer, genes, offset, observation_weights)
 
     usable = (condition_codes >= 0) & (np.isfinite(data.offsets) if offset in NORMALIZATIONS else True)

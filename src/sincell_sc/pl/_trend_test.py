@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._checks import check_count, check_number
+from ..get._trend_test import trend_test as get_test
+from ._style import MUTED, axes, legend, palette, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_LABEL_ROOM = (0.14, 0.05)  # shares of the axes
+
+
+def trend_test(
+    adata: AnnData,
+    test: str = "association",
+    *,
+    part: str | int = "global",
+    max_padj: float = 0.05,
+    n_labels: int = 8,
+    key: str = "trends",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each gene's p-value against its fold change.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.trend_test`.
+    test
+        The `test` that it was run with.
+    part
+        `"global"`, a lineage or a pair; see :func:`~sincell_sc.get.trend_test`.
+    max_padj
+        Genes that reach this adjusted p-value are coloured.
+    n_labels
+        The number of top genes to name, where there is room.
+    key
+        The `key_added` of the trends.
+    ax
+        The axes to draw on.
+
+    Returns
+    -------
+    The axes.
+    """
+    table = get_test(adata, test, part=part, key=key).dropna()
+    passes = (table["padj"] <= check_number("max_padj", max_padj, 0, 1)).to_numpy()
+    n_labels = min(check_count("n_labels", n_labels, 0), passes.sum())
+    points, colors = np.column_stack([table["log2fc"], -table["log10_pvalue"]]), [palette(1)[0], MUTED]
+
+    ax = axes(ax)
+    ax.scatter(*points[::-1].T, c=np.where(passes, *colors)[::-1], s=9, linewidths=0, rasterized=len(points) > 5000)
+    ax.margins(x=0.1)
+    room, named = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) * _LABEL_ROOM, np.empty((0, 2))
+    for gene, point in zip(table["gene"][:n_labels], points, strict=False):
+        if not (np.abs(named - point) < room).all(axis=1).any():
+            ax.annotate(plain(gene), point, (0, 3), textcoords="offset points", ha="center", size=8, style="italic")
+            named = np.vstack([named, point])
+    title = f"{test.replace('_', '/').capitalize()} test" + ("" if part == "global" else f" ({plain(part)})")
+    ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title.replace("Diff/end", "Different ends"))
+    legend(ax, [f"≤ {max_padj:g} ({passes.sum():,})", f"above ({(~passes).sum():,})"], colors, "Adjusted p")
+    return ax
