@@ -1,11 +1,13 @@
 """Time `pp.normalize`, `pp.top_genes` and `pp.flag_outliers`; the residuals against Seurat, the VST against pydeseq2.
 
-Seurat fits one gene at a time, so it is timed on the stated genes and scaled to all. `--full` gives it all 2,000.
+Seurat fits one gene at a time, so it is timed on the stated genes and scaled to all, which also multiplies
+its fixed costs. `--full` gives it all 2,000.
 """
 
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import anndata as ad
@@ -41,8 +43,7 @@ def seurat_seconds(adata, method, n_genes):
         return run_r(Path(__file__).with_suffix(".R"), Path(folder) / "counts.mtx", method, n_genes) * N_GENES / n_genes
 
 
-def first_call(n_cells):
-    adata = simulate(n_cells)
+def first_call(adata):
     start = time.perf_counter()
     normalize(adata, "sctransform")
     return time.perf_counter() - start
@@ -71,7 +72,10 @@ def others(data):
 
 
 def vst():
-    adata = scs.datasets.simulate("clusters", n_cells=150, n_genes=N_GENES, mean_count=100)
+    rng = np.random.default_rng(0)
+    means = 1 + rng.lognormal(3.5, 1.5, N_GENES)
+    dispersions = 0.15 + 3 / means
+    adata = ad.AnnData(rng.poisson(means * rng.gamma(1 / dispersions, dispersions, (150, N_GENES))))
     ours, theirs = best_time(lambda: scs.pp.normalize(adata.copy(), "vst")), None
     if has_module("pydeseq2"):
         from pydeseq2.dds import DeseqDataSet
@@ -83,6 +87,7 @@ def vst():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Most counts above 0|The dispersions do not fall")
     for method in SEURAT_GENES[5_000]:
         normalize(simulate(200, 200), method)  # compiles
     data = {n_cells: simulate(n_cells) for n_cells in SEURAT_GENES}
@@ -90,5 +95,5 @@ if __name__ == "__main__":
     others(data)
     vst()
     row("sctransform in a new process, cells", "Seconds", "Peak GB, with the input", header=True)
-    for n_cells in data:
-        row(f"{n_cells:,}", *in_fresh_process(first_call, n_cells))
+    for n_cells, adata in data.items():
+        row(f"{n_cells:,}", *in_fresh_process(first_call, adata))

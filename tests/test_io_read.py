@@ -127,6 +127,7 @@ def test_sparse_counts_stay_sparse_and_repeated_names_are_numbered(read):
         (CLEAN.replace("\nNA", '\n"NA'), {}, "quote in line 3"),
         (CLEAN.replace("\nNA", "\n"), {}, "line 3 has nothing in its first column"),
         (CLEAN.replace("\nc1", "\ntype,T,B,T\nc1"), {}, "'T' in line 2"),
+        ("cell,a,b\n,1,2\n,1,3\n", {}, "nothing below"),
         (CLEAN + "Total,5.5,2.25,1003\n", {}, "'Total' is a summary"),
         ("id,symbol,a,b\nE1,Sox2,1,2\n", {}, "'Sox2' in line 2, column 'symbol'"),
         ("g1,g2\n1,5\n2,6\n", {}, "may be names or values"),

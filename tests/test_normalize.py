@@ -90,6 +90,17 @@ def test_dispersions_maximise_the_cox_reid_likelihood():
         assert found == pytest.approx(grid[likelihood.argmax(), 0], rel=0.005, abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:Every gene has a zero", "ignore:The dispersions do not fall")
+def test_counts_too_low_for_ratios_do_not_keep_their_depth_in_silence():
+    adata = scs.datasets.simulate("none", n_cells=200, n_genes=500, noise="high", mean_count=0.15, sparse=True)
+    for method in ("median_ratio", "upper_quartile"):
+        with pytest.warns(UserWarning, match="leaves the differences in depth"):
+            scs.pp.normalize(adata, method)
+    with pytest.warns(UserWarning, match="totals are used"):
+        scs.pp.normalize(adata, "vst")
+    assert np.ptp(adata.obs["normalize_size_factor"] / np.ravel(adata.layers["counts"].sum(axis=1))) < 1e-9
+
+
 def test_vst_can_keep_zeros():
     shifted, plain = reference(form=sparse.csr_matrix), reference()
     scs.pp.normalize(shifted, "vst", keep_zeros=True)

@@ -104,6 +104,7 @@ def test_constant_and_masked_genes_are_never_chosen():
         '"x"\n"1" "Sox2"\n"2" "Actb"\n"3" "NA"\n"4" "7157"\n',
         "My markers;\n;\ngene_name;score\nSOX2;1,5\nactb;2\nNA;3\n7157;1\n",
         "# markers\nsymbol\tgene\nSox2\tSox2\nActb\tActb\nNA\tNA\n7157\t7157\n",
+        "My markers\nSox2\nActb\nNA\n7157\n",
         "Sox2, Actb, NA, 7157\n",
     ],
 )
@@ -116,8 +117,8 @@ def test_a_list_reads_the_same_however_it_was_saved(named, text, tmp_path):
 
 
 def test_missing_genes_are_named_even_on_the_first_line(named, tmp_path):
-    (tmp_path / "genes.txt").write_text("Nanog\nABC\n1-Mar\nAbc\n")
-    with pytest.warns(UserWarning, match="3 of the 4 .*'Nanog', '1-Mar', 'Abc'"):
+    (tmp_path / "genes.txt").write_text("Gene\nNanog 2\nABC\n1-Mar\nAbc\n")
+    with pytest.warns(UserWarning, match="3 of the 4 .*'Nanog 2', '1-Mar', 'Abc'"):
         scs.pp.top_genes(named, genes=tmp_path / "genes.txt")
     assert chosen(named) == ["ABC"]
 

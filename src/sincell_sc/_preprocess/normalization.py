@@ -8,7 +8,7 @@ import numpy as np
 from .._checks import warn
 from .._matrix import Matrix, dense, stored_values, take_columns
 from . import size_factors as sf
-from .residuals import fit_regression, regress_out, regression_design, residuals, spread_columns
+from .residuals import by_gene, fit_regression, regress_out, regression_design, residuals, spread_columns
 from .sctransform import LEAST_CELLS, fit_sctransform, residual_variance
 from .vst import fit_trend
 
@@ -44,6 +44,8 @@ def check_dense(n_cells: int, n_genes: int, remedy: str) -> None:
 def scale(counts: Matrix, method: str, log: bool, dtype: np.dtype) -> Normalized:
     """Divide each cell by its size factor."""
     factors, rule = size_factors(counts, method)
+    if rule != "rpm" and sf.miss_depth(counts, factors):
+        warn(f'Most counts above 0 are 1, so {rule!r} leaves the differences in depth. Use "rpm" or "sctransform".')
     values = sf.divide_cells(counts, factors)
     if log:
         np.log1p(stored_values(values), out=stored_values(values))
@@ -51,9 +53,12 @@ def scale(counts: Matrix, method: str, log: bool, dtype: np.dtype) -> Normalized
     return Normalized(values.astype(dtype, copy=False), {"size_factor": factors}, {}, estimates, np.e if log else None)
 
 
-def stabilise(counts: Matrix, rule: str, keep_zeros: bool, dtype: np.dtype, n_jobs: int | None) -> Normalized:
-    """Apply the variance stabilising transformation, with the size factors of `rule` at a geometric mean near 1."""
-    factors, rule = size_factors(counts, rule)
+def stabilise(counts: Matrix, chosen: str | None, keep_zeros: bool, dtype: np.dtype, n_jobs: int | None) -> Normalized:
+    """Apply the variance stabilising transformation, with the `chosen` size factors at a geometric mean near 1."""
+    factors, rule = size_factors(counts, chosen or "median_ratio")
+    if chosen is None and sf.miss_depth(counts, factors):
+        warn('Most counts above 0 are 1, so ratios miss the depth. The totals are used instead (size_factors="rpm").')
+        factors, rule = size_factors(counts, "rpm")
     if rule in {"rpm", "upper_quartile"}:
         factors = sf.centred(factors)
     trend = fit_trend(counts, factors, n_jobs)
@@ -112,9 +117,10 @@ def sctransform(
     cells = totals > 0
     if not (mask & modelled).any():
         raise ValueError(f"sctransform needs genes that {LEAST_CELLS} cells have, but no chosen gene is so common.")
-    seen = counts if modelled.all() else take_columns(counts, np.flatnonzero(modelled))
+    seen = by_gene(counts if modelled.all() else take_columns(counts, np.flatnonzero(modelled)))
     fit = fit_sctransform(seen, regression_design(np.log10(totals[cells, None]), cells), n_jobs, bandwidth)
     variance = _scatter(residual_variance(seen, fit.model, n_jobs), modelled)
+    del seen
     genes = np.flatnonzero(mask & modelled)
     genes = np.sort(genes[np.argsort(-variance[genes], kind="stable")[:n_genes]])
 

@@ -37,12 +37,18 @@ def regression_design(columns: np.ndarray, cells: np.ndarray) -> Design:
     return Design(matrix, weights=cells)
 
 
+def by_gene(counts: Matrix) -> np.ndarray | sparse.csc_array:
+    """Return the counts in a form whose columns are quick to take; that form is not copied again."""
+    return counts if isinstance(counts, np.ndarray) else counts.tocsc()
+
+
 def map_genes(
     task: Callable[[sparse.csc_array, slice], tuple[np.ndarray, ...]], counts: Matrix, entries: int, **options: Any
 ) -> list[np.ndarray]:
     """Return the arrays that `task(block, genes)` gives for blocks of about `entries` counts, joined."""
-    by_gene = counts if isinstance(counts, np.ndarray) else counts.tocsc()
-    results = run(partial(_on_block, task, by_gene), blocks(counts.shape[1], counts.shape[0], entries), **options)
+    results = run(
+        partial(_on_block, task, by_gene(counts)), blocks(counts.shape[1], counts.shape[0], entries), **options
+    )
     return [np.concatenate(arrays) for arrays in zip(*results, strict=True)]
 
 
@@ -80,7 +86,7 @@ def residuals(counts: Matrix, genes: np.ndarray, model: CountModel, clip: float,
 def regress_out(values: np.ndarray, design: Design) -> None:
     """Replace each column of `values` by its residuals from a linear regression."""
     basis = np.linalg.qr(design.matrix * design.weights[:, None])[0]
-    parts = blocks(*values.shape, _CACHED_ENTRIES)
+    parts = blocks(len(values), values.shape[1], _CACHED_ENTRIES)
     effects = sum(basis[cells].T @ values[cells] for cells in parts)
     for cells in parts:
         values[cells] -= basis[cells] @ effects
@@ -96,8 +102,8 @@ def spread_columns(values: np.ndarray, genes: np.ndarray, n_genes: int) -> Matri
     )
 
 
-def _on_block(task: Callable[..., tuple[np.ndarray, ...]], by_gene: Any, genes: slice) -> tuple[np.ndarray, ...]:
-    return task(sparse.csc_array(by_gene[:, genes]), genes)
+def _on_block(task: Callable[..., tuple[np.ndarray, ...]], counts: Any, genes: slice) -> tuple[np.ndarray, ...]:
+    return task(sparse.csc_array(counts[:, genes]), genes)
 
 
 def _fit_block(design: Design, family: str, counts: sparse.csc_array, _: slice) -> tuple[np.ndarray, np.ndarray]:

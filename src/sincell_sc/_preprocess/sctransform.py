@@ -116,7 +116,7 @@ def _outliers(position: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         for members in (bins == each for each in np.unique(bins)):
             median, mad = median_and_mad(parameters[members].T)
             far[members] &= (np.abs(parameters[members] - median) > _OUTLIER_MADS * mad) & (mad > 0)
-    return far.any(axis=1)
+    return far.sum(axis=1) > 0
 
 
 def _smooth(position: np.ndarray, values: np.ndarray, targets: np.ndarray, deviation: float) -> np.ndarray:

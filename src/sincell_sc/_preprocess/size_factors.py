@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from .._matrix import Matrix, stored_values
+from .._matrix import Matrix, blocks, stored_values
 
 
 def cell_totals(matrix: Matrix) -> np.ndarray:
@@ -18,7 +18,10 @@ def count_nonzero(matrix: Matrix, axis: int) -> np.ndarray:
     """Return the number of cells that have each gene (`axis` 0), or of genes that each cell has (1)."""
     if isinstance(matrix, np.ndarray):
         return np.count_nonzero(matrix, axis=axis)
-    return np.diff(matrix.indptr) if axis else np.bincount(matrix.indices, minlength=matrix.shape[1])
+    if axis:
+        return np.diff(matrix.indptr)
+    parts = (matrix.indices[part] for part in blocks(matrix.nnz, 1, 2**18))  # `bincount` copies its input
+    return sum((np.bincount(part, minlength=matrix.shape[1]) for part in parts), np.zeros(matrix.shape[1], np.int64))
 
 
 def per_million(matrix: Matrix) -> np.ndarray:
@@ -53,6 +56,15 @@ def positive_counts(matrix: Matrix) -> np.ndarray:
 def centred(factors: np.ndarray) -> np.ndarray:
     """Return size factors at a geometric mean of 1."""
     return factors / np.exp(np.nanmean(np.log(factors)))
+
+
+def miss_depth(matrix: Matrix, factors: np.ndarray) -> bool:
+    """Say whether counts are so low that factors from their quantiles follow under half of the changes in depth."""
+    values, cells = stored_values(matrix), np.isfinite(factors)
+    if 2 * np.count_nonzero(values == 1) < np.count_nonzero(values) or cells.sum() < 2:
+        return False
+    covariance = np.cov(np.log(cell_totals(matrix)[cells]), np.log(factors[cells]))
+    return bool(covariance[0, 1] < covariance[0, 0] / 2)
 
 
 def divide_cells(matrix: Matrix, factors: np.ndarray) -> Matrix:

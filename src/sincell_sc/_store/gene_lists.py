@@ -86,8 +86,9 @@ def _read_gene_list(path: Path, known: set[str]) -> list[str]:
                 "Keep one column, with one gene a line."
             )
     first = next(number for number, name in enumerate(listed) if name.lower() in known)
-    headers = [number for number in range(first) if _is_header(listed[number], known) or " " in listed[number]]
-    return listed[max(headers, default=-1) + 1 :]
+    headers = [number for number in range(first) if _is_header(listed[number], known)]
+    has_title = first > 0 and " " in listed[0]
+    return listed[headers[-1] + 1 if headers else int(has_title) :]
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:

@@ -78,7 +78,7 @@ def write_normalized(
     """Store `values`, made from the layer `source`, in `X` or a layer; `var["genes"]` says which genes have any."""
     key = _key(key_added)
     values = values if isinstance(values, np.ndarray) else sparse.csr_matrix(values)
-    columns = {
+    columns: dict[str, Any] = {
         slot: {f"{key}_{name}": column for name, column in entries.items()}
         for slot, entries in {"obs": obs, "var": var}.items()
     }

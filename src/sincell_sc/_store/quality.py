@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 #: The reason of a cell that is not flagged.
 PASSED = "passed"
 
-Mito = str | np.ndarray | pd.Series | Sequence[bool] | bool
+Mito: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | bool
 
 _MITO_PERCENTAGES = ("pct_counts_mt", "percent_mito", "percent.mt")
 

@@ -57,6 +57,8 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
     if line is None:
         raise ValueError("most of its fields are empty. Write 0 where a gene was not seen.")
 
+    if any(rows[line][:margin]):
+        raise ValueError(f"the first column has a header in line {line}, but nothing below. Fill it in, or remove it.")
     header = rows[line][margin:]
     # R leaves out the field above the names. A header that starts with a label has instead lost a name.
     if len(header) == width - 1 and header[0] and not _is_plain_label(header[0]):

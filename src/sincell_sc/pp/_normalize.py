@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -66,7 +66,8 @@ def normalize(
         After a size factor, take ln(1 + x), which PCA and the tools of this package expect. After `"poisson"` or
         `"negbinom"`, take ln(1 + r - min r) for each gene, as Seurat does.
     size_factors
-        The size factors of `"vst"`: one of the first four methods, by default `"median_ratio"`.
+        The size factors of `"vst"`: one of the first four methods, by default `"median_ratio"` or, if counts are so
+        low that it would leave the differences in depth, `"rpm"`.
     keep_zeros
         Shift `"vst"` so that a zero stays 0. Sparse counts then stay sparse, and the result suits NMF.
     covariates
@@ -104,7 +105,7 @@ def normalize(
     clip = None if clip is None else check_number("clip", clip, above=True)
     bandwidth = None if bandwidth is None else check_number("bandwidth", bandwidth, above=True)
     check_choice("size_factors", size_factors, (*SCALINGS, None))
-    settings = {
+    settings: dict[str, Any] = {
         "log": bool(log),
         "size_factors": size_factors,
         "keep_zeros": bool(keep_zeros),
@@ -119,7 +120,7 @@ def normalize(
     if method not in SCALINGS and adata.n_obs < _LEAST_CELLS:
         raise ValueError(f"method={method!r} needs at least {_LEAST_CELLS} cells; `adata` has {adata.n_obs}.")
     if method == "vst" and not keep_zeros:
-        check_dense(*adata.shape, "Pass `keep_zeros=True`.")
+        check_dense(adata.n_obs, adata.n_vars, "Pass `keep_zeros=True`.")
     if method in _RESIDUALS:
         mask, settings["n_genes"] = _choose_genes(adata, method, mask_var, n_genes)
 
@@ -131,7 +132,7 @@ def normalize(
     if method in SCALINGS:
         result = normalization.scale(counts.matrix, method, log, dtype)
     elif method == "vst":
-        result = normalization.stabilise(counts.matrix, size_factors or "median_ratio", keep_zeros, dtype, n_jobs)
+        result = normalization.stabilise(counts.matrix, size_factors, keep_zeros, dtype, n_jobs)
     elif method == "sctransform":
         further = read_covariates(adata, covariates, totals > 0).values
         result = normalization.sctransform(counts.matrix, mask, settings["n_genes"], further, clip, bandwidth, n_jobs)

@@ -60,7 +60,7 @@ def top_genes(
     _store.check_writable(adata, key_added)
     n_genes = None if n_genes is None else check_count("n_genes", n_genes)
     mask = _store.gene_mask(adata, mask_var)
-    statistics = {}
+    statistics: dict[str, np.ndarray] = {}
     if genes is not None:
         if by is not None:
             raise ValueError("`genes` takes the place of a ranking. Leave out `by`.")
