@@ -32,7 +32,8 @@ def read_h5(path: Path) -> AnnData:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Variable names are not unique")
-        return _genes_only(scanpy.read_10x_h5(path, gex_only=False))
+        readers = getattr(scanpy, "io", scanpy)  # scanpy 1.13 moved them
+        return _genes_only(readers.read_10x_h5(path, gex_only=False))
 
 
 def read_mtx(path: Path) -> AnnData:
