@@ -16,7 +16,9 @@ from .solver import Batch, Stopping
 #: Lanes of a batch that see all the data; the others see half.
 RUNS_PER_BATCH = 10
 
-_PILOT_CELLS = 5_000
+# A pilot fit finds the factors on a quarter of the cells, if that is at least the first number; at most the second.
+_PILOT_CELLS = 2_000, 5_000
+_PILOT_SLACK = 4  # times the tolerance: in large data the shares creep on long after the divergence has settled
 _START_STREAM, _PILOT_STREAM = 1000, 1  # a start's stream is `_START_STREAM + k`
 
 
@@ -38,9 +40,10 @@ def restarts(
 ) -> Iterator[Restarts]:
     """Yield the restarts of each K. They depend on the seed and on K, and not on the other values in `ks`."""
     entries, pilot = Entries.of(matrix), None
-    if matrix.shape[0] > 2 * _PILOT_CELLS:
-        cells = iteration_rng(seed, 0, _PILOT_STREAM).choice(matrix.shape[0], _PILOT_CELLS, replace=False)
+    if (n_sampled := min(matrix.shape[0] // 4, _PILOT_CELLS[1])) >= _PILOT_CELLS[0]:
+        cells = iteration_rng(seed, 0, _PILOT_STREAM).choice(matrix.shape[0], n_sampled, replace=False)
         pilot = Entries.of(matrix[np.sort(cells)])
+        stopping = replace(stopping, tolerance=_PILOT_SLACK * stopping.tolerance)
     sizes = np.diff([*range(0, n_runs, RUNS_PER_BATCH), n_runs]).tolist()
     plan = {k: sizes if k > 1 else [1] for k in ks}  # one factor has one optimum
     items = [(k, number, size) for k in ks for number, size in enumerate(plan[k])]
@@ -67,7 +70,7 @@ def _fit_batch(
     seen[:, whole] = True
     batch = Batch.random(pilot or entries, seen, k, rng)
     converged = batch.converge(stopping, whole, cancelled)
-    if pilot is not None:  # the long search for the factors needs only a sample of the cells
+    if pilot is not None:
         batch = batch.extended(entries, seen, rng)
         converged = batch.converge(replace(stopping, min_iter=0), whole, cancelled)
     divergence = batch.divergences()[0][whole]

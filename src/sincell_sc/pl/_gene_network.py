@@ -56,7 +56,7 @@ def gene_network(
     max_genes, n_labels = check_count("max_genes", max_genes, 2, 2_000), check_count("n_labels", n_labels, least=0)
     record, network = read_network(adata, key)
     groups = None if color is None else pd.Categorical(_store.read_column(adata, color, "color", axis="var"))
-    ax = cell_axes(axes(ax, (6.4, 5.4)))
+    ax = cell_axes(axes(ax, (7, 4.8)))
     if not len(network.first):
         message = f"No edge is above the threshold of {record.settings['threshold']:g}"
         ax.text(0.5, 0.5, message, ha="center", transform=ax.transAxes)
@@ -111,4 +111,4 @@ def _layout(graph: Graph) -> np.ndarray:
         alone = Graph.from_edges(int(inside.sum()), (local[first[own]], local[second[own]], length[own]))
         placed = igraph_layout(alone, spanning_forest(alone), "kamada_kawai", 2)
         positions[inside] = placed / np.ptp(placed, axis=0).max() * (inside.sum() - 1) ** 0.6
-    return _shelve(positions, parts, 1.2)
+    return -_shelve(positions, parts, 1.2)[:, ::-1]  # the shelves run long, and a figure is wide

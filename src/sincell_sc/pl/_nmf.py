@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import get
+from ._nmf_panels import split
 from ._style import FAINT, INK, MUTED, axes, palette
 
 if TYPE_CHECKING:
@@ -26,26 +27,24 @@ def nmf(adata: AnnData, *, key: str = "nmf", ax: Axes | None = None) -> Axes:
 
     Returns
     -------
-    The axes of the scores. Those of the prediction are its `child_axes[0]`.
+    The axes: of two panels, the upper one.
     """
-    from matplotlib.ticker import PercentFormatter
-
     table = get.nmf(adata, key=key)
-    ks, chosen = table["k"], table[table["chosen"]].iloc[0]
-    ax = axes(ax, (5.6, 4.6))
+    ks, chosen = table["k"], int(table.attrs["chosen_k"])
+    ax = axes(ax, (5.6, 4.8 if len(table) > 1 else 3))
+    panels = split(ax, 2, 1) if len(table) > 1 else [ax]
+    scores = panels[-1]
     for (column, label), color, marker in zip(_SCORES.items(), palette(len(_SCORES)), "osD^", strict=True):
-        ax.plot(ks, table[column], marker=marker, markersize=4, linewidth=1.3, color=color, label=label)
-    ax.axvline(chosen["k"], color=FAINT, linewidth=6, zorder=0)
-    ax.set(xticks=ks[:: 1 + len(ks) // 21], xlim=(ks.min() - 0.5, ks.max() + 0.5), ylim=(None, 1.02))
-    ax.set(xlabel="Number of factors K", ylabel="Agreement of the fits")
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+        scores.plot(ks, table[column], marker=marker, markersize=4, linewidth=1.3, color=color, label=label)
+    scores.set(xticks=ks[:: 1 + len(ks) // 21], xlim=(ks.min() - 0.5, ks.max() + 0.5), ylim=(None, 1.02))
+    scores.set(xlabel="Number of factors K", ylabel="Agreement of the fits")
+    scores.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     if len(table) > 1:
-        top = axes(ax.inset_axes((0, 1.1, 1, 0.9), sharex=ax))
-        top.axvline(chosen["k"], color=FAINT, linewidth=6, zorder=0)
-        top.axhline(0, color=MUTED, linewidth=0.8, linestyle=":")
-        top.plot(ks, table["prediction_gain"], marker="o", markersize=4, linewidth=1.3, color=INK)
-        top.set_ylabel("Gain on hidden entries")
-        top.set_title(f"Chosen: K = {chosen['k']}" + " (one group)" * int(chosen["k"] == 1), fontsize="medium")
-        top.yaxis.set_major_formatter(PercentFormatter(1))
-        top.tick_params(labelbottom=False)
+        for panel in panels:
+            panel.axvline(chosen, color=FAINT, linewidth=6, zorder=0)
+        ax.axhline(0, color=MUTED, linewidth=0.8, linestyle=":")
+        ax.plot(ks, 100 * table["prediction_gain"], marker="o", markersize=4, linewidth=1.3, color=INK)
+        ax.set_ylabel("Gain on hidden entries (%)")
+        ax.set_title(f"Chosen: K = {chosen}" + " (one group)" * (chosen == 1), fontsize="medium")
+        ax.tick_params(labelbottom=False)
     return ax

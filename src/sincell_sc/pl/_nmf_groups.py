@@ -7,6 +7,7 @@ import numpy as np
 from .. import get
 from .._checks import check_choice
 from ._cells import group_colors
+from ._nmf_panels import split
 from ._style import INK, axes
 
 if TYPE_CHECKING:
@@ -41,20 +42,15 @@ def nmf_groups(
 
     Returns
     -------
-    The axes. With all three summaries, the panels are its `child_axes`.
+    The axes: of three panels, the first.
     """
     check_choice("summary", summary, (*_LABELS, None))
     table = get.nmf_groups(adata, k=k, quantiles=True, key=key)
     colors = group_colors(adata, key, table["group"].array)
-    width = max(2.7, 0.9 + 0.22 * len(colors))
-    if summary is not None:
-        ax = axes(ax, (width + 0.6, 3))
-        _draw_boxes(ax, table, summary, colors)
-        return ax
-    ax = axes(ax, (3 * width, 2.8))
-    ax.set_axis_off()
-    for place, name in enumerate(_LABELS):
-        _draw_boxes(axes(ax.inset_axes((place * 0.375, 0, 0.25, 1))), table, name, colors)
+    names = list(_LABELS) if summary is None else [summary]
+    ax = axes(ax, (len(names) * max(2.8, 0.9 + 0.22 * len(colors)), 2.8))
+    for panel, name in zip(split(ax, 1, len(names)), names, strict=True):
+        _draw_boxes(panel, table, name, colors)
     return ax
 
 

@@ -61,7 +61,8 @@ def nmf(
         Whether the values are log(1 + x), which the choice of K undoes. By default they are taken to be if they are
         not whole numbers and none is above 30.
     tol
-        A fit stops when the cells' mixing shares move by less than this in ten iterations.
+        A fit stops when the cells' mixing shares move by less than this in ten iterations; from 8,000 cells on, where
+        a fit starts on a sample of them, by less than four times this.
     max_iter
         The most iterations of a fit.
     key_added

@@ -1,0 +1,63 @@
+"""How often the choice of K is right on simulations, and what the consensus scores say where there are no groups.
+
+Under SINCELL_SC_DATA it also reports the choice on Ting's cells.
+"""
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from harness import row, shared, simulated
+
+import sincell_sc as scs
+from sincell_sc._cluster.overlap import adjusted_rand_index
+
+N_SEEDS = 5
+SIZE = {"n_cells": 300, "n_genes": 400}
+CASES = {
+    "No groups": (1, {}),
+    "No groups, sparse": (1, {"mean_count": 0.3}),
+    "No groups, high noise with 3 gene modules": (1, {"noise": "high"}),
+    "3 groups": (3, {}),
+    "6 groups": (6, {}),
+    "3 groups, one of 5%": (3, {"shares": [0.6, 0.35, 0.05]}),
+    "3 groups, sparse": (3, {"mean_count": 0.3}),
+    "4 groups, high noise": (4, {"noise": "high"}),
+}
+
+
+def rand_index(first, second):
+    return adjusted_rand_index(pd.crosstab(first, second).to_numpy())
+
+
+def simulations():
+    row("Data", "K chosen, log values", "K chosen, counts", "Rand index", "Cophenetic", "Support", header=True)
+    for name, (k, options) in CASES.items():
+        chosen, scores = {None: [], "counts": []}, []
+        for seed in range(N_SEEDS):
+            adata = simulated("clusters" if k > 1 else "none", n_clusters=k, rng=seed, **SIZE, **options)
+            for layer, found in chosen.items():
+                scs.tl.nmf(adata, layer=layer, n_runs=1, n_jobs=1)
+                found.append(str(adata.obs["nmf"].cat.categories.size))
+            scs.tl.nmf(adata, k=max(k, 2), n_jobs=1)
+            agreement = rand_index(adata.obs["nmf"], adata.obs["true_cluster"]) if k > 1 else np.nan
+            scores.append([agreement, *scs.get.nmf(adata).loc[0, ["cophenetic", "support"]]])
+        row(name, *map(" ".join, chosen.values()), *(f"{mean:.2f}".replace("nan", "") for mean in np.mean(scores, 0)))
+
+
+def real_data():
+    sets = {"Myoblasts, 2,000 genes": (scs.datasets.myoblasts(), "hours")}
+    if path := shared("data/ting_ctc.h5ad"):
+        ting = ad.read_h5ad(path)
+        sets["Ting, SAKE's 5,000 genes"] = ting[:, ting.var["sake_top5000"]].copy(), "sake_group"
+    row("Data", "K chosen", "Gain in % from K = 2 on", "Support", "Rand index", header=True)
+    for name, (adata, known) in sets.items():
+        scs.tl.nmf(adata, n_jobs=1)
+        table = scs.get.nmf(adata)
+        gains = ", ".join(f"{100 * gain:.1f}" for gain in table["prediction_gain"][1:])
+        agreement = f"{rand_index(adata.obs['nmf'], adata.obs[known]):.2f} with `{known}`"
+        row(name, table.attrs["chosen_k"], gains, f"{adata.obs['nmf_support'].mean():.2f}", agreement)
+
+
+if __name__ == "__main__":
+    simulations()
+    real_data()
