@@ -26,7 +26,9 @@ def load(name):
     return annotated(counts.to_numpy(), pd.read_csv(DATA / "markers" / f"{name}_obs.csv", index_col=0), counts.columns)
 
 
-def umi_cells(sizes, n_genes=400, *, depth=1.0, donors=0, shared_donors=False, changed=0, level=-1.0, seed=0):
+def umi_cells(
+    sizes, n_genes=400, *, depth=1.0, donors=0, shared_donors=False, changed=0, level=-1.0, depth_sd=0.35, seed=0
+):
     """Simulate groups "A", "B", ... of negative binomial UMI counts.
 
     A has `depth` times the depth of the others, and three times the expression of the first `changed` genes. Each
@@ -34,7 +36,7 @@ def umi_cells(sizes, n_genes=400, *, depth=1.0, donors=0, shared_donors=False, c
     """
     rng = np.random.default_rng(seed)
     group = np.repeat(np.arange(len(sizes)), sizes)
-    log_mean = rng.normal(level, 1.3, n_genes) + rng.normal(0, 0.35, (len(group), 1))
+    log_mean = rng.normal(level, 1.3, n_genes) + rng.normal(0, depth_sd, (len(group), 1))
     log_mean[group == 0] += np.log(depth) + np.log(3) * (np.arange(n_genes) < changed)
     obs = {"group": np.array([chr(65 + code) for code in group])}
     if donors:
@@ -53,11 +55,11 @@ def read_counts_of(magnitudes, models, rng):
     return np.where(succeeded, amplified, rng.poisson(0.1, amplified.shape))
 
 
-def read_cells(sizes, n_genes=300, *, depth=1.0, changed=0, seed=0):
+def read_cells(sizes, n_genes=300, *, depth=1.0, changed=0, depth_sd=0.35, seed=0):
     """Simulate two groups of read counts with drop-outs, with the options of `umi_cells`; the change is fourfold."""
     rng = np.random.default_rng(seed)
     first = np.repeat([True, False], sizes)
     magnitudes = rng.normal(3, 1.8, n_genes) + np.log(4) * np.outer(first, np.arange(n_genes) < changed)
-    models = [-1.5, 0.9, 0, 1, 1.5] + rng.normal(size=(len(first), 5)) * [0.4, 0, 0.35, 0, 0]
+    models = [-1.5, 0.9, 0, 1, 1.5] + rng.normal(size=(len(first), 5)) * [0.4, 0, depth_sd, 0, 0]
     models[first, 2] += np.log(depth)
     return annotated(read_counts_of(magnitudes, models, rng), {"group": np.where(first, "A", "B")})

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from .._matrix import blocks
 from .._resample import iteration_rng
 from .._stats.design import independent_columns
 
@@ -18,27 +19,39 @@ Columns: TypeAlias = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Comparison:
-    """Cells among which each of the `targets` is tested against all the others; if `joint`, all in one test."""
+    """Cells among which each of the `groups` is tested against all the others; if `joint`, all in one test."""
 
     cells: np.ndarray  # rows of the matrix
-    codes: np.ndarray  # the group of each of them
-    targets: np.ndarray
+    codes: np.ndarray  # the place of each one's group in `groups`; one more than the last for all other cells
+    groups: np.ndarray
     covariates: np.ndarray  # one row for each of them
     joint: bool = False
 
+    @classmethod
+    def among(cls, labels: np.ndarray, members: np.ndarray, groups: np.ndarray, joint: bool = False) -> Comparison:
+        """Return the comparison, without covariates, of the cells in the mask `members`."""
+        cells, places = np.flatnonzero(members), np.full(labels.max() + 1, len(groups))
+        places[groups] = np.arange(len(groups))
+        return cls(cells, places[labels[cells]], groups, np.empty((len(cells), 0)), joint)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """The codes of `groups`."""
+        return np.arange(len(self.groups))
+
     @cached_property
     def sizes(self) -> np.ndarray:
-        """The number of cells in each group."""
-        return np.bincount(self.codes, minlength=self.targets.max() + 1)
+        """The number of cells with each code."""
+        return np.bincount(self.codes, minlength=len(self.groups))
 
     @property
     def contrasts(self) -> list[np.ndarray]:
-        """For each test, the groups that get a column of their own."""
+        """For each test, the codes that get a column of their own."""
         return [self.targets[1:]] if self.joint else list(self.targets[:, None])
 
-    def design(self, groups: np.ndarray | None = None) -> np.ndarray:
-        """Return the intercept, the covariates and an indicator for each of `groups`."""
-        indicators = [] if groups is None else [self.codes[:, None] == groups]
+    def design(self, codes: np.ndarray | None = None) -> np.ndarray:
+        """Return the intercept, the covariates and an indicator for each of `codes`."""
+        indicators = [] if codes is None else [self.codes[:, None] == codes]
         return np.column_stack([np.ones(len(self.cells)), self.covariates, *indicators])
 
     def confounded(self) -> list[int]:
@@ -46,9 +59,9 @@ class Comparison:
         if not self.covariates.size:
             return []
         return [
-            int(group)
-            for groups in self.contrasts
-            for group in groups[~independent_columns(self.design(groups))[-len(groups) :]]
+            int(self.groups[code])
+            for codes in self.contrasts
+            for code in codes[~independent_columns(self.design(codes))[-len(codes) :]]
         ]
 
     def take(self, kept: np.ndarray) -> Comparison:
@@ -66,28 +79,37 @@ class Options:
 
 
 def plan(
-    codes: np.ndarray, targets: np.ndarray, reference: int | None, *, joint: bool, max_cells: int | None, seed: int
+    labels: np.ndarray,
+    groups: np.ndarray,
+    reference: int | None,
+    *,
+    joint: bool,
+    regression: bool,
+    max_cells: int | None,
+    seed: int,
 ) -> list[Comparison]:
-    """Return the comparisons, without covariates, that test `targets` in order. The code -1 is left out."""
+    """Return the comparisons, without covariates, that test `groups` in order. The label -1 is left out.
 
-    def among(members: np.ndarray, tested: np.ndarray) -> Comparison:
-        cells = np.flatnonzero(members)
-        return Comparison(cells, codes[cells], tested, np.empty((len(cells), 0)), joint)
-
+    One pass over the values serves many groups against the rest; but a `regression` holds a design for each of them.
+    """
     if joint:
-        whole = [among(np.isin(codes, targets), targets)]
-    elif reference is not None:
-        whole = [among((codes == group) | (codes == reference), group) for group in targets[:, None]]
-    elif max_cells is None:
-        whole = [among(codes >= 0, targets)]  # one pass over the values serves all groups
+        parts = [groups]
+    elif reference is not None or max_cells is not None:
+        parts = list(groups[:, None])
     else:
-        whole = [among(codes >= 0, group) for group in targets[:, None]]
-    return whole if max_cells is None else [_cap(comparison, max_cells, seed) for comparison in whole]
+        parts = [groups[part] for part in blocks(len(groups), len(labels) if regression else 1)]
+    comparisons = []
+    for part in parts:
+        members = (
+            np.isin(labels, [*part, *([] if joint else [reference])]) if joint or reference is not None else labels >= 0
+        )
+        comparison = Comparison.among(labels, members, part, joint)
+        comparisons.append(comparison if max_cells is None else _cap(comparison, max_cells, seed))
+    return comparisons
 
 
 def _cap(comparison: Comparison, max_cells: int, seed: int) -> Comparison:
-    rng = iteration_rng(seed, int(comparison.targets[0]))
-    sides = comparison.codes if comparison.joint else comparison.codes == comparison.targets[0]
+    rng, sides = iteration_rng(seed, int(comparison.groups[0])), comparison.codes
     drawn = [rng.permutation(np.flatnonzero(sides == side))[:max_cells] for side in np.unique(sides)]
     return comparison.take(np.sort(np.concatenate(drawn)))
 

@@ -39,7 +39,7 @@ def deseq2_on_cells(counts: sparse.csr_array, comparison: Comparison, options: O
 
 
 def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
-    """Test the design's last column, without Cook's cut-off or independent filtering, so that every gene has a value."""
+    """Test the design's last column, without Cook's cut-off or independent filtering."""
     from pydeseq2.dds import DeseqDataSet
     from pydeseq2.default_inference import DefaultInference
     from pydeseq2.ds import DeseqStats

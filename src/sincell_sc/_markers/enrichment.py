@@ -70,11 +70,12 @@ def _resampled(parts: list[sparse.csc_array], comparison: Comparison, rng: np.ra
 
 
 def competitive_test(sets: sparse.csr_array, estimate: np.ndarray, departures: np.ndarray) -> Columns:
-    """Compare the mean coefficient inside each set with that outside, for one group: parts x genes, and resamples of it.
+    """Compare the mean coefficient inside each set with that outside, from parts x genes and resamples of it.
 
     A gene with any missing coefficient leaves that part, and a part without genes on both sides leaves the test.
     """
     columns: Columns = {"n_genes": (sets @ ~np.isnan(estimate[0])).astype(np.int64)}
+    noise = []
     for index, part in enumerate(PARTS):
         table = np.column_stack([estimate[index], departures[:, index].T])
         complete = ~np.isnan(table).any(axis=1)
@@ -82,11 +83,14 @@ def competitive_test(sets: sparse.csr_array, estimate: np.ndarray, departures: n
         inside, size = sets @ table, (sets @ complete)[:, None]
         size[(size == 0) | (size == complete.sum())] = np.nan
         difference = inside / size - (table.sum(axis=0) - inside) / (complete.sum() - size)
-        error = difference[:, 1:].std(axis=1)
-        columns[f"effect_{part}"] = difference[:, 0]
-        columns[f"z_{part}"] = difference[:, 0] / np.where(error > 1e-9, error, np.nan)
+        error = difference[:, 1:].std(axis=1, keepdims=True)
+        standard = difference / np.where(error > 1e-9, error, np.nan)
+        columns[f"effect_{part}"], columns[f"z_{part}"] = difference[:, 0], standard[:, 0]
+        noise.append(standard[:, 1:] - standard[:, 1:].mean(axis=1, keepdims=True))
     z = np.column_stack([columns[f"z_{part}"] for part in PARTS])
-    combined = t_test(*combine(z, np.full(z.shape, len(departures) - 1.0)))
+    total, df = combine(z, np.full(z.shape, len(departures) - 1.0))
+    correlation = np.fmax((noise[0] * noise[1]).mean(axis=1), 0)  # a factor that a set's genes share moves both parts
+    combined = t_test(total / np.sqrt(1 + correlation), df)
     return columns | {"statistic": combined["statistic"], "df": combined["df"], "pvalue": np.exp(combined["log_p"])}
 
 

@@ -123,7 +123,7 @@ def _penalized(matrix: np.ndarray, weights: np.ndarray) -> tuple[Design, np.ndar
 
 
 def _whiten(gram: np.ndarray, sides: np.ndarray, floor: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-    """Return L^-1 `sides` and the rank, for each gene's `gram` = L L'. A pivot not above `floor` gives a row of zeros."""
+    """Return L^-1 `sides` and the rank, for each gene's `gram` = L L'. A pivot up to `floor` gives a zero row."""
     size = gram.shape[1]
     work = np.ascontiguousarray(np.concatenate([gram, sides], axis=2).transpose(1, 2, 0))  # genes last: long vectors
     floors, rank = np.broadcast_to(floor, gram.shape[:2]), np.zeros(len(gram))

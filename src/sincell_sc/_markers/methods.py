@@ -45,8 +45,12 @@ METHODS = {
 }
 
 
-def describe(shown: Sums, tested: Sums, targets: np.ndarray, reference: int | None, joint: bool) -> Columns:
-    """Return the fold change and detected shares from the sums `shown`, and which genes vary in the sums `tested`."""
+def describe(shown: Sums, tested: Sums, n_groups: int, *, paired: bool, joint: bool) -> Columns:
+    """Return the fold change and detected shares from the sums `shown`, and which genes vary in the sums `tested`.
+
+    The first `n_groups` are compared with the rest or, if `paired`, with the one that follows them.
+    """
+    targets = np.arange(n_groups)
     if joint:
         levels, shares = shown.take(targets).level, shown.take(targets).share
         high, low = (extreme(levels, axis=1, keepdims=True) for extreme in (np.argmax, np.argmin))
@@ -54,17 +58,10 @@ def describe(shown: Sums, tested: Sums, targets: np.ndarray, reference: int | No
         inside, outside = (np.take_along_axis(shares, group, axis=1) for group in (high, low))
         varies = tested.take(targets).total().deviations() > 0
     else:
-        own, others = (
-            shown.take(targets),
-            shown.rest(targets) if reference is None else shown.take(0 * targets + reference),
-        )
+        own, others = shown.take(targets), shown.take(np.full(n_groups, n_groups)) if paired else shown.rest(targets)
         change, inside, outside = own.level - others.level, own.share, others.share
-        if reference is None:
-            varies = np.repeat(tested.total().deviations() > 0, len(targets), axis=1)
-        else:
-            varies = np.hstack(
-                [tested.take(np.array([group, reference])).total().deviations() > 0 for group in targets]
-            )
+        pooled = [tested.take(np.array([code, n_groups])) for code in targets] if paired else [tested]
+        varies = np.hstack([sums.total().deviations() > 0 for sums in pooled]) & np.ones(n_groups, bool)
     return {"log2fc": np.where(varies, change, 0), "pct_group": inside, "pct_reference": outside, "tested": varies}
 
 

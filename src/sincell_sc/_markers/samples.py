@@ -27,7 +27,7 @@ class Bulk:
 class SampleSums:
     """The sums of each pair of a group and a sample that has cells."""
 
-    groups: np.ndarray
+    codes: np.ndarray
     samples: np.ndarray
     n_cells: np.ndarray
     counts: sparse.csr_array
@@ -42,9 +42,9 @@ class SampleSums:
         covariates = members[:, comparison.cells] @ comparison.covariates
         return cls(*np.divmod(pairs, n_samples), np.bincount(units), members @ counts, covariates)
 
-    def bulk(self, group: int, min_cells: int) -> Bulk | None:
-        """Return `group` against the rest; None if a side has under two samples, or no degree of freedom is left."""
-        keys, units = np.unique(2 * self.samples + (self.groups == group), return_inverse=True)
+    def bulk(self, code: int, min_cells: int) -> Bulk | None:
+        """Return one group against the rest; None if a side has under two samples, or no degree of freedom is left."""
+        keys, units = np.unique(2 * self.samples + (self.codes == code), return_inverse=True)
         members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
         n_cells, counts = members @ self.n_cells, (members @ self.counts).toarray()
         kept = (n_cells >= min_cells) & counts.any(axis=1)

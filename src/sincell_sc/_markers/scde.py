@@ -60,8 +60,8 @@ def scde(
     grid = _Grid(prior)
     curves = models.curves(grid.nodes)
     results = []
-    for group in comparison.targets:
-        inside = comparison.codes == group
+    for code, group in enumerate(comparison.groups):
+        inside = comparison.codes == code
         weights = _resample_sides(inside, options.n_iter, iteration_rng(options.seed, int(group), stream=1))
         task = partial(_test_block, _Likelihood(curves, models.theta, inside, weights), grid)
         results.append(map_genes(task, counts, comparison.cells, options.n_jobs, passes=256))

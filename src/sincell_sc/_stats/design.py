@@ -50,7 +50,7 @@ class Spread:
     size: int
 
     def gather(self, responses: sparse.csc_array, *, power: int = 1) -> np.ndarray:
-        """Return (responses^power)' times the matrix, genes x `size`. Zeros stay 0, so the power 0 counts detections."""
+        """Return (responses^power)' times the matrix, genes x `size`. Zeros stay 0, also for the power 0."""
         gathered = np.zeros((responses.shape[1], self.size))
         _gather(responses.indptr, responses.indices, responses.data, power, self.slots, self.shares, gathered)
         return gathered

@@ -92,7 +92,8 @@ def fit_own_rows(
     """Fit models that each have their own design: the first `sizes` rows of models x coefficients x rows.
 
     They are logistic, or negative binomial if given `counts`: the weighted sum of the counts in each row, the weight
-    of the counts above 0, 1, ..., `SMALL_COUNTS` - 1, the (count, weight) of larger ones, and each model's bounds there.
+    of the counts above 0, 1, ..., `SMALL_COUNTS` - 1, the (count, weight) of larger ones, and each model's bounds
+    among those.
     """
     rows = np.ascontiguousarray(columns), np.zeros(weights.shape[1]), np.ascontiguousarray(weights), sizes
     return _fit("negbinom" if counts else "logistic", rows, totals, penalty, start, counts)

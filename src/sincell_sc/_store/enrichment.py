@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from . import nmf
 from .records import Record, read, stored_keys, write
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_GENE_TABLES = ("tl.markers", "tl.trend_test")
+_GENE_TABLES = ("tl.markers", "tl.trend_test", "tl.nmf")
 
 
 def read_gene_table(adata: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
     """Return a result with a gene table. One without groups gets its key as the name of its only group."""
     record = read(adata, key, *_GENE_TABLES)
     record.check_whole(adata)
-    table = record.data["table"]
+    table = nmf.gene_table(adata, key) if record.call == "tl.nmf" else record.data["table"]
     return record, table if "group" in table else table.assign(group=key)
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing, warn
-from .._markers.comparison import Columns, Comparison
+from .._markers.comparison import Columns, Comparison, plan
 from .._markers.genes import by_cell
+from .._markers.methods import METHODS
 from .._markers.wilcoxon import MAX_GROUPS
 from .._matrix import is_counts
 from .._stats.design import independent_columns
@@ -57,7 +58,7 @@ class Groups:
                 f"{groupby!r} has {len(names):,} groups; the limit is {MAX_GROUPS:,}. Pass a column of labels."
             )
         column = read_column(adata, groupby, "groupby")
-        known = list(dict.fromkeys(map(str, column.cat.categories))) if column.dtype == "category" else names
+        known = list(column.cat.categories.astype(str).unique()) if column.dtype == "category" else names
         sizes = dict.fromkeys(known, 0) | dict(
             zip(names, np.bincount(codes + 1, minlength=len(names) + 1)[1:], strict=True)
         )
@@ -114,10 +115,26 @@ def is_logged(values: sparse.csr_array) -> bool:
     return bool(largest <= _LARGEST_LOG_VALUE and (largest <= 1 or not is_counts(values)))
 
 
-def add_covariates(
+def read_comparisons(
+    adata: AnnData, groups: Groups, settings: dict[str, Any], n_detected: np.ndarray
+) -> list[Comparison]:
+    """Return the comparisons that `settings` describe; `n_detected` is each cell's number of genes."""
+    planned = plan(
+        groups.codes,
+        groups.targets,
+        groups.reference,
+        joint=settings["joint"],
+        regression=METHODS[settings["method"]].covariates,
+        max_cells=settings["max_cells"],
+        seed=settings["rng"],
+    )
+    rates = n_detected if settings["cdr"] else None
+    return [_add_covariates(adata, comparison, groups, settings["covariates"], rates) for comparison in planned]
+
+
+def _add_covariates(
     adata: AnnData, comparison: Comparison, groups: Groups, covariates: list[str], n_detected: np.ndarray | None
 ) -> Comparison:
-    """Return the comparison with the user's covariates and, given each cell's number of genes, the detection rate."""
     read = read_covariates(adata, covariates, comparison.cells)
     continuous = ~np.isin(read.values, (0, 1)).all(axis=0)
     columns = read.values.copy()
@@ -127,9 +144,9 @@ def add_covariates(
     comparison = replace(comparison, covariates=columns)
     if confounded := comparison.confounded():
         raise ValueError(
-            f"The covariates {listing(dict.fromkeys(read.sources))} determine the groups {listing(groups.named(confounded))}, "
-            "so no difference is left to test. If one names the donor or sample, pass it as `sample_key` instead, "
-            "for a pseudobulk test."
+            f"The covariates {listing(dict.fromkeys(read.sources))} determine the groups "
+            f"{listing(groups.named(confounded))}, so no difference is left to test. If one names the donor or "
+            "sample, pass it as `sample_key` instead, for a pseudobulk test."
         )
     if n_detected is None or not np.ptp(n_detected):
         return comparison
@@ -184,7 +201,7 @@ def write_markers(
         ranked = np.ascontiguousarray(np.take_along_axis(columns[name], order.T, axis=0))
         data[field] = ranked.view([(group, np.float64) for group in groups])[:, 0].view(np.recarray)
     # scanpy joins the shares on the genes' names, and no file format takes these columns' names.
-    if len(distinct) == len(names) and not any("/" in group or group in {"_index", ".", ".."} for group in groups):
+    if len(distinct) == len(names) and not any("/" in group or group in {"", "_index", ".", ".."} for group in groups):
         data["pts"], data["pts_rest"] = (
             pd.DataFrame(columns[name], names, groups) for name in ("pct_group", "pct_reference")
         )

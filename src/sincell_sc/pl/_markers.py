@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number, listing
-from ._style import FAINT, INK, MUTED, axes, legend, plain
+from ._gene_labels import label_points
+from ._style import FAINT, MUTED, axes, legend, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 UP, DOWN = "#D55E00", "#0072B2"
-
-# Where a label may lie, in points from its gene, nearest first; to the right for a positive fold change.
-_PLACES = [(side * (5 + abs(rise) / 2), rise) for rise in (0, 9, -9, 18, -18, 27, -27, 38, -38) for side in (1, -1)]
 
 
 def markers(
@@ -83,7 +81,7 @@ def markers(
         ),
     )
     legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], [UP, DOWN], None if by_area else f"FDR ≤ {max_padj:g}")
-    _label(ax, named)
+    label_points(ax, named[["log2fc", "height"]].to_numpy(), list(named["gene"]))
     return ax
 
 
@@ -94,36 +92,3 @@ def _named(table: pd.DataFrame, called: pd.Series, label: int | str | Sequence[s
     if unknown := [gene for gene in genes if gene not in known]:
         raise ValueError(f"`label` names {listing(unknown)}, which were not tested. Check the spelling.")
     return table[table["gene"].isin(genes)]
-
-
-def _label(ax: Axes, rows: pd.DataFrame) -> None:
-    """Name each gene in the nearest place that is inside the axes and covers no other name or named gene."""
-    from matplotlib.text import Text
-    from matplotlib.transforms import Bbox
-
-    ax.figure.draw_without_rendering()
-    points = rows[["log2fc", "height"]].to_numpy()
-    frame, taken = ax.get_window_extent(), [Bbox([at - 2, at + 2]) for at in ax.transData.transform(points)]
-    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2}
-    for gene, point in zip(rows["gene"], points, strict=True):
-        text = ax.annotate(
-            plain(gene),
-            point,
-            (0, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize="x-small",
-            color=INK,
-            arrowprops=line,
-        )
-        text.set_in_layout(False)
-        for shift, rise in _PLACES:
-            text.xyann = (shift if point[0] >= 0 else -shift, rise)
-            text.set_horizontalalignment("left" if text.xyann[0] > 0 else "right")
-            text.update_positions(None)
-            box = Text.get_window_extent(text)
-            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
-                taken.append(box)
-                break
-        else:
-            text.remove()

@@ -10,7 +10,7 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._markers import enrichment as _method
-from .._markers.comparison import Columns, plan
+from .._markers.comparison import Columns
 from .._stats.fdr import adjust_pvalues
 from .._store import markers as stored
 from .._store.enrichment import enrichment_key, read_gene_table, write_enrichment
@@ -44,17 +44,18 @@ def enrichment(
     Parameters
     ----------
     adata
-        Annotated data after :func:`~sincell_sc.tl.markers` or :func:`~sincell_sc.tl.trend_test`.
+        Annotated data after :func:`~sincell_sc.tl.markers`, :func:`~sincell_sc.tl.trend_test` or
+        :func:`~sincell_sc.tl.nmf`.
     gene_sets
         A dict from name to genes, a table with the columns `source` and `target`, or the path of a GMT file.
     key
-        The gene table, such as `"markers"` or `"trends_association"`.
+        The gene table, such as `"markers"`, `"trends_association"` or `"nmf"`.
     method
         `"ora"` tests whether a set is over-represented among the hits, against the genes that were tested.
         `"bootstrap"` is MAST's test of whether a set's hurdle coefficients differ from those of the other genes; it
         needs no hits, and allows for correlated genes.
     direction
-        Hits are `"up"`, `"down"` or `"both"`. By default `"up"` for the markers of a group, else `"both"`.
+        Hits are `"up"`, `"down"` or `"both"`. By default `"up"` for the genes of a group, else `"both"`.
     max_padj
         Hits have an adjusted p-value up to this.
     min_log2fc
@@ -95,7 +96,7 @@ def enrichment(
 
     settings: dict[str, Any]
     if method == "ora":
-        one_sided = record.call == "tl.markers" and not record.settings["joint"]
+        one_sided = record.call != "tl.trend_test" and not record.settings.get("joint")
         settings = {
             "direction": ("up" if one_sided else "both") if direction is None else direction,
             "max_padj": check_number("max_padj", max_padj, 0, 1),
@@ -174,12 +175,10 @@ def _bootstrap(
         raise ValueError(
             f"The genes' names repeat or have changed; `adata.var_names_make_unique()` helps. {record.rerun}"
         )
-    n_detected = np.diff(values.indptr) if settings["cdr"] else None
+    n_detected = np.diff(values.indptr)
     values = values[:, adata.var_names.get_indexer(names)].sorted_indices()
     found = stored.Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
-    cap = {"max_cells": settings["max_cells"], "seed": settings["rng"]}
-    for comparison in plan(found.codes, found.targets, found.reference, joint=False, **cap):
-        comparison = stored.add_covariates(adata, comparison, found, settings["covariates"], n_detected)
+    for comparison in stored.read_comparisons(adata, found, settings, n_detected):
         estimate, departures = _method.bootstrap_coefficients(
             values, comparison, n_iter=n_iter, seed=seed, n_jobs=n_jobs
         )

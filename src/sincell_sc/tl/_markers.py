@@ -11,13 +11,14 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
 from .._markers import scde
-from .._markers.comparison import Columns, Comparison, Options, plan, side_by_side, stack
+from .._markers.comparison import Columns, Comparison, Options, side_by_side, stack
 from .._markers.deseq2 import deseq2, require_pydeseq2
 from .._markers.genes import by_cell
 from .._markers.methods import METHODS, describe, finish
 from .._markers.samples import SampleSums, moderated_t
 from .._markers.scde_models import ErrorModels, fit_error_models
 from .._markers.summary import Sums
+from .._matrix import stored_values
 from .._resample import count_workers, iteration_rng
 from .._store import markers as stored
 from .._store.counts import layer_name, read_counts
@@ -70,7 +71,8 @@ def markers(
     reference
         The group to test them against, or `"rest"`.
     covariates
-        `obs` columns of any type to adjust for. `"wilcoxon"`, `"t"` on cells, `"roc"`, `"bimod"` and `"scde"` take none.
+        `obs` columns of any type to adjust for. `"wilcoxon"`, `"t"` on cells, `"roc"`, `"bimod"` and `"scde"` take
+        none.
     cdr
         Adjust for the cellular detection rate, the share of genes that a cell detects. By default `"hurdle"`,
         `"tobit"` and `"logreg_lrt"` do.
@@ -121,13 +123,22 @@ def markers(
 
     on_counts = METHODS[method].counts or samples is not None
     values, layer = _read_values(adata, layer, on_counts)
+    settings: dict[str, Any] = {
+        "groupby": groupby,
+        "method": method,
+        "reference": "rest" if found.reference is None else found.names[found.reference],
+        "covariates": covariates,
+        "cdr": cdr,
+        "sample_key": sample_key,
+        "joint": bool(joint),
+        "min_cells": min_cells,
+        "max_cells": max_cells,
+        "layer": layer,
+        "n_genes": int(genes.sum()),
+        "rng": options.seed,
+    } | ({"n_iter": options.n_iter} if method == "scde" else {})
     n_detected = np.diff(values.indptr)
-    comparisons = [
-        stored.add_covariates(adata, comparison, found, covariates, n_detected if cdr else None)
-        for comparison in plan(
-            found.codes, found.targets, found.reference, joint=joint, max_cells=max_cells, seed=options.seed
-        )
-    ]
+    comparisons = stored.read_comparisons(adata, found, settings, n_detected)
     if not (on_counts or cdr):
         _warn_about_depth(comparisons, n_detected, found, method)
 
@@ -140,27 +151,14 @@ def markers(
         test, obsm[f"{key_added}_error_models"] = _test_scde(
             adata, values, layer, comparisons, found, min_cells, options
         )
-    described = describe(*_sums(adata, values, layer, on_counts, found, options), found.targets, found.reference, joint)
+    summed = _sums(adata, values, layer, on_counts, found, options)
+    described = describe(*summed, len(found.targets), paired=found.reference is not None, joint=joint)
     if samples is not None:
         test["cell_log2fc"] = described["log2fc"]
         described["log2fc"] = np.where(described["tested"], test.pop("model_log2fc"), 0)
     columns = finish(test, described, genes, has_pvalues=method != "roc")
 
-    settings: dict[str, Any] = {
-        "groupby": groupby,
-        "method": method,
-        "groups": found.named(found.targets),
-        "reference": "rest" if found.reference is None else found.names[found.reference],
-        "covariates": covariates,
-        "cdr": cdr,
-        "sample_key": sample_key,
-        "joint": bool(joint),
-        "min_cells": min_cells,
-        "max_cells": max_cells,
-        "layer": layer,
-        "n_genes": int(genes.sum()),
-        "rng": options.seed,
-    } | ({"n_iter": options.n_iter} if method == "scde" else {})
+    settings["groups"] = found.named(found.targets)
     # Only the hurdle model is ever refitted; of the others it is enough to tell two results apart.
     digest = (
         stored.fingerprint_inputs(values, adata, settings)
@@ -207,10 +205,11 @@ def _sums(
     adata: AnnData, values: sparse.csr_array, layer: str | None, on_counts: bool, found: stored.Groups, options: Options
 ) -> tuple[Sums, Sums]:
     """Return the groups' sums of the values that give the fold change, and of those that were tested."""
-    cells = np.flatnonzero(found.codes >= 0)
+    members = found.codes >= 0 if found.reference is None else np.isin(found.codes, [*found.targets, found.reference])
+    everyone = Comparison.among(found.codes, members, found.targets)
 
     def of(matrix: sparse.csr_array, **scale: Any) -> Sums:
-        return Sums.of(matrix, cells, found.codes[cells], options.n_jobs, **scale)
+        return Sums.of(matrix, everyone.cells, everyone.codes, options.n_jobs, **scale)
 
     if not on_counts:
         sums = of(values, log_base=_store.log_base(adata) if stored.is_logged(values) else None)
@@ -218,7 +217,7 @@ def _sums(
     sums = of(values, factors=1e4 / np.maximum(values.sum(axis=1), 1))
     if layer is not None and adata.X is not None:
         shown = _store.read_matrix(adata)
-        if shown.min() >= 0 and stored.is_logged(shown := by_cell(shown)):
+        if stored_values(shown).min(initial=0) >= 0 and stored.is_logged(shown := by_cell(shown)):
             return of(shown, log_base=_store.log_base(adata)), sums
     return sums, sums
 
@@ -232,7 +231,7 @@ def _warn_about_depth(comparisons: list[Comparison], n_detected: np.ndarray, fou
         outside = -inside * sizes / (len(left) - sizes)
         large = np.abs(inside - outside) > (_UNEQUAL_DETECTION - 1) * (depth.mean() + np.minimum(inside, outside))
         clear = np.abs(inside - outside) > 3 * left.std() * np.sqrt(1 / sizes + 1 / (len(left) - sizes))
-        unequal += found.named(comparison.targets[large & clear])
+        unequal += found.named(comparison.groups[large & clear])
     if unequal:
         warn(
             f"The groups {listing(unequal)} differ from their reference in depth, by over {_UNEQUAL_DETECTION - 1:.0%} "
@@ -254,14 +253,14 @@ def _test_samples(
     tests = {}
     for comparison in comparisons:
         sums = SampleSums.of(counts, comparison, samples)
-        for group in comparison.targets.tolist():
-            if (bulk := sums.bulk(group, min_cells)) is not None:
+        for code, group in enumerate(comparison.groups.tolist()):
+            if (bulk := sums.bulk(code, min_cells)) is not None:
                 rng = iteration_rng(options.seed, group, stream=1)
                 tests[group] = moderated_t(bulk, rng) if method == "t" else deseq2(bulk, options.n_jobs)
     if skipped := found.named([group for group in found.targets if group not in tests]):
         problem = (
-            f"The groups {listing(skipped, 30)} have too few samples: a test needs two or more on each side, of at least "
-            f"min_cells={min_cells} cells, and more samples than coefficients."
+            f"The groups {listing(skipped, 30)} have too few samples: a test needs two or more on each side, of "
+            f"at least min_cells={min_cells} cells, and more samples than coefficients."
         )
         if not tests:
             raise ValueError(f"{problem} Check `sample_key`, or pass fewer `covariates`.")
@@ -288,11 +287,11 @@ def _test_scde(
     comparisons = [comparison.take(sound[comparison.cells]) for comparison in comparisons]
     for comparison in comparisons:
         sizes = comparison.sizes[comparison.targets]
-        if len(empty := comparison.targets[np.minimum(sizes, len(comparison.cells) - sizes) < min_cells]):
+        if len(empty := comparison.groups[np.minimum(sizes, len(comparison.cells) - sizes) < min_cells]):
             raise ValueError(
-                f"Too few cells of the groups {listing(found.named(empty))}, or of their reference, have an error model. "
-                f"SCDE needs deep read counts, which {layer_name(layer)} may not hold. Leave those `groups` out, or "
-                "use method='negbinom'."
+                f"Too few cells of the groups {listing(found.named(empty))}, or of their reference, have an error "
+                f"model. SCDE needs deep read counts, which {layer_name(layer)} may not hold. Leave those `groups` "
+                "out, or use method='negbinom'."
             )
     if len(failed := cells[~sound[cells]]):
         warn(
