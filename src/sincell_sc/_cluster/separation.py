@@ -5,10 +5,11 @@ import numpy as np
 from .._jit import kernel
 
 _DEEP = 0.5  # the most that a valley may hold, as a share of the lower peak
+_EMPTY = 0.15  # the same on the straight way between two centres, where a curve would feign a shallower one
 _SIGMAS = 2.0  # by which it must fall short of that peak
 _NEGLIGIBLE = 0.1  # a neighbour with less than this share of a cluster's cells does not count against it
 _MIN_CELLS = 4  # on each side of the split
-_WINDOWS = np.array([[0], [2 / 3], [1], [4 / 3]])  # from a cluster's median, 0, to where it touches another, 1
+_WINDOWS = np.array([[1], [1 / 3], [0], [-1 / 3]])  # at a cluster's median, 1, and around its junction with another, 0
 
 
 def extend_labels(labels: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -23,7 +24,8 @@ def separated(coordinates: np.ndarray, index: np.ndarray, labels: np.ndarray) ->
 
     The cells labelled -1 are held out. Two clusters stand apart if no cell of one lists a cell of the other in
     `index`, or if the held-out cells thin out on the way from each centre to the place where the two touch. The way
-    bends there, because on a straight axis the cells of a curved trajectory pile up at both ends.
+    bends there, because on a straight axis the cells of a curved trajectory pile up at both ends. A gap that is
+    nearly empty counts on the straight way too: a few poor cells can lead the bent one astray.
     """
     extended, n_labels = extend_labels(labels, index), labels.max() + 1
     sizes = np.bincount(labels[labels >= 0])
@@ -41,8 +43,13 @@ def separated(coordinates: np.ndarray, index: np.ndarray, labels: np.ndarray) ->
     for (a, b), ends in contacts.items():
         if fused[a] and fused[b]:
             continue
-        junction = _junction(coordinates, ends, (centres[a] + centres[b]) / 2, (variances[a] + variances[b]) / 2)
-        if all(has_valley(tested[own], tested[other], centres[own], junction) for own, other in [(a, b), (b, a)]):
+        midpoint = (centres[a] + centres[b]) / 2
+        junction = _junction(coordinates, ends, midpoint, (variances[a] + variances[b]) / 2)
+        for via, depth in [(midpoint, _EMPTY), (junction, _DEEP)]:
+            before, after = (_towards(centres[own], tested[own], via) for own in (a, b))
+            if parted := has_valley(before, after, depth) and has_valley(after, before, depth):
+                break
+        if parted:
             apart[a] = apart[b] = True
         else:
             fused[a] |= len(fitted[b]) >= _NEGLIGIBLE * len(fitted[a])
@@ -50,17 +57,20 @@ def separated(coordinates: np.ndarray, index: np.ndarray, labels: np.ndarray) ->
     return np.isin(np.arange(n_labels), judged[apart & ~fused])
 
 
-def has_valley(own: np.ndarray, other: np.ndarray, centre: np.ndarray, junction: np.ndarray) -> bool:
-    """Say whether, on the axis from `centre` to `junction`, far fewer cells lie near the latter than amid `own`."""
-    axis = junction - centre
-    positions = own @ axis
-    start, stop = np.partition(positions, len(own) // 2)[len(own) // 2], junction @ axis
-    if stop <= start:
+def has_valley(own: np.ndarray, other: np.ndarray, depth: float) -> bool:
+    """Say whether far fewer cells lie near a junction than amid `own`, from their distances on its two sides."""
+    median = np.partition(own, len(own) // 2)[len(own) // 2]
+    if median <= 0:
         return False
-    positions = (np.concatenate([positions, other @ axis]) - start) / (stop - start)
-    peak, *valleys = (np.abs(positions - _WINDOWS) <= 1 / 3).sum(axis=1).tolist()
+    peak, *valleys = (np.abs(np.concatenate([own, -other]) / median - _WINDOWS) <= 1 / 3).sum(axis=1).tolist()
     valley = min(valleys)
-    return valley <= _DEEP * peak and peak - valley >= _SIGMAS * (peak + valley) ** 0.5
+    return valley <= depth * peak and peak - valley >= _SIGMAS * (peak + valley) ** 0.5
+
+
+def _towards(centre: np.ndarray, points: np.ndarray, junction: np.ndarray) -> np.ndarray:
+    """Return how far `points` lie from `junction` in the direction of `centre`."""
+    axis = centre - junction
+    return (points - junction) @ axis / (np.linalg.norm(axis) or 1)
 
 
 def _contacts(codes: np.ndarray, index: np.ndarray, n_groups: int) -> dict[tuple[int, int], np.ndarray]:

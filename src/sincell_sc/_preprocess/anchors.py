@@ -23,7 +23,7 @@ _N_SCORING, _N_WEIGHTING = 30, 100  # neighbours that score an anchor, and ancho
 
 
 class Anchors(NamedTuple):
-    """Pairs of a reference cell and a cell of the batch, sorted by the latter, with scores from 0 to 1."""
+    """Pairs of a reference cell and a cell of the batch, with scores from 0 to 1."""
 
     first: np.ndarray
     second: np.ndarray
@@ -47,7 +47,7 @@ class Standardized:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Yield the cells in single precision, which halves the time of the products."""
-        for rows in blocks(*self.matrix.shape, 2**21):
+        for rows in blocks(self.matrix.shape[0], len(self.mean), 2**21):
             values = (dense(self.matrix[rows]) - self.mean).astype(np.float32)
             values *= self.factor.astype(np.float32)
             np.minimum(values, _MAX_Z, out=values)
@@ -117,19 +117,32 @@ def find_anchors(reference: np.ndarray, batch: np.ndarray, k: int) -> Anchors:
 
 
 def _anchor_shifts(reference: np.ndarray, batch: np.ndarray, anchors: Anchors) -> np.ndarray:
-    """Return for each cell the weighted mean difference across the anchors of its nearest anchor cells."""
-    cells, starts, row = np.unique(anchors.second, return_index=True, return_inverse=True)
+    """Return for each cell of `batch` the mean difference across the anchors near it.
+
+    Anchors chosen by their end in the batch, as in Seurat, draw its cells to the middle of their type, the more so
+    the more cells there are. Those chosen by their other end push outwards, so both count alike.
+    """
+    inwards = _to_partners(batch, anchors.second, reference[anchors.first], anchors.score, batch)
+    return (inwards - _to_partners(reference, anchors.first, batch[anchors.second], anchors.score, batch + inwards)) / 2
+
+
+def _to_partners(
+    own: np.ndarray, ends: np.ndarray, partners: np.ndarray, score: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Return the weighted mean step from `own[ends]` to `partners`, over the anchor cells nearest to each place."""
+    order = np.argsort(ends, kind="stable")
+    cells, starts, row = np.unique(ends[order], return_index=True, return_inverse=True)
     turn = np.arange(len(row)) - starts[row]  # among the anchors of one cell
     scores = np.zeros((turn.max() + 1, len(cells)))
-    differences = np.zeros((*scores.shape, batch.shape[1]))
-    scores[turn, row] = np.maximum(anchors.score, 1e-6)  # so that a cell among poor anchors still moves
-    differences[turn, row] = reference[anchors.first] - batch[anchors.second]
+    differences = np.zeros((*scores.shape, own.shape[1]))
+    scores[turn, row] = np.maximum(score[order], 1e-6)  # so that a cell among poor anchors still moves
+    differences[turn, row] = (partners - own[ends])[order]
 
-    index, distance = WidePoints(batch[cells]).query(batch, min(_N_WEIGHTING, len(cells)))
+    index, distance = WidePoints(own[cells]).query(places, min(_N_WEIGHTING, len(cells)))
     nearness = np.maximum(1 - distance / np.maximum(distance[:, -1:], np.finfo(float).tiny), 1e-6)
-    shifts, total = np.zeros_like(batch), np.zeros((len(batch), 1))
-    for score, difference in zip(scores, differences, strict=True):
-        weights = -np.expm1(score[index] * nearness / -4)
+    shifts, total = np.zeros_like(places), np.zeros((len(places), 1))
+    for each, difference in zip(scores, differences, strict=True):
+        weights = -np.expm1(each[index] * nearness / -4)
         shifts += neighbor_matrix(index, len(cells), weights) @ difference
         total += weights.sum(axis=1, keepdims=True)
     return shifts / total

@@ -7,7 +7,7 @@ import numpy as np
 from .._cluster.overlap import contingency
 from .._space.scan import WidePoints
 
-_MAX_SCORED = 5000  # cells in all; more are sampled
+_MAX_SCORED = 2000  # cells in all; more are sampled
 _MIN_SCORED = 200  # of each batch
 
 

@@ -16,7 +16,8 @@ from .neighbors import _offer, build_tree
 from .space import Points
 
 _MIN_DIMENSIONS = 16
-_MIN_PAIRS = 4_000_000
+_MIN_PRODUCTS = 2e7  # queries x cells x dimensions
+_MIN_PARALLEL = 20 * _MIN_PRODUCTS  # below it, starting threads costs more than they save
 _QUERIES, _CELLS = 256, 512  # of a tile, whose products stay in the cache
 _RUN = 32  # products tested at once
 
@@ -27,14 +28,15 @@ class WidePoints(Points):
     def _query(
         self, points: np.ndarray, own: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray
     ) -> None:
-        if points.shape[1] < _MIN_DIMENSIONS or len(points) * self.n_cells < _MIN_PAIRS:
+        if points.shape[1] < _MIN_DIMENSIONS or points.size * self.n_cells < _MIN_PRODUCTS:
             super()._query(points, own, groups, index, distance)
             return
         tiles = _Tiles.of(self.coordinates, self.tree.order, points)
         visit = build_tree(points).order
         parts = [visit[part] for part in blocks(len(points), 1, _QUERIES)]
         search = partial(_search, tiles, self.coordinates, groups, points, own, index, distance)
-        list(run(search, parts, description="Neighbours", local=True))
+        n_jobs = 1 if points.size * self.n_cells < _MIN_PARALLEL else None
+        list(run(search, parts, n_jobs=n_jobs, description="Neighbours", local=True))
 
 
 class _Tiles(NamedTuple):

@@ -32,7 +32,7 @@ def integration_quality(
 ) -> pd.DataFrame:
     """Score any embeddings, such as Harmony's or Scanorama's, by the measures of :func:`~sincell_sc.pp.integrate`.
 
-    Read them together: scrambling the cells mixes perfectly, and doing nothing preserves perfectly. Above 5,000
+    Read them together: scrambling the cells mixes perfectly, and doing nothing preserves perfectly. Above 2,000
     cells a fixed sample is scored, against all the others.
 
     Parameters
