@@ -28,6 +28,7 @@ class Association:
     similarity: np.ndarray
     statistic: np.ndarray
     n_cells: int
+    overlap: np.ndarray  # with the draws of its null
     outcome: Outcome
 
 
@@ -100,7 +101,7 @@ def associate(
         max_iter=max_iter,
     )
     similarities(scores)  # for its warnings
-    return Association(similarity, statistic, tested.data.n_cells, outcome)
+    return Association(similarity, statistic, tested.data.n_cells, np.array(list(map(strata.overlap, sets))), outcome)
 
 
 def _score_set(rebuild: Rebuilder, seed: int, genes: np.ndarray) -> Score:

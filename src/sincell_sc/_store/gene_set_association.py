@@ -32,6 +32,7 @@ def write_association(
             "padj": adjust_pvalues(outcome.pvalue),
             "statistic": result.statistic,
             **dict(zip(("null_low", "null_median", "null_high"), outcome.quantiles.T, strict=True)),
+            "null_overlap": result.overlap,
             "n_draws": outcome.n_draws,
         }
     )

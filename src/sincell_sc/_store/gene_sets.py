@@ -115,7 +115,8 @@ def _read_gmt(path: Path) -> list[tuple[str, list[str]]]:
             raise ValueError(f"Line {number} of {path.name} {fault}: {line[:60]!r}. {_GMT_FORMAT}")
         if not sets and {"source", "target"} <= {field.lower() for field in fields}:
             raise ValueError(f"{path.name} is a table, not a GMT file. Read it with `pandas.read_table` and pass that.")
-        sets.append((fields[0], fields[2:]))
+        if any(fields[1:]):  # else a title, which a spreadsheet has padded with tabs
+            sets.append((fields[0], fields[2:]))
     if not any(any(genes) for _, genes in sets):
         raise ValueError(f"{path.name} lists no genes. {_GMT_FORMAT}")
     return sets

@@ -130,7 +130,9 @@ def _check_counts(scale: LogScale, matrix: Matrix) -> None:
     lowest, highest = matrix.min(), matrix.max()
     zero, most = scale.from_counts(np.array([0, _LARGEST_COUNT]))
     if lowest < zero - 1e-6 * abs(zero):  # the logarithm of the pseudocount may have been rounded to float32
-        raise _negative_values("negative_binomial", lowest)
+        if scale.pseudocount == 1:
+            raise _negative_values("negative_binomial", lowest)
+        raise ValueError(f"The value {lowest:g} stands for a negative count. Check `pseudocount` and `base`.")
     if highest > most:
         raise ValueError(
             f"The value {highest:g} stands for a count above {_LARGEST_COUNT:g}"
