@@ -18,7 +18,7 @@ _N_COMPONENTS = 10
 _SUBSAMPLE = 0.7
 _STARTS, _LOOSENESS = range(4, 16), (0.1, 0.2, 0.3)
 _K_RANGE, _LEAST_K = 10, 3
-_LEAST_GROUP, _LEAST_REMAINING = 6, 30
+_LEAST_GROUP, _LEAST_PER_CENTRE = 6, 3
 _STABLE_OVERLAP = 0.9
 
 
@@ -47,7 +47,7 @@ def cluster_patterns(
 ) -> PatternClusters:
     """Cluster standardised `patterns` in many ways, keep what most ways agree on, and merge look-alike clusters."""
     vectors, values, _ = np.linalg.svd(patterns - patterns.mean(axis=0), full_matrices=False)
-    search = _Search((vectors * values)[:, :_N_COMPONENTS], n_iter, seed)
+    search = _Search((vectors * values)[:, :_N_COMPONENTS], 2 * patterns.shape[1] * (1 - merge) + 1e-9, n_iter, seed)
     settings = list(product(_STARTS, _LOOSENESS))
     results = np.column_stack(list(run(search, settings, n_jobs=n_jobs, description="Clustering patterns")))
 
@@ -65,9 +65,14 @@ def cluster_patterns(
 
 @dataclass(frozen=True)
 class _Search:
-    """The sequential search. Searches often meet the same genes at the same k, and then share the work."""
+    """The sequential search. Searches often meet the same genes at the same k, and then share the work.
+
+    Centres within the squared distance `same` count as one. Otherwise a k above the number of shapes would cut each
+    shape at random, and the clearer the shapes, the fewer genes would be assigned.
+    """
 
     points: np.ndarray
+    same: float
     n_iter: int
     seed: int
     known: dict[tuple[bytes, int], dict[float, list[np.ndarray]]] = field(default_factory=dict)
@@ -75,17 +80,16 @@ class _Search:
     def __call__(self, setting: tuple[int, float]) -> np.ndarray:
         """Remove, one at a time, the tight groups that stay the same from k to k + 1 clusters; return their labels."""
         (first, looseness), labels = setting, np.full(len(self.points), -1)
-        start = k = first
-        least = min(_LEAST_REMAINING, len(labels) // 3)
-        while len(genes := np.flatnonzero(labels < 0)) >= least and k <= first + _K_RANGE:
-            if k + 1 >= _SUBSAMPLE * len(genes):
-                break
-            overlap, group = _most_stable(*(self.tight_groups(genes, each)[looseness] for each in (k, k + 1)))
-            if overlap >= _STABLE_OVERLAP:
-                labels[genes[group]] = labels.max() + 1
-                start = k = max(start - 1, _LEAST_K)
+        start = first
+        while len(genes := np.flatnonzero(labels < 0)) >= MIN_GENES:
+            upwards, downwards = range(start, first + _K_RANGE + 1), range(start - 1, 1, -1)
+            for k in (k for k in (*upwards, *downwards) if (k + 1) * _LEAST_PER_CENTRE <= len(genes)):
+                overlap, group = _most_stable(*(self.tight_groups(genes, each)[looseness] for each in (k, k + 1)))
+                if overlap >= _STABLE_OVERLAP:
+                    labels[genes[group]], start = labels.max() + 1, max(start - 1, _LEAST_K)
+                    break
             else:
-                k += 1
+                break
         return labels
 
     def tight_groups(self, genes: np.ndarray, k: int) -> dict[float, list[np.ndarray]]:
@@ -96,11 +100,15 @@ class _Search:
         if key not in self.known:
             rng = iteration_rng(self.seed, zlib.crc32(key[0]), k)  # the same whichever search comes first
             points, size = self.points[genes], int(_SUBSAMPLE * len(genes))
-            labels, parted = np.empty((len(genes), self.n_iter), np.uint8), np.empty(len(genes) * (len(genes) - 1) // 2)
-            for iteration in range(self.n_iter):
-                centres = kmeans(points[rng.permutation(len(genes))[:size]], k, rng, max_iter=10).centres
-                labels[:, iteration] = (np.vecdot(centres, centres) / 2 - points @ centres.T).argmin(axis=1)
-            _share_parted(labels, parted)
+            draws = rng.permuted(np.tile(np.arange(len(genes)), (self.n_iter, 1)), axis=1)[:, :size]
+            centres = np.array([kmeans(points[draw], k, rng, max_iter=10).centres for draw in draws])
+            squares, bits = np.vecdot(centres, centres), np.uint32(1) << np.arange(k, dtype=np.uint32)
+            labels = (
+                squares / 2 - (points @ centres.reshape(-1, points.shape[1]).T).reshape(len(genes), -1, k)
+            ).argmin(2)
+            alike = (squares[:, None] + squares[..., None] - 2 * centres @ centres.mT <= self.same) @ bits
+            parted = np.empty(len(genes) * (len(genes) - 1) // 2)
+            _share_parted(bits[labels], alike[np.arange(self.n_iter), labels], parted)
             tree = linkage(parted, "complete")
             cuts = {looseness: fcluster(tree, looseness + 1e-9, "distance") for looseness in _LOOSENESS}
             self.known[key] = {
@@ -156,12 +164,13 @@ def _merge(patterns: np.ndarray, groups: list[np.ndarray], correlation: float) -
 
 
 @kernel
-def _share_parted(labels: np.ndarray, parted: np.ndarray) -> None:
+def _share_parted(own: np.ndarray, alike: np.ndarray, parted: np.ndarray) -> None:
+    """Fill the share of the runs that part each pair, from each gene's centre and those like it, as bits."""
     pair = 0
-    for first in range(len(labels)):
-        for second in range(first + 1, len(labels)):
+    for first in range(len(own)):
+        for second in range(first + 1, len(own)):
             count = 0
-            for iteration in range(labels.shape[1]):
-                count += labels[first, iteration] != labels[second, iteration]
-            parted[pair] = count / labels.shape[1]
+            for iteration in range(own.shape[1]):
+                count += (alike[first, iteration] & own[second, iteration]) == 0
+            parted[pair] = count / own.shape[1]
             pair += 1

@@ -15,7 +15,7 @@ from .outcome import Outcome
 _CACHED_ENTRIES = 2**16
 _RIDGE = 1e-9
 _LINE_STEPS = 3
-_SLACK = 0.2  # for each degree of freedom: the ratio along one line falls short of that at the maximum
+_SLACK = 0.1  # for each degree of freedom: the ratio along one line falls short of that at the maximum
 
 
 def score_test(

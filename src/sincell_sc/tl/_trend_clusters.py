@@ -60,7 +60,7 @@ def trend_clusters(
     min_size
         The fewest genes in a cluster.
     merge
-        Clusters whose mean patterns correlate this well are merged.
+        Mean patterns that correlate this well count as one shape, and their clusters are merged.
     key
         The `key_added` of the trends.
     rng
