@@ -1,0 +1,79 @@
+"""Size and power of `tl.gene_set_association`. Run `python benchmarks/gene_sets_calibration.py [size] [power]`."""
+
+import sys
+
+import numpy as np
+import scanpy as sc
+from harness import row, simulated
+
+import sincell_sc as scs
+
+N_SETS = 500
+SIZES = 20, 60
+TOP_SHARE = 0.2
+
+
+def data_sets():
+    late = scs.datasets.myoblasts()
+    late = late[late.obs["hours"] == "72"].copy()
+    scs.tl.hierarchy(late, method="mst", reduction="ica")
+    yield "myoblasts at 72 h, ICA and MST", late
+    fork = simulated("fork", n_cells=80, n_genes=1500)
+    scs.tl.hierarchy(fork)
+    yield "simulated fork, default recipe", fork
+
+
+def gene_pools(adata):
+    """Yield the genes that sets are drawn from: none of the pools knows more of the hierarchy than their moments do."""
+    genes = adata.var_names[np.ptp(adata.X, axis=0) > 0]
+    values, n_top = adata[:, genes].X, int(TOP_SHARE * len(genes))
+    yield "all genes", genes
+    yield "highest mean", genes[np.argsort(-values.mean(axis=0))[:n_top]]
+    yield "highest variance", genes[np.argsort(-values.var(axis=0))[:n_top]]
+    yield "highest variance over mean", genes[np.argsort(-values.var(axis=0) / values.mean(axis=0))[:n_top]]
+    chosen = sc.pp.highly_variable_genes(adata[:, genes].copy(), n_top_genes=n_top, inplace=False)
+    yield "scanpy's highly variable", genes[chosen["highly_variable"].to_numpy()]
+
+
+def random_sets(genes, n_sets, rng):
+    return {f"random{i}": rng.choice(genes, rng.integers(*SIZES), replace=False) for i in range(n_sets)}
+
+
+def size():
+    row("Data", "Sets drawn from", "Matched: p ≤ 0.05", "p ≤ 0.01", "Random: p ≤ 0.05", "p ≤ 0.01", header=True)
+    for name, adata in data_sets():
+        for pool, genes in gene_pools(adata):
+            sets, rates = random_sets(genes, N_SETS, np.random.default_rng(0)), []
+            for null in ("matched", "random"):
+                scs.tl.gene_set_association(adata, sets, null=null, min_size=10, n_iter=100, max_iter=100)
+                pvalue = scs.get.gene_set_association(adata)["pvalue"]
+                rates += [f"{(pvalue <= level).mean():.3f}" for level in (0.05, 0.01)]
+            row(name, pool, *rates)
+
+
+def with_decoys(n_kept, rng):
+    """Return a fork and its drivers. The other drivers are shuffled over the cells: as variable, but of no use."""
+    adata = simulated("fork", n_cells=150, n_genes=1500)
+    drivers = rng.permutation(np.flatnonzero(adata.var["program"] != "none"))
+    adata.X[:, drivers[n_kept:]] = rng.permuted(adata.X[:, drivers[n_kept:]], axis=0)
+    scs.tl.hierarchy(adata, method="mst", reduction="ica")
+    return adata, adata.var_names[drivers[:n_kept]]
+
+
+def power():
+    row("Drivers", "Sets", "Planted", "Found at FDR 0.05", "False discoveries", "Draws a set", header=True)
+    for n_drivers, n_sets, n_planted in ((120, 200, 10), (120, 2000, 1), (450, 200, 10)):
+        rng = np.random.default_rng(0)
+        adata, drivers = with_decoys(n_drivers, rng)
+        sets = random_sets(adata.var_names, n_sets - n_planted, rng)
+        sets |= {f"planted{i}": rng.choice(drivers, SIZES[1], replace=False) for i in range(n_planted)}
+        scs.tl.gene_set_association(adata, sets, min_size=10)
+        table = scs.get.gene_set_association(adata)
+        found = table.index[table["padj"] <= 0.05].str.startswith("planted")
+        draws = table.attrs["total_draws"] / n_sets
+        row(f"{n_drivers} of 450 variable genes", f"{n_sets:,}", n_planted, found.sum(), (~found).sum(), draws)
+
+
+if __name__ == "__main__":
+    for study in sys.argv[1:] or ("size", "power"):
+        {"size": size, "power": power}[study]()
