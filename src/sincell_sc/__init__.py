@@ -5,10 +5,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import datasets, get, pl, pp, tl
+    from . import datasets, get, io, pl, pp, report, tl
 
 __version__ = "0.1.0"
-__all__ = ["datasets", "get", "pl", "pp", "tl"]
+__all__ = ["datasets", "get", "io", "pl", "pp", "report", "tl"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -92,7 +92,8 @@ def run(
         batch_size=1,
         return_as="generator",
     )
-    bar = tqdm(total=len(items), desc=description, delay=1, leave=False, disable=description is None, file=sys.stderr)
+    shown = {"desc": description} if description else {"disable": True}  # leaves TQDM_DISABLE its say
+    bar = tqdm(total=len(items), delay=1, leave=False, file=sys.stderr, **shown)
     with serial_blas(), bar:
         try:
             for results in parallel(joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks):

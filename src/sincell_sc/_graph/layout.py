@@ -6,6 +6,7 @@ import numpy as np
 
 from .._jit import kernel
 from .graph import Graph
+from .paths import distances_from
 from .seeding import seeded_igraph
 
 #: The layouts taken from igraph, with the most dimensions that each has.
@@ -61,9 +62,28 @@ def tree_layout(forest: Graph) -> np.ndarray:
     positions = np.zeros((hub + 1, 2))
     _place(order, parent, to_parent, leaves, np.zeros(hub + 1), np.zeros(hub + 1), positions)
     if len(centres) > 1:
-        return _shelve(positions[:hub], component, np.mean(length) or 1.0)
-    centred = positions[:hub] - positions[:hub].mean(axis=0)
-    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]  # the long side lies flat
+        return shelve(positions[:hub], component, np.mean(length) or 1.0)
+    return _lay_flat(positions[:hub])
+
+
+def stress_layout(graph: Graph, start: np.ndarray, n_steps: int = 60) -> np.ndarray:
+    """Move a small graph from `start` until its distances in the plane match its path lengths (stress majorisation)."""
+    paths, component = distances_from(graph, np.arange(graph.n_nodes)), graph.components()
+    weights = np.where(np.isfinite(paths) & (paths > 0), 1 / np.maximum(paths, 1e-9) ** 1.5, 0)
+    pulls = weights * np.where(weights > 0, paths, 0)
+    solve = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
+    positions = start + 0.01 * np.random.default_rng(0).standard_normal(start.shape)  # lets a straight ring open
+    for _ in range(n_steps):
+        ratio = pulls / np.maximum(np.hypot(*(np.subtract.outer(axis, axis) for axis in positions.T)), 1e-9)
+        positions = solve @ (ratio.sum(axis=1)[:, None] * positions - ratio @ positions)
+    for own in (component == number for number in range(component.max() + 1)):
+        positions[own] = _lay_flat(positions[own])
+    return shelve(positions, component, 6 + 0.1 * np.ptp(positions))
+
+
+def _lay_flat(positions: np.ndarray) -> np.ndarray:
+    centred = positions - positions.mean(axis=0)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
 
 
 def _subtree_sums(order: np.ndarray, parent: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -71,7 +91,7 @@ def _subtree_sums(order: np.ndarray, parent: np.ndarray, values: np.ndarray) -> 
     return values
 
 
-def _shelve(positions: np.ndarray, component: np.ndarray, gap: float) -> np.ndarray:
+def shelve(positions: np.ndarray, component: np.ndarray, gap: float) -> np.ndarray:
     """Move the trees apart, into rows that fill a square."""
     n_trees = component.max() + 1
     low, high = np.full((n_trees, 2), np.inf), np.full((n_trees, 2), -np.inf)

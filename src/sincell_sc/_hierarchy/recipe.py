@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from .._cluster import Clustering
 from .._graph import Graph, complete, imc_graph, minimum_spanning_tree
 from .._space import Embedding, Expression, Points, Representation
+from .._space.mnn import correct_batches
+from .._space.representation import merge_rounding
+from .denoising import Denoising, find_states, gene_weights
 from .smoothing import Smoothing
 
 METHODS = ("auto", "mst", "sst", "imc")
@@ -31,17 +34,33 @@ class Recipe:
 
     method: str
     representation: Representation
+    denoising: Denoising | None = None
     smoothing: Smoothing | None = None
     clustering: Clustering | None = None
     k: int = 0
 
     def fit(self, data: Expression, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of `data`."""
-        return self.connect(self.representation.embed(data, rng), rng)
+        return self.connect(self.place(data, rng), rng)
+
+    def place(self, data: Expression, rng: np.random.Generator, gene_factors: np.ndarray | None = None) -> Embedding:
+        """Place the cells, with their batches merged. `gene_factors` holds an earlier fit's gene weights fixed."""
+        embedding = self.representation.embed(data, rng, gene_factors)
+        scores = embedding.coordinates
+        if scores is not None and data.batches is not None:
+            embedding = replace(embedding, space=Points(correct_batches(scores, data.batches)))
+        if scores is None or gene_factors is not None or not (self.denoising and self.denoising.weighs_genes):
+            return embedding
+        states = find_states(np.asarray(embedding.coordinates), self.denoising.n_states, 20)
+        gene_factors = np.zeros(data.matrix.shape[1])
+        gene_factors[data.genes] = gene_weights(data, scores, states)
+        return self.place(data, rng, gene_factors)
 
     def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of cells that are already placed."""
         space = embedding.space
+        if self.denoising and isinstance(space, Points):
+            space = Points(merge_rounding(find_states(space.coordinates, self.denoising.n_states).denoised()))
         if self.smoothing and isinstance(space, Points):
             space = self.smoothing.smooth(space)
         clusters = self.clustering.graph(space, rng) if self.clustering else None
@@ -62,5 +81,10 @@ class Recipe:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Recipe:
         """Return the recipe that `to_json` described."""
-        steps = {"representation": Representation, "smoothing": Smoothing, "clustering": Clustering}
+        steps = {
+            "representation": Representation,
+            "denoising": Denoising,
+            "smoothing": Smoothing,
+            "clustering": Clustering,
+        }
         return cls(**stored | {name: step(**stored[name]) for name, step in steps.items() if stored[name]})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from .._graph import Graph, minimum_spanning_tree
 from .._space import Points, Space
@@ -21,14 +22,16 @@ class Smoothing:
     @classmethod
     def for_size(cls, n_cells: int) -> Smoothing:
         """Return the default for a number of cells."""
-        return cls(max(1, min(30, n_cells // 6)), 3, max(1, min(14, n_cells // 6)))
+        return cls(max(1, min(30, n_cells // 6)), 4, max(1, min(14, n_cells // 6)))
 
     def smooth(self, space: Points) -> Points:
         """Return the cells moved to the mean of their neighbourhoods."""
         index, _ = space.query(space.coordinates, min(self.n_neighbors, space.n_cells))
+        indptr = np.arange(space.n_cells + 1) * index.shape[1]
+        mean = sparse.csr_array((np.full(index.size, 1 / index.shape[1]), index.ravel(), indptr), (space.n_cells,) * 2)
         points = space.coordinates
         for _ in range(self.n_rounds):
-            points = sum(points[column] for column in index.T) / index.shape[1]
+            points = mean @ points
         return Points(points)
 
     def link(self, space: Space) -> Graph:

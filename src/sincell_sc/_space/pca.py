@@ -21,9 +21,9 @@ class Components:
     total_variance: float
 
 
-def pca(data: Expression, n_comps: int, *, scale: bool = False, tolerance: float = 1e-10) -> Components:
-    """Return up to `n_comps` principal components of the centred, and with `scale` standardised, genes in use."""
-    factors = data.gene_factors(scale)
+def pca(data: Expression, n_comps: int, *, scale: bool | np.ndarray = False, tolerance: float = 1e-10) -> Components:
+    """Return up to `n_comps` principal components of the genes in use. `scale` standardises them, or gives factors."""
+    factors = scale if isinstance(scale, np.ndarray) else data.gene_factors(scale)
     n_comps = min(n_comps, data.n_genes, data.n_cells - 1)
     if uses_gene_scatter(data):
         gram = np.empty((data.n_genes, data.n_genes))

@@ -14,6 +14,9 @@ from .space import Points, Space
 
 REDUCTIONS = ("pca", "ica", "tsne", "mds", "nmds")
 
+#: The tolerance of a PCA whose last components are noise.
+ROUGH = 1e-4
+
 _MAX_TREE_DIMENSIONS = 64
 
 
@@ -25,6 +28,7 @@ class Embedding:
     undefined: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # as in `GeneSpace`
     variance_ratio: np.ndarray | None = None
     stress: float | None = None
+    gene_factors: np.ndarray | None = None  # by column of the matrix, if the genes were weighted
 
     @property
     def coordinates(self) -> np.ndarray | None:
@@ -41,13 +45,14 @@ class Representation:
     scale: bool = False
     metric: str = "euclidean"
     perplexity: float | None = None
+    adaptive: bool = False  # `n_comps` followed the data: smaller data may give fewer, and the last ones are noise
 
     def check_size(self, n_cells: int, n_genes: int, what: str = "the data") -> None:
         """Refuse `what` if it is too small for the components or too large for the reduction."""
         if n_genes < 1:
             raise ValueError(f"No gene varies between the cells in {what}. Check `layer` and `mask_var`.")
         most = n_cells - 1 if self.reduction in {"mds", "nmds"} else min(n_cells - 1, n_genes)
-        if self.n_comps is not None and self.reduction != "tsne" and self.n_comps > most:
+        if self.n_comps is not None and self.reduction != "tsne" and not self.adaptive and self.n_comps > most:
             raise ValueError(
                 f"n_comps={self.n_comps} is above the rank of {what}: {n_cells} cells and {n_genes} varying genes "
                 f"allow at most {most}. Lower `n_comps`, or use more cells and genes."
@@ -62,7 +67,7 @@ class Representation:
         if self.reduction in {"pca", "ica"} and uses_gene_scatter(data):
             data.gene_scatter()
 
-    def embed(self, data: Expression, rng: np.random.Generator) -> Embedding:
+    def embed(self, data: Expression, rng: np.random.Generator, gene_factors: np.ndarray | None = None) -> Embedding:
         """Place the cells. ICA stops at whitening, because its rotation changes no distance: see `orient`."""
         if self.n_comps is None:
             if self.metric == "euclidean" and data.n_genes <= _MAX_TREE_DIMENSIONS and data.embedding:
@@ -71,12 +76,15 @@ class Representation:
             return Embedding(space, space.undefined)
 
         if self.reduction in {"pca", "ica"}:
-            components = pca(data, self.n_comps, scale=self.scale)
+            scale = self.scale if gene_factors is None else gene_factors[data.genes]
+            components = pca(data, self.n_comps, scale=scale, tolerance=ROUGH if self.adaptive else 1e-10)
             scores = components.scores
             if self.reduction == "ica":
                 spread = np.sqrt(components.variance * (data.n_cells - 1) / data.n_cells)
                 scores = scores / np.where(spread > 0, spread, 1)
-            return Embedding(Points(_merge_rounding(scores)), variance_ratio=_ratio(components))
+            return Embedding(
+                Points(merge_rounding(scores)), variance_ratio=_ratio(components), gene_factors=gene_factors
+            )
 
         space = GeneSpace(data, self.metric, scale=self.scale)
         if self.perplexity is not None:
@@ -115,7 +123,7 @@ def _first_copies(space: Space) -> np.ndarray:
     return np.where(distance[:, 0] == 0, np.minimum(index[:, 0], every), every)
 
 
-def _merge_rounding(scores: np.ndarray) -> np.ndarray:
+def merge_rounding(scores: np.ndarray) -> np.ndarray:
     """Make rows equal that differ by rounding alone, so that duplicate cells lie at exactly 0."""
     tolerance = 1e-11 * np.abs(scores).max()
     key = scores @ np.sqrt(np.arange(2, scores.shape[1] + 2) + np.pi)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
+from .._matrix import blocks
 from .eigen import leading_eigenpairs
 from .pca import Components
 from .space import Space
@@ -23,6 +24,19 @@ def classical_mds(distances: np.ndarray, n_comps: int) -> Components:
     values = np.where(values > 1e-9 * values[0], values, 0)
     n_free = len(gram) - 1
     return Components(vectors * np.sqrt(values), values / n_free, float(np.trace(gram)) / n_free)
+
+
+def landmark_mds(space: Space, n_comps: int, n_landmarks: int = 500) -> np.ndarray:
+    """Return classical MDS coordinates of evenly drawn cells, with the others placed by their distances to those."""
+    every = np.arange(space.n_cells)
+    landmarks = every[:: -(-space.n_cells // n_landmarks)]
+    among = space.between(landmarks, landmarks)
+    axes = classical_mds(among, min(n_comps, len(landmarks) - 1)).scores
+    axes = axes[:, : max(1, np.count_nonzero(axes.any(axis=0)))]
+    placing = -0.5 * axes / np.maximum((axes**2).sum(axis=0), 1e-300)
+    typical = (among**2).mean(axis=0)
+    parts = blocks(space.n_cells, len(landmarks))
+    return np.concatenate([(space.between(every[part], landmarks) ** 2 - typical) @ placing for part in parts])
 
 
 def nonmetric_mds(distances: np.ndarray, start: np.ndarray, n_steps: int = 100) -> tuple[np.ndarray, float]:

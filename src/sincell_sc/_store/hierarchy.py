@@ -10,8 +10,11 @@ import pandas as pd
 
 from .._graph import Graph, spanning_forest
 from .._hierarchy import Hierarchy, Recipe
+from .._hierarchy.depth import technical_depth
 from .._space import Expression
 from .graphs import graph_entries, neighbors_entry, read_graph
+from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
+from .integration import read_batches
 from .records import Record, fingerprint, read, write
 from .source import Source
 
@@ -39,8 +42,14 @@ class Replayable:
             )
 
 
+def read_expression(adata: AnnData, source: Source, batch_key: str | None) -> Expression:
+    """Return the input of a recipe."""
+    batches = None if batch_key is None else read_batches(adata, batch_key).codes.astype(np.int64)
+    return Expression(source.matrix, embedding=source.genes is None, batches=batches)
+
+
 def write_hierarchy(
-    adata: AnnData, key: str, source: Source, data: Expression, recipe: Recipe, seed: int, fit: Hierarchy
+    adata: AnnData, key: str, source: Source, data: Expression, recipe: Recipe, fit: Hierarchy, **settings: Any
 ) -> None:
     """Store the graph, its spanning tree, the coordinates and the recipe."""
     obsp = graph_entries(key, fit.graph)
@@ -58,9 +67,9 @@ def write_hierarchy(
         adata,
         key,
         call="tl.hierarchy",
-        settings={"recipe": recipe.to_json(), "rng": seed, **source.settings},
+        settings={"recipe": recipe.to_json(), **settings, **source.settings},
         data=neighbors_entry(key, recipe.method) | summary,
-        fingerprint=fingerprint(source.matrix, obsp[f"{key}_distances"]),
+        fingerprint=fingerprint(*_fingerprinted(data, obsp[f"{key}_distances"])),
         obsp=obsp,
         obsm={} if fit.coordinates is None else {f"X_{key}": fit.coordinates},
         obs={} if fit.clusters is None else {f"{key}_cluster": _numbered(fit.clusters.components())},
@@ -79,9 +88,22 @@ def read_replayable(adata: AnnData, key: str) -> Replayable:
     """Return a hierarchy for a statistic: refuse a subset and changed values."""
     record, graph = read_hierarchy(adata, key)
     source = Source.reread(adata, record)
-    record.check_values(source.matrix, adata.obsp[f"{key}_distances"])
-    data = Expression(source.matrix, embedding=source.genes is None)
+    data = read_expression(adata, source, record.settings["batch_key"])
+    record.check_values(*_fingerprinted(data, adata.obsp[f"{key}_distances"]))
     return Replayable(record, Recipe.from_json(record.settings["recipe"]), graph, source, data)
+
+
+def read_depth(adata: AnnData, stored: Replayable) -> np.ndarray:
+    """Return the depth that a null has to keep. An embedding takes it from `X`, and has none if `X` is empty."""
+    if stored.source.use_rep is None:
+        return technical_depth(stored.source.matrix)
+    if adata.X is None or adata.n_vars < 2:
+        return np.zeros(adata.n_obs)
+    return technical_depth(read_matrix(adata, None, gene_mask(adata, HIGHLY_VARIABLE)))
+
+
+def _fingerprinted(data: Expression, lengths: Any) -> list[Any]:
+    return [data.matrix, lengths] + ([] if data.batches is None else [data.batches])
 
 
 def _numbered(codes: np.ndarray) -> pd.Categorical:

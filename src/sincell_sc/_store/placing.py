@@ -44,7 +44,13 @@ def place_cells(
 ) -> Embedding:
     """Embed a user's own data, refusing what a replay would have to put up with."""
     representation.check_size(data.n_cells, data.n_genes)
-    embedding = representation.embed(data, rng)
+    return check_embedding(adata, data, representation, representation.embed(data, rng))
+
+
+def check_embedding(
+    adata: AnnData, data: Expression, representation: Representation, embedding: Embedding
+) -> Embedding:
+    """Refuse cells with no distance, and more components than the data have."""
     if len(embedding.undefined):
         raise ValueError(
             f"The {representation.metric} distance is undefined for {len(embedding.undefined)} cells that are "

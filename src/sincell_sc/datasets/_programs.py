@@ -23,7 +23,7 @@ class NoiseLevel(NamedTuple):
     n_modules: int  # co-expressed genes that have nothing to do with the state
 
 
-NOISE_LEVELS = {"low": NoiseLevel(4, 10, 0.3, (1.0, 2.5), 0), "high": NoiseLevel(0.8, 2, 0.5, (0.6, 1.6), 3)}
+NOISE_LEVELS = {"low": NoiseLevel(4, 10, 0.3, (1.0, 2.5), 0), "high": NoiseLevel(0.8, 2, 0.5, (0.8, 1.8), 3)}
 
 
 class Cells(NamedTuple):
@@ -64,7 +64,7 @@ class GeneModel:
             activity = np.zeros((n_types, 1, n_genes))
             if n_types > 1:
                 program[active] = "marker"
-                activity[rng.integers(n_types, size=len(active)), :, active] = 1
+                activity[:, 0, active] = rng.random((n_types, len(active))) < 0.5
         else:
             activity = np.zeros((len(network.length), _GRID, n_genes))
             program[active], edge[active], activity[:, :, active] = _programs(network, len(active), rng)
@@ -76,7 +76,7 @@ class GeneModel:
         states = rng.normal(0, 1.1, n_genes) + effect * (activity - activity.mean(axis=(0, 1)))
 
         shape = (6 if cloud else level.n_modules, n_genes)
-        modules = rng.normal(0, 0.4 if cloud else 0.3, shape) * (rng.random(shape) < 0.1)
+        modules = rng.normal(0, 0.45 if cloud else 0.35, shape) * (rng.random(shape) < 0.1)
         return cls(level, states.astype(np.float32), modules, batch_effects, program, edge)
 
     def counts(self, cells: Cells, rng: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 from .. import _store
 from .._checks import check_count
 from .._graph import Graph, spanning_forest
-from .._graph.layout import _shelve, igraph_layout
+from .._graph.layout import shelve, igraph_layout
 from .._store.gene_network import read_network
 from ._cells import cell_axes, draw_edges
 from ._gene_labels import label_points
@@ -111,4 +111,4 @@ def _layout(graph: Graph) -> np.ndarray:
         alone = Graph.from_edges(int(inside.sum()), (local[first[own]], local[second[own]], length[own]))
         placed = igraph_layout(alone, spanning_forest(alone), "kamada_kawai", 2)
         positions[inside] = placed / np.ptp(placed, axis=0).max() * (inside.sum() - 1) ** 0.6
-    return -_shelve(positions, parts, 1.2)[:, ::-1]  # the shelves run long, and a figure is wide
+    return -shelve(positions, parts, 1.2)[:, ::-1]  # the shelves run long, and a figure is wide

@@ -10,12 +10,11 @@ from .. import _store
 from .._checks import RNGLike, check_choice, resolve_seed
 from .._cluster.clustering import Clustering, resolve_k
 from .._hierarchy import METHODS, Recipe
-from .._hierarchy.smoothing import Smoothing
+from .._hierarchy.defaults import automatic
 from .._resample import count_workers
-from .._space import Expression
 from .._store import HIGHLY_VARIABLE, MaskVar
-from .._store.hierarchy import write_hierarchy
-from .._store.placing import place_cells, resolve_representation
+from .._store.hierarchy import read_expression, write_hierarchy
+from .._store.placing import check_embedding, resolve_representation
 from .._store.source import Source
 
 if TYPE_CHECKING:
@@ -36,6 +35,7 @@ def hierarchy(
     max_distance: float | None = None,
     percent: float | None = None,
     resolution: float | None = None,
+    batch_key: str | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
     use_rep: str | None = None,
@@ -51,10 +51,10 @@ def hierarchy(
     adata
         Annotated data on a log scale.
     method
-        `"auto"` smooths the cells and unites their spanning tree with their nearest neighbours. The others are
-        Sincell's, with no smoothing: `"mst"` is the minimum spanning tree, united with the clustering if there is
-        one; `"sst"` joins the clusters by their shortest edges; `"imc"` links mutual neighbours between components
-        until one is left.
+        `"auto"` denoises and smooths the cells, and unites their spanning tree with their nearest neighbours. The
+        others are Sincell's, with no smoothing: `"mst"` is the minimum spanning tree, united with the clustering if
+        there is one; `"sst"` joins the clusters by their shortest edges; `"imc"` links mutual neighbours between
+        components until one is left.
     reduction
         `"pca"`, `"ica"`, `"tsne"`, `"mds"`, `"nmds"`, or `None` for distances across all genes.
     n_comps
@@ -76,6 +76,9 @@ def hierarchy(
         The share of all pairs that `"percent"` links; 10 by default.
     resolution
         Leiden's resolution; 1 by default.
+    batch_key
+        A column of `obs` that names batches. They are merged by mutual nearest neighbours after the reduction, in
+        every replay too.
     layer
         The layer to read instead of `X`.
     mask_var
@@ -100,39 +103,39 @@ def hierarchy(
     _store.check_writable(adata, key_added)
     check_choice("method", method, METHODS)
     seed, n_workers = resolve_seed(rng), count_workers(n_jobs)
-    if use_rep in {None, "X"}:
-        if n_pcs is not None and n_comps not in {None, n_pcs}:
+    from_genes = use_rep in {None, "X"}
+    if from_genes and n_pcs is not None:
+        if n_comps not in {None, n_pcs}:
             raise ValueError("Without `use_rep`, `n_pcs` and `n_comps` mean the same. Pass one of them.")
-        n_comps = n_comps if n_pcs is None else n_pcs
-    elif reduction == "pca" and n_comps is None:
+        n_comps = n_pcs
+    if not from_genes and reduction == "pca" and n_comps is None and (method != "auto" or metric != "euclidean"):
         reduction = None
-    if scale is None:
-        scale = method != "auto" and reduction == "pca" and use_rep in {None, "X"}
+    scale = method != "auto" and reduction == "pca" and from_genes if scale is None else scale
     representation = resolve_representation(adata.n_obs, reduction, n_comps, scale, metric, perplexity)
+    representation = replace(representation, adaptive=method == "auto" and reduction == "pca" and n_comps is None)
     options = {"k": k, "max_distance": max_distance, "percent": percent, "resolution": resolution}
     _refuse_unused(method, cluster, options)
     recipe = Recipe(
         method,
         representation,
-        Smoothing.for_size(adata.n_obs) if method == "auto" else None,
-        None if cluster is None else Clustering.resolve(cluster, adata.n_obs, **options),  # type: ignore[arg-type]
-        resolve_k(k, 3, adata.n_obs) if method == "imc" else 0,
+        clustering=None if cluster is None else Clustering.resolve(cluster, adata.n_obs, **options),  # type: ignore[arg-type]
+        k=resolve_k(k, 3, adata.n_obs) if method == "imc" else 0,
     )
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
-    data = Expression(source.matrix, embedding=source.genes is None)
+    data = read_expression(adata, source, batch_key)
+    representation.check_size(data.n_cells, data.n_genes)
 
     generator = np.random.default_rng(seed)
     with joblib.parallel_config(n_jobs=n_workers):
-        if n_comps is None and reduction is not None:
-            wanted = 10 if method == "auto" and reduction == "pca" else 2
-            recipe = replace(
-                recipe,
-                representation=replace(representation, n_comps=max(1, min(wanted, data.n_cells - 1, data.n_genes))),
-            )
-        fit = recipe.connect(place_cells(adata, data, recipe.representation, generator), generator)
+        if method == "auto":
+            recipe = automatic(recipe, data, generator)
+        embedding = check_embedding(adata, data, recipe.representation, recipe.place(data, generator))
+        if batch_key is not None and embedding.coordinates is None:
+            raise ValueError('Batches are merged in coordinates. Pass a `reduction` with `batch_key`, such as "pca".')
+        fit = recipe.connect(embedding, generator)
     if fit.coordinates is not None:
         fit = replace(fit, coordinates=recipe.representation.orient(fit.coordinates, generator))
-    write_hierarchy(adata, key_added, source, data, recipe, seed, fit)
+    write_hierarchy(adata, key_added, source, data, recipe, fit, rng=seed, batch_key=batch_key)
 
 
 def _refuse_unused(method: str, cluster: str | None, options: dict[str, float | None]) -> None:

@@ -1,0 +1,111 @@
+"""The backbone of the data and of its resamples, which branches and pseudotime share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._graph import Graph
+from .._resample import resample
+from .._space import Embedding, Expression
+from .._space.scaling import landmark_mds
+from .backbone import FIT_CELLS, fit_backbone, noise_level
+from .denoising import States, count_states, find_states
+from .elastic import Curves
+from .places import Placed
+from .recipe import Recipe
+
+GENE_SHARE = 0.8
+CELL_SHARE = 0.7
+
+_MDS_DIMENSIONS = 16
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """The way from data to a backbone, with every choice that the data made held fixed."""
+
+    recipe: Recipe
+    n_states: int
+    noise: float
+    connect: bool
+    gene_factors: np.ndarray | None = None
+
+    @classmethod
+    def tuned(cls, recipe: Recipe, data: Expression, connect: bool, rng: np.random.Generator) -> tuple[Tracer, States]:
+        """Make those choices, and return the states that they were made from as well."""
+        embedding = recipe.place(data, rng)
+        coordinates = coordinates_of(embedding)
+        n_states = count_states(coordinates)
+        states = find_states(coordinates, n_states)
+        return cls(recipe, n_states, noise_level(states.leading(), n_states), connect, embedding.gene_factors), states
+
+    def points(self, states: States) -> np.ndarray:
+        """Return the cells in the coordinates that a backbone is fitted in."""
+        return states.leading() / self.noise
+
+    def count_parts(self, states: States) -> int:
+        """Return the number of separate parts of the backbone."""
+        return int(self.fit(self.points(states)).skeleton.parts.max()) + 1
+
+    def trace(self, data: Expression, rng: np.random.Generator, cells: np.ndarray | None = None) -> Placed:
+        """Fit a backbone to `cells` (default: all), and place every cell on it."""
+        coordinates = coordinates_of(self.recipe.place(data, rng, self.gene_factors))
+        points = self.points(find_states(coordinates, self.n_states, fitted=cells))
+        return Placed.on(self.fit(points if cells is None else points[cells]), points)
+
+    def fit(self, points: np.ndarray) -> Curves:
+        """Fit a backbone to cells that are in units of their noise."""
+        return fit_backbone(points, self.n_states, connect=self.connect)
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The backbone of one resample, and for every cell a node drawn from its posterior on it."""
+
+    graph: Graph
+    places: np.ndarray
+
+
+def coordinates_of(embedding: Embedding) -> np.ndarray:
+    """Return the cells' coordinates; for a direct distance, some that reproduce it."""
+    return landmark_mds(embedding.space, _MDS_DIMENSIONS) if embedding.coordinates is None else embedding.coordinates
+
+
+def resample_backbones(
+    tracer: Tracer, data: Expression, *, n_iter: int, seed: int, n_jobs: int | None
+) -> list[Resampled]:
+    """Fit `n_iter` backbones, each to a subset of the cells and, unless the data are an embedding, of the genes."""
+    tracer.recipe.representation.prepare(data)
+    fits = resample(
+        data,
+        perturb=_draw,
+        fit=partial(_trace, tracer),
+        compare=_keep,
+        reference=None,
+        n_iter=n_iter,
+        seed=seed,
+        stream=1,
+        n_jobs=n_jobs,
+        description="Backbones",
+    )
+    return list(fits)
+
+
+def _draw(data: Expression, rng: np.random.Generator) -> tuple[Expression, np.ndarray]:
+    cells = rng.choice(data.n_cells, min(round(CELL_SHARE * data.n_cells), FIT_CELLS), replace=False)
+    if not data.embedding:
+        data = data.with_genes(rng.permutation(data.genes)[: round(GENE_SHARE * data.n_genes)])
+    return data, cells
+
+
+def _trace(tracer: Tracer, draw: tuple[Expression, np.ndarray], rng: np.random.Generator) -> Resampled:
+    placed = tracer.trace(draw[0], rng, draw[1])
+    return Resampled(placed.skeleton.graph(), placed.draw(rng))
+
+
+def _keep(reference: None, fit: Resampled) -> Resampled:
+    """Keep the fit itself: what it is compared with changes as branches are rejected and roots chosen."""
+    return fit

@@ -1,0 +1,144 @@
+"""A small graph in the space of cell states, and the edits that shape it into a backbone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._graph import Graph, component_labels
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """`nodes` (nodes x dimensions) with their `shares` of the cells, and `edges` (edges x 2) between them."""
+
+    nodes: np.ndarray
+    shares: np.ndarray
+    edges: np.ndarray
+
+    @property
+    def degree(self) -> np.ndarray:
+        """Number of edges at each node."""
+        return np.bincount(self.edges.ravel(), minlength=len(self.nodes))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Length of each edge."""
+        return np.linalg.norm(self.nodes[self.edges[:, 0]] - self.nodes[self.edges[:, 1]], axis=1)
+
+    @property
+    def parts(self) -> np.ndarray:
+        """The connected part of each node."""
+        return component_labels(len(self.nodes), *self.edges.T)
+
+    def graph(self) -> Graph:
+        """Return the graph with its edge lengths."""
+        return Graph.from_edges(len(self.nodes), (self.edges[:, 0], self.edges[:, 1], self.lengths))
+
+    def neighbour_mean(self) -> np.ndarray:
+        """Return the matrix that averages over each node's neighbours; a lone node is its own."""
+        degree = self.degree
+        mean = np.diag((degree == 0).astype(np.float64))
+        mean[self.edges, self.edges[:, ::-1]] = 1 / degree[self.edges]
+        return mean
+
+    def bending(self) -> np.ndarray:
+        """Return the quadratic form that sums how far each node but the tips lies from the mean of its neighbours."""
+        bends = (np.eye(len(self.nodes)) - self.neighbour_mean())[self.degree > 1]
+        return bends.T @ bends
+
+    def along(self, chain: list[int]) -> np.ndarray:
+        """Return each node's distance from the start of a chain."""
+        return np.append(0, np.cumsum(np.linalg.norm(np.diff(self.nodes[chain], axis=0), axis=1)))
+
+    def arms(self) -> list[list[int]]:
+        """Return the chains that run from a tip to a fork, tip first."""
+        degree = self.degree
+        turned = (chain if degree[chain[0]] == 1 else chain[::-1] for chain in chains(len(self.nodes), self.edges))
+        return [chain for chain in turned if degree[chain[0]] == 1 and degree[chain[-1]] > 2]
+
+    def without(self, nodes: list[int] | np.ndarray) -> Skeleton:
+        """Return the skeleton less some nodes and their edges."""
+        kept = np.ones(len(self.nodes), bool)
+        kept[nodes] = False
+        edges = (np.cumsum(kept) - 1)[self.edges[kept[self.edges].all(axis=1)]]
+        return Skeleton(self.nodes[kept], self.shares[kept] / self.shares[kept].sum(), edges)
+
+    def collapsed(self, chain: list[int]) -> Skeleton:
+        """Return the skeleton with a chain between two forks drawn together into one fork."""
+        nodes, shares = self.nodes.copy(), self.shares.copy()
+        nodes[chain[0]], shares[chain[0]] = self.nodes[chain].mean(axis=0), self.shares[chain].sum()
+        edges = np.where(np.isin(self.edges, chain), chain[0], self.edges)
+        edges = np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1), axis=0)
+        return Skeleton(nodes, shares, edges).without(chain[1:])
+
+    def emptiest_edge(self, chain: list[int]) -> list[int]:
+        """Return the two neighbours on a chain that have the fewest cells."""
+        place = int(np.argmin(self.shares[chain[:-1]] + self.shares[chain[1:]]))
+        return chain[place : place + 2]
+
+    def cut(self, edge: list[int]) -> Skeleton:
+        """Return the skeleton without the edge between two nodes."""
+        return replace(self, edges=self.edges[~np.isin(self.edges, edge).all(axis=1)])
+
+    def respaced(self, spacing: float) -> Skeleton:
+        """Return the same shape and density with evenly spaced nodes between its tips and forks."""
+        paths, degree = chains(len(self.nodes), self.edges), np.maximum(self.degree, 1)
+        ends = {node: place for place, node in enumerate(sorted({path[end] for path in paths for end in (0, -1)}))}
+        nodes, shares, edges = [self.nodes[list(ends)]], [np.zeros(len(ends))], [np.empty((0, 2), np.int64)]
+        n_nodes = len(ends)
+        for path in paths:
+            first, last = ends[path[0]], ends[path[-1]]
+            if len(path) == 1:
+                shares[0][first] = self.shares[path[0]]
+                continue
+            along = self.along(path) + 1e-9 * np.arange(len(path))
+            # Two chains between the same forks, or a loop, need nodes of their own to stay apart.
+            n_steps = max(round(along[-1] / spacing), 3 if first == last else 2)
+            places = np.linspace(0, along[-1], n_steps + 1)
+            segment = np.minimum(np.searchsorted(along, places[1:-1], "right"), len(path) - 1)
+            blend = ((along[segment] - places[1:-1]) / (along[segment] - along[segment - 1]))[:, None]
+            nodes.append(self.nodes[path][segment - 1] * blend + self.nodes[path][segment] * (1 - blend))
+
+            mass = self.shares[path].copy()
+            mass[[0, -1]] /= degree[[path[0], path[-1]]]
+            spread = np.diff(np.interp(_borders(places), _borders(along), np.append(0, np.cumsum(mass))))
+            shares[0][first] += spread[0]
+            shares[0][last] += spread[-1]
+            shares.append(spread[1:-1])
+            numbers = np.concatenate([[first], n_nodes + np.arange(n_steps - 1), [last]])
+            edges.append(np.column_stack([numbers[:-1], numbers[1:]]))
+            n_nodes += n_steps - 1
+        return Skeleton(np.concatenate(nodes), np.concatenate(shares) + 1e-12, np.concatenate(edges))
+
+
+def chains(n_nodes: int, edges: np.ndarray) -> list[list[int]]:
+    """Return the paths between tips and forks. A ring starts and ends at one node; a lone node is a path too."""
+    neighbours: list[list[int]] = [[] for _ in range(n_nodes)]
+    for first, second in edges.tolist():
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    found = [[node] for node in range(n_nodes) if not neighbours[node]]
+    walked = set()
+    for start in sorted(range(n_nodes), key=lambda node: len(neighbours[node]) == 2):
+        for following in neighbours[start]:
+            if (start, following) not in walked:
+                path = [start, following]
+                while len(neighbours[path[-1]]) == 2 and path[-1] != start:
+                    path.append(sum(neighbours[path[-1]]) - path[-2])
+                walked.update(zip(path, path[1:], strict=False), zip(path[1:], path, strict=False))
+                found.append(path)
+    return found
+
+
+def on_cycle(n_nodes: int, edges: np.ndarray, chain: list[int]) -> bool:
+    """Say whether there is a way around a chain."""
+    if len(chain) == 1:
+        return False
+    part = component_labels(n_nodes, *edges[~np.isin(edges, chain[:2]).all(axis=1)].T)
+    return bool(part[chain[0]] == part[chain[1]])
+
+
+def _borders(places: np.ndarray) -> np.ndarray:
+    return np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])

@@ -1,0 +1,116 @@
+"""Is there a trajectory? First whether the cells have any shape, then whether it is drawn out or in lumps."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._graph import component_labels, minimum_spanning_tree
+from .._resample import resample
+from .._space import Points
+from .denoising import States
+from .depth import Cloud, depth_design, residuals
+from .gaps import ELONGATED, elongation, thirds
+from .mixture import fit_mixture, nearest_centre
+
+#: Fewest cells for a verdict, a backbone or a pseudotime.
+MIN_CELLS = 24
+#: The test's level.
+ALPHA = 0.05
+#: Least gain over the null, in nats a cell. With enough cells even the skew of one population is significant.
+MIN_EFFECT = 0.15
+
+_TEST_CELLS = 1500
+_TEST_DIMENSIONS = 10
+_TEST_STATES = 8
+_VALLEY = 0.5
+_MIN_CONTINUUM_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The likelihood that states gain over one cloud, in nats a cell, for the data and for each surrogate."""
+
+    statistic: float
+    null: np.ndarray
+
+    @property
+    def pvalue(self) -> float:
+        """The share of surrogates, the data counted among them, that gain as much."""
+        return float((1 + (self.null >= self.statistic).sum()) / (1 + len(self.null)))
+
+    @property
+    def effect(self) -> float:
+        """The gain beyond that of the surrogates."""
+        return float(self.statistic - self.null.mean())
+
+    @property
+    def present(self) -> bool:
+        """Whether the cells are more than one cloud."""
+        return self.pvalue <= ALPHA and self.effect >= MIN_EFFECT
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of cells between valleys of density: their shares of the cells, and which are drawn out."""
+
+    shares: np.ndarray
+    elongation: np.ndarray
+
+    @property
+    def continuous_share(self) -> float:
+        """The share of the cells in groups that are drawn out."""
+        return float(self.shares[self.elongation >= ELONGATED].sum())
+
+
+def verdict(shape: Shape, groups: Groups) -> str:
+    """Return "continuum", "discrete" or "none"."""
+    if not shape.present:
+        return "none"
+    if groups.continuous_share >= _MIN_CONTINUUM_SHARE:
+        return "continuum"
+    return "discrete" if len(groups.shares) > 1 else "none"
+
+
+def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
+    """Compare the leading axes of `coordinates`, less what depth explains, with surrogates that are one cloud."""
+    points = residuals(coordinates, depth_design(depth))
+    points = points @ np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :_TEST_DIMENSIONS]
+    cells = np.sort(np.random.default_rng(seed).permutation(len(points))[:_TEST_CELLS])
+    points, cloud = points[cells], Cloud.around(points[cells], depth[cells])
+    gain = partial(_gain, int(np.clip(len(points) // 25, 3, _TEST_STATES)))
+    null = resample(
+        cloud,
+        perturb=Cloud.draw,
+        fit=gain,
+        compare=_null_value,
+        reference=None,
+        n_iter=n_iter,
+        seed=seed,
+        stream=2,
+        n_jobs=n_jobs,
+        description="Surrogates",
+    )
+    return Shape(gain(points, None), np.fromiter(null, np.float64))
+
+
+def find_groups(states: States, depth: np.ndarray) -> Groups:
+    """Join neighbouring states that have no valley between them."""
+    points = states.leading()
+    centres = states.centres[:, : points.shape[1]]
+    nearest = nearest_centre(points, centres)
+    first, second, _ = minimum_spanning_tree(Points(centres)).edges()
+    joined = np.ones(len(first), bool)
+    for edge, (a, b) in enumerate(zip(first, second, strict=True)):
+        start, middle, end = thirds(points[(nearest == a) | (nearest == b)], centres[a], centres[b])
+        joined[edge] = middle > _VALLEY * np.sqrt(start * end) or np.linalg.norm(centres[a] - centres[b]) < 3
+    group = np.unique(component_labels(len(centres), first[joined], second[joined])[nearest], return_inverse=True)[1]
+    return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]))
+
+
+def _gain(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:
+    return fit_mixture(points, n_states, 15).log_likelihood - fit_mixture(points, 1, 5).log_likelihood
+
+
+def _null_value(reference: None, gain: float) -> float:
+    return gain

@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..get._backbone import backbone
+from ..get._branches import branches as branch_table
+from ._cells import basis_labels, cell_axes, cell_values, draw_cells
+from ._style import INK, plain
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+_WEAK = "#5c5c5c"
+
+
+def branches(
+    adata: AnnData,
+    *,
+    color: str | None = None,
+    basis: str | None = None,
+    rejected: bool = True,
+    size: float | None = None,
+    cmap: str = "viridis",
+    layer: str | None = None,
+    key: str = "hierarchy",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the backbone over the cells, with each branch's name and support.
+
+    Branches under the support that was asked for are dashed, and those that cross a gap are dotted.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.branches`, or a subset of it.
+    color
+        A column of `obs`, or a gene; by default each cell's branch.
+    basis
+        An embedding to draw on, such as `"umap"`. By default the backbone is spread out with its true lengths.
+    rejected
+        Also draw the branches that resampling did not support.
+    size
+        The marker area.
+    cmap
+        The colour map for numbers.
+    layer
+        The layer that a gene's values come from.
+    key
+        The `key_added` of the hierarchy.
+    ax
+        The axes to draw on.
+
+    Returns
+    -------
+    The axes.
+    """
+    from matplotlib.patheffects import withStroke
+
+    table, (cells, lines) = branch_table(adata, rejected=True, key=key), backbone(adata, basis=basis, key=key)
+    name = f"{key}_branch" if color is None else color
+    values = cell_values(adata, name, layer)
+    ax = cell_axes(ax, 2, None if basis is None else basis_labels(basis))
+    draw_cells(ax, adata, cells.to_numpy(), values, name, size=size, cmap=cmap, alpha=0.75)
+    if color is None and ax.get_legend():
+        ax.get_legend().remove()
+
+    for branch, points in lines.groupby("branch", sort=False):
+        row, line = table.loc[branch], points[["x", "y"]].to_numpy()
+        if not row["kept"] and (not rejected or len(line) < 2):
+            continue
+        weak = row["support"] < table.attrs["min_support"] and row["kind"] != "point"
+        style = (0, (3, 2)) if weak else (0, (1, 1.2)) if row["gap"] else "-"
+        shade, width = (_WEAK, 1.3) if weak else (INK, 2.2)
+        ax.plot(*line.T, color=shade, linewidth=width, linestyle=style, zorder=3, solid_capstyle="round")
+        if row["kept"] and row["kind"] != "cycle":
+            ax.plot(*line[[0, -1]].T, "o", color="white", markeredgecolor=INK, markersize=5, zorder=4)
+        text = _label(str(branch), row)
+        at, outward = _label_place(line, row, cells.to_numpy().mean(axis=0))
+        ax.annotate(
+            text,
+            at,
+            tuple(7 * outward),
+            textcoords="offset points",
+            ha=("right", "center", "left")[1 + int(np.sign(outward[0]) * (abs(outward[0]) > 0.4))],
+            va=("top", "center", "bottom")[1 + int(np.sign(outward[1]) * (abs(outward[1]) > 0.4))],
+            color=shade,
+            fontsize="small" if row["kept"] and len(table) < 16 else "x-small",
+            fontweight="bold" if row["kept"] else "normal",
+            path_effects=[withStroke(linewidth=2.5, foreground="white")],
+            zorder=5,
+        )
+    ax.margins(0.1)
+    return ax
+
+
+def _label(name: str, row: pd.Series) -> str:
+    support = "" if np.isnan(row["support"]) or row["kind"] == "point" else f"{row['support']:.0%}"
+    return f"{plain(name)}\n{support}".strip() if row["kept"] else support
+
+
+def _label_place(line: np.ndarray, row: pd.Series, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where a branch's label goes, and the unit direction in which it is set off."""
+    if len(line) < 2:
+        return line[0], np.array([0.0, 1.0])
+    if not row["kept"] and row["kind"] == "terminal":
+        at, outward = line[0], line[0] - line[-1]
+    else:
+        middle = len(line) // 2
+        at, outward = line[middle], (line[middle] - line[middle - 1])[::-1] * [-1, 1]
+        outward = outward if outward @ (at - centre + [0, 1e-3 * np.ptp(line)]) > 0 else -outward
+    return at, outward / (np.linalg.norm(outward) or 1)

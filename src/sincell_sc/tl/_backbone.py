@@ -1,0 +1,76 @@
+"""The fit that `tl.branches` and `tl.pseudotime` share: taken from `adata` if it is there, else made."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._checks import RNGLike, check_count, resolve_seed, warn
+from .._hierarchy.branches import supported_backbone
+from .._hierarchy.ensemble import Tracer, resample_backbones
+from .._hierarchy.structure import MIN_CELLS
+from .._resample import count_workers, serial_blas
+from .._store.backbone import Fitted, has_backbone, read_backbone
+from .._store.hierarchy import Replayable
+from .._store.structure import has_structure, read_structure
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+N_ITER = 40
+MIN_SUPPORT = 0.7
+
+_MAX_ITERATIONS = 1000
+
+
+def check_enough_cells(adata: AnnData, what: str) -> None:
+    """Refuse data in which states cannot be told from noise."""
+    if adata.n_obs < MIN_CELLS:
+        raise ValueError(f"{what} needs at least {MIN_CELLS} cells; `adata` has {adata.n_obs}. Use more cells.")
+
+
+def held_fixed(stored: Replayable) -> list[str]:
+    """Name what no resample draws afresh."""
+    if stored.source.use_rep is not None:
+        return [f"the embedding {stored.source.use_rep}", "the number of states"]
+    weighted = stored.recipe.denoising is not None and stored.recipe.denoising.weighs_genes
+    return ["the choice of genes", *["the gene weights"] * weighted, "the number of components", "the number of states"]
+
+
+def fit_backbone(
+    adata: AnnData,
+    stored: Replayable,
+    *,
+    n_iter: int,
+    min_support: float,
+    connect: bool,
+    rng: RNGLike,
+    n_jobs: int | None,
+) -> Fitted:
+    """Return the backbone for these settings, with as much as possible taken from the stored one."""
+    key, seed = stored.record.key, resolve_seed(rng)
+    count_workers(n_jobs)
+    draws = {"n_iter": check_count("n_iter", n_iter, 0, _MAX_ITERATIONS), "rng": seed, "connect": bool(connect)}
+    resampled = "cells" if stored.data.embedding else "cells and genes"
+    settings = draws | {"min_support": min_support, "resampling": resampled, "held_fixed": held_fixed(stored)}
+    known = read_backbone(adata, key, resamples=True) if has_backbone(adata, key) else None
+    if known is not None and known.settings == settings:
+        return known
+
+    generator = np.random.default_rng(stored.record.settings["rng"])
+    tracer, states = Tracer.tuned(stored.recipe, stored.data, bool(connect), generator)
+    if known is not None and draws.items() <= known.settings.items():
+        resamples = known.resamples
+    else:
+        resamples = resample_backbones(tracer, stored.data, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    with serial_blas():
+        return Fitted(
+            supported_backbone(tracer, tracer.points(states), resamples, min_support, seed), resamples, settings
+        )
+
+
+def warn_if_no_trajectory(adata: AnnData, key: str) -> None:
+    """Repeat a stored verdict of "none", since a backbone can be drawn through anything."""
+    if has_structure(adata, key) and read_structure(adata, key).verdict == "none":
+        warn("`scs.tl.structure` found no trajectory in these cells, so this backbone describes noise.")
