@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _WEAK = "#666666"
+_GAP = 0.1  # of continuity
 
 
 def lineages(
@@ -38,7 +39,8 @@ def lineages(
 ) -> Axes:
     """Draw the curves, or the tree of clusters, over the cells.
 
-    A star marks the root. A tip is a square if it was asked for as `end`, else a circle.
+    A star marks the root. A tip is a square if it was asked for as `end`, else a circle. Labels point out a
+    continuity below 0.1 as a gap.
 
     Parameters
     ----------
@@ -135,6 +137,7 @@ def _draw_curves(
         _mark(ax, points[-1], "s" if row.end_given else "o")
         if labels:
             text = f"Lineage {row.Index}" + ("" if np.isnan(row.support) else f"\nsupport {row.support:.2f}")
+            text += "\ncrosses a gap" if row.continuity < _GAP else ""
             crowding = [place for place, tip in enumerate(tips) if (np.abs(tip - points[-1]) <= near).all()]
             side = 1 if points[-1, -1] >= points[len(points) * 3 // 4, -1] else -1
             sides.append(-sides[crowding[-1]] if crowding else side)
@@ -152,7 +155,7 @@ def _draw_tree(
             ends = np.array([centers[edge.source], centers[edge.target]])
             _draw_line(ax, ends, edge.support < min_support)
             if labels and not np.isnan(edge.support):
-                _write(ax, ends.mean(axis=0), f"{edge.support:.2f}")
+                _write(ax, ends.mean(axis=0), f"{edge.support:.2f}" + (", gap" if edge.continuity < _GAP else ""))
     markers = {row.end: "s" if row.end_given else "o" for row in table.itertuples()}
     markers |= dict.fromkeys(table["start"], "*")
     for name, center in centers.items():
