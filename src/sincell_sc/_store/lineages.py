@@ -212,7 +212,7 @@ def _read_memberships(adata: AnnData, groupby: str) -> tuple[Clusters, list[str]
     used = soft.any(axis=0)
     codes = np.where(totals[:, 0] > 0, np.cumsum(used)[soft.argmax(axis=1)] - 1, -1)
     soft = soft[:, used] / np.where(totals > 0, totals, 1)
-    return Clusters(codes, soft.shape[1], soft), [name for name, kept in zip(names, used, strict=True) if kept]
+    return Clusters(codes, soft.shape[1], soft), [names[column] for column in np.flatnonzero(used)]
 
 
 def _inputs(points: np.ndarray, clusters: Clusters, names: Sequence[str]) -> list[Any]:

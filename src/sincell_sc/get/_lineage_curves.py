@@ -35,7 +35,8 @@ def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "line
     record = read_lineages(adata, key)
     atlas, settings = read_atlas(record), record.settings
     names, curves = np.array(lineage_names(len(atlas.curves))), atlas.curves
-    kept, times = np.arange(len(names)), {"pseudotime": np.linspace(*atlas.spans.T, curves.shape[1]).T.ravel()}
+    first, last = atlas.spans.T
+    kept, times = np.arange(len(names)), {"pseudotime": np.linspace(first, last, curves.shape[1]).T.ravel()}
     if basis is not None and not _is_own(adata, basis, settings["use_rep"]):
         points = _store.read_embedding(adata, basis, argument="basis")
         time, weights = read_cells(adata, record)
