@@ -1,5 +1,9 @@
-"""Time `tl.cluster` without and with support, against scanpy's Leiden and scikit-learn's k-means run once."""
+"""Time `tl.cluster` without and with support, against scanpy's Leiden and scikit-learn's k-means run once.
 
+`--full` takes 50,000 cells in place of 20,000.
+"""
+
+import sys
 from functools import partial
 
 import scanpy as sc
@@ -20,16 +24,16 @@ def scanpy_leiden(adata):
     sc.tl.leiden(adata, resolution=0.8, flavor="igraph", n_iterations=2)
 
 
-def main(sizes=(5_000, 50_000)):
+def main(sizes):
     timed = partial(best_time, repeats=2, budget=2)
-    warm = simulate(300)
+    warm = simulate(8_500)  # enough for scanpy to compile its approximate search
     scs.tl.cluster(warm, method="kmeans", k=2, n_iter=1)
     scanpy_leiden(warm)
     row("Clustering of 30 PCs", "Cells", "Seconds", "With 30 iterations", "Peer, once", "Seconds", "Ratio", header=True)
     for n_cells in sizes:
         adata = simulate(n_cells)
         peers = {
-            "Leiden": ({}, "scanpy, first call at this size", partial(scanpy_leiden, adata)),
+            "Leiden": ({}, "scanpy, with its neighbours", partial(scanpy_leiden, adata)),
             "k-means": (
                 {"method": "kmeans", "k": 10},
                 "scikit-learn, 10 starts",
@@ -49,4 +53,4 @@ def main(sizes=(5_000, 50_000)):
 
 
 if __name__ == "__main__":
-    main()
+    main((5_000, 50_000 if "--full" in sys.argv else 20_000))
