@@ -1,12 +1,12 @@
 """How often the choice of K is right on simulations, and what the consensus scores say where there are no groups.
 
-Under SINCELL_SC_DATA it also reports the choice on Ting's cells.
+Under SINCELL_SC_DATA it also reports the choice on Ting's cells and on wells that hold one RNA mixture.
 """
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-from harness import row, shared, simulated
+from harness import log_normalize, row, shared, simulated
 
 import sincell_sc as scs
 from sincell_sc._cluster.overlap import adjusted_rand_index
@@ -49,12 +49,16 @@ def real_data():
     if path := shared("data/ting_ctc.h5ad"):
         ting = ad.read_h5ad(path)
         sets["Ting, SAKE's 5,000 genes"] = ting[:, ting.var["sake_top5000"]].copy(), "sake_group"
+    if path := shared("data/accuracy/real_null_one_mixture.h5ad"):
+        wells = ad.read_h5ad(path)
+        sets["One RNA mixture at several amounts, log values"] = log_normalize(wells.copy()), None
+        sets["The same, counts"] = wells, None
     row("Data", "K chosen", "Gain in % from K = 2 on", "Support", "Rand index", header=True)
     for name, (adata, known) in sets.items():
         scs.tl.nmf(adata, n_jobs=1)
         table = scs.get.nmf(adata)
         gains = ", ".join(f"{100 * gain:.1f}" for gain in table["prediction_gain"][1:])
-        agreement = f"{rand_index(adata.obs['nmf'], adata.obs[known]):.2f} with `{known}`"
+        agreement = f"{rand_index(adata.obs['nmf'], adata.obs[known]):.2f} with `{known}`" if known else ""
         row(name, table.attrs["chosen_k"], gains, f"{adata.obs['nmf_support'].mean():.2f}", agreement)
 
 

@@ -79,6 +79,13 @@ def test_a_population_without_groups_is_one_group(layer, seed):
     assert not scs.get.nmf_genes(adata)["selected"].any()
 
 
+@pytest.mark.parametrize("seed", range(20, 23))
+def test_weak_groups_in_sparse_counts_are_found(seed):
+    adata = clusters(n_cells=300, n_genes=400, mean_count=0.3, sparse=True, rng=seed)
+    scs.tl.nmf(adata, n_runs=1)
+    assert scs.get.nmf(adata).attrs["chosen_k"] == 3
+
+
 def test_a_range_without_one_warns_where_there_are_no_groups():
     adata = simulated("none", n_cells=150, n_genes=150)
     with pytest.warns(UserWarning, match="no evidence of groups"):

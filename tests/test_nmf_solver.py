@@ -1,4 +1,4 @@
-"""The solver and the prediction against slow NumPy, and NumPy against R's NMF."""
+"""The solver against slow NumPy and against R's NMF."""
 
 import json
 
@@ -66,6 +66,14 @@ def test_without_momentum_the_divergence_never_rises():
         batch.step(0)
         path.append(batch.divergences()[0])
     assert (np.diff(path, axis=0) < 0).all()
+
+
+def test_shrinking_mixes_in_the_prediction_of_one_factor():
+    batch = Batch.random(Entries.of(counts((50, 40))), np.True_, 4, np.random.default_rng(0))
+    before = product(batch, 3)
+    batch.shrink(0.2)
+    one_factor = np.outer(before.sum(axis=1), before.sum(axis=0)) / before.sum()
+    np.testing.assert_allclose(product(batch, 3), 0.8 * before + 0.2 * one_factor, rtol=1e-5)
 
 
 def test_hidden_entries_do_not_reach_the_fit():

@@ -18,6 +18,8 @@ MAX_CELLS = 5_000
 
 _PATIENCE = 2  # values of K past the best that a search tries
 _PSEUDOCOUNT = 1e-3  # of the mean entry
+# A cell's shares are noisy, and unshrunk they predict so badly that weak but clear groups would pass for none.
+_SHRINKAGE = 0.2
 _RESOLUTION = 1e-5  # of the sum of the entries: a smaller gain is rounding
 _STOPPING = Stopping(tolerance=0.01, max_iter=400)
 _SAMPLE_STREAM, _FIT_STREAM = 2, 3
@@ -87,5 +89,7 @@ def _hidden_divergence(entries: Entries, total: float, seed: int, k: int, cancel
     batch = Batch.random(entries, seen, k, iteration_rng(seed, 0, _FIT_STREAM))  # the same folds for every K
     batch.converge(_STOPPING, slice(None), cancelled)
     pseudocount = _PSEUDOCOUNT * total / np.prod(entries.shape) / entries.unit
-    visible, hidden = (lanes.reshape(-1, N_FOLDS) for lanes in batch.divergences(pseudocount))
-    return float(hidden[visible.argmin(axis=0), np.arange(N_FOLDS)].sum()) + _PSEUDOCOUNT * total
+    better = batch.divergences()[0].reshape(-1, N_FOLDS).argmin(axis=0)
+    batch.shrink(_SHRINKAGE)
+    hidden = batch.divergences(pseudocount)[1].reshape(-1, N_FOLDS)
+    return float(hidden[better, np.arange(N_FOLDS)].sum()) + _PSEUDOCOUNT * total

@@ -83,6 +83,12 @@ class Batch:
         columns.update(np.einsum("rcl,rkl->ckl", self._visible, rows.sums), momentum)
         self.n_steps += 1
 
+    def shrink(self, amount: float) -> None:
+        """Move each cell's mixing shares this part of the way to those of all the cells together."""
+        usage = self.usage()
+        mean = self.cells.sums.sum(axis=0) / (usage.sum(axis=(0, 1), dtype=np.float64) + _TINY)
+        self.cells.reset((1 - amount) * self.cells.value + amount * usage.sum(axis=1, keepdims=True) * mean)
+
     def usage(self, cells: slice = slice(None)) -> np.ndarray:
         """Return, as cells x factors x lanes, how much of a cell's expression a factor explains, in `entries.unit`."""
         return self.cells.value[cells] * self.genes.sums.sum(axis=0).astype(np.float32)
@@ -123,7 +129,11 @@ class _Factor:
         self.classes, k = classes, start.shape[1]
         self.value, self.ahead, self.gain = (empty_lanes(len(classes), k) for _ in range(3))
         self.sums, self.ahead_sums = np.zeros((2, N_FOLDS, k, LANES))
-        self.value[:], self.ahead[:], self.gain[:] = start, start, 1
+        self.reset(start)
+
+    def reset(self, value: np.ndarray) -> None:
+        """Take a value, without momentum."""
+        self.value[:], self.ahead[:], self.gain[:] = value, value, 1
         self.update(np.ones_like(self.sums), 0)
 
     def update(self, exposure: np.ndarray, momentum: float) -> None:
