@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from harness import row, simulated
-from trends_helpers import GIVEN, cells, counts, infer_lineages, noise, run_test
+from trends_helpers import GIVEN, cells, counts, infer_lineages, infer_pseudotime, noise, run_test
 
 import sincell_sc as scs
 
@@ -35,16 +35,24 @@ def all_pvalues(adata):
     return table.assign(changes=adata.var["program"] != "none" if "program" in adata.var else False)
 
 
-def inferred(infer=infer_lineages, title="Lineages"):
+def lineages():
+    inferred(infer_lineages, "`tl.lineages`", list(DATA), list(WAYS))
+
+
+def pseudotime():
+    inferred(infer_pseudotime, "`tl.pseudotime`", list(DATA)[:-1], ["as tradeSeq", "default"])
+
+
+def inferred(infer, title, names, ways):
     row(title, "Fit", *TESTS, "Power", header=True)
-    for name, draw in DATA.items():
-        sets = [infer(draw(seed), seed=seed) for seed in SEEDS]
-        for way, options in WAYS.items():
+    for name in names:
+        sets = [infer(DATA[name](seed), seed=seed) for seed in SEEDS]
+        for way in ways:
             if way == "held out, TMM" and "uneven" not in name:
                 continue
             tables = []
             for adata in sets:
-                scs.tl.trends(adata, **options)
+                scs.tl.trends(adata, **WAYS[way])
                 tables.append(all_pvalues(adata))
             table = pd.concat(tables)
             flat, changing = table[~table["changes"]], table[table["changes"]]
@@ -93,6 +101,6 @@ def samples():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "(?s).*(pseudotime|lineage)", UserWarning)  # lineages through noise are odd
     print("Percent of unchanging genes with p < 0.05, and (power) of changing ones.")
-    for study in given, samples, inferred:
+    for study in lineages, pseudotime, given, samples:
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()

@@ -33,7 +33,7 @@ def _complete():
     for test in TESTS:
         scs.tl.trend_test(adata, test)
     scs.tl.trend_knots(adata, n_knots=[3, 4, 6], n_genes=20)
-    scs.tl.trend_clusters(adata, n_iter=5)
+    scs.tl.trend_clusters(adata, n_iter=5, merge=0.85)
     return adata
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import refused, round_trip, simulated
-from trends_helpers import infer_lineages, noise, run_test
+from trends_helpers import infer_lineages, infer_pseudotime, noise, run_test
 
 import sincell_sc as scs
 
@@ -31,6 +31,17 @@ def test_noise_of_uneven_depth_has_no_trends():
     assert np.mean([called(adata) for adata in sets]) <= 0.06
 
 
+def test_a_stored_pseudotime_is_the_default_without_lineages_and_is_held_out_too():
+    sets = [infer_pseudotime(noise(400, seed=seed)) for seed in range(2)]
+    assert np.mean([called(adata, hold_out=False, offset="tmm") for adata in sets]) > 0.15
+    assert np.mean([called(adata) for adata in sets]) <= 0.06
+    adata = infer_pseudotime(simulated("fork", n_cells=400, n_genes=200))
+    for pseudotime, lineages in (None, ["1", "2"]), ("hierarchy_pseudotime", ["1"]):
+        assert called(adata, pseudotime=pseudotime, n_folds=5)[adata.var["program"] != "none"].mean() > 0.85
+        attrs = scs.get.trend_fits(adata).attrs
+        assert (attrs["trajectory"], attrs["lineages"]) == ("held out", lineages)
+
+
 def test_real_trends_are_kept(fork):
     changes = fork.var["program"] != "none"
     naive, held_out = (called(fork, hold_out=hold_out)[changes].mean() for hold_out in (False, None))
@@ -47,12 +58,14 @@ def test_a_fold_has_not_seen_its_genes(fork):
     scs.tl.lineages(fork, "cluster", **options)
     scs.tl.trends(fork, n_folds=4)
     before, genes = fork.obsm["trends_held_out_time"], (scs.get.trend_fits(fork)["fold"] == 1).to_numpy()
-    fork.X[:, genes] = fork.X[::-1, genes]
+    for members in fork.obs.groupby("cluster").indices.values():  # within clusters, so that the tree stays
+        fork.X[np.ix_(members, genes)] = fork.X[np.ix_(members[::-1], genes)]
     fork.obsm["X_pca"] = (fork.X - fork.X.mean(axis=0)) @ fork.varm["PCs"]
     scs.tl.lineages(fork, "cluster", **options)
     scs.tl.trends(fork, n_folds=4)
-    orders = [pd.DataFrame(times).rank() for times in (before, fork.obsm["trends_held_out_time"])]
-    assert (orders[0] == orders[1]).all().tolist() == [True, False, False, False]
+    same_order = pd.DataFrame(before).corrwith(pd.DataFrame(fork.obsm["trends_held_out_time"]), method="spearman")
+    assert same_order[0] > 0.9999
+    assert same_order[1:].max() < 0.999
 
 
 def test_genes_outside_the_pca_use_the_stored_trajectory(fork):

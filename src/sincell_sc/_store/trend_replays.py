@@ -13,8 +13,9 @@ from .._cluster.kmeans import kmeans
 from .._lineages import Lineages, refit
 from .._space import Expression, pca
 from .._space.pca import uses_gene_scatter
-from . import lineages
+from . import hierarchy, lineages
 from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
+from .pseudotime_replay import pseudotime_without
 from .records import Record, read, stored_keys
 
 if TYPE_CHECKING:
@@ -55,6 +56,17 @@ def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
     for key in sorted(stored_keys(adata, "tl.lineages"), key=lambda key: key != "lineages"):
         name = f"{key}_pseudotime"
         yield Inferred(read(adata, key, "tl.lineages"), name, f"{key}_weights", name, partial(_of_lineages, adata, key))
+    for name in sorted(stored_keys(adata, "tl.pseudotime"), key=lambda name: name != "hierarchy_pseudotime"):
+        record = read(adata, name, "tl.pseudotime")
+        time, weights = (f"{record.settings['key']}_lineage_{entry}" for entry in ("pseudotime", "weights"))
+        yield Inferred(record, time, weights, name, partial(_of_pseudotime, adata, record))
+
+
+def _of_pseudotime(adata: AnnData, record: Record) -> Replay:
+    stored = hierarchy.read_replayable(adata, record.settings["key"])
+    if stored.source.genes is None:
+        raise NotReplayableError(f"its hierarchy was built from use_rep={stored.source.use_rep!r}")
+    return Replay(stored.source.genes, pseudotime_without(adata, record, stored))
 
 
 def _of_lineages(adata: AnnData, key: str) -> Replay:

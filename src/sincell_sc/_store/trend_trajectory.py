@@ -91,10 +91,10 @@ class Trajectory:
         except NotReplayableError as error:
             problem = f"Genes cannot be held out of this trajectory, because {error}."
             if hold_out:
-                raise ValueError(f"{problem} Infer it from a PCA, or pass `hold_out=False`.") from None
+                raise ValueError(f"{problem} Infer it from genes or their PCA, or pass `hold_out=False`.") from None
             warn(
                 f"{problem} It is taken as given, so the p-values of the genes that shaped it are too small. "
-                "Infer it from a current PCA, or accept this with `hold_out=False`."
+                "Infer it from genes or their current PCA, or accept this with `hold_out=False`."
             )
             return None
         return replay

@@ -15,6 +15,7 @@ from .outcome import Outcome
 _CACHED_ENTRIES = 2**16
 _RIDGE = 1e-9
 _LINE_STEPS = 3
+_SHORT_STEP = 0.2  # of a log mean: up to here the likelihood is as good as quadratic
 _SLACK = 0.1  # for each degree of freedom: the ratio along one line falls short of that at the maximum
 
 
@@ -81,9 +82,11 @@ def _terms(
     solved = np.linalg.solve(own + ridge, np.concatenate([gradient[:, :rank, None], border], axis=2))
     step = solved[..., 0]
     direction = step @ columns[:rank] - np.vecdot(step, centre[:, :rank])[:, None]
-    ratio = _likelihood_ratio(direction, odds, weighted, trials)
     through_border = border.mT @ solved
     plain, corner = np.vecdot(step, gradient[:, :rank]), information[:, rank + 1 :, rank + 1 :]
+    ratio, far = plain.copy(), np.flatnonzero(direction.max(axis=1) > _SHORT_STEP)
+    if len(far):
+        ratio[far] = _likelihood_ratio(direction[far], odds[far], weighted[far], trials[far])
     return plain, ratio, through_border[..., 0], through_border[..., 1:], corner
 
 
@@ -93,7 +96,7 @@ def _likelihood_ratio(direction: np.ndarray, odds: np.ndarray, counts: np.ndarra
     With many counts this equals the score statistic. With few, a single count in an outlying cell can make that
     statistic huge, far more often than the chi-square tail allows; the likelihood ratio is not misled.
     """
-    top = np.maximum(direction.max(axis=1), 1e-8)
+    top = direction.max(axis=1)
     length, gain, pull = np.log1p(top) / top, np.vecdot(counts, direction), trials * direction
     for _ in range(_LINE_STEPS):
         rest = 1 / (1 + odds * np.exp(length[:, None] * direction))

@@ -6,13 +6,21 @@ import numpy as np
 
 from .._checks import check_count, check_number
 from ..get._trend_test import trend_test as get_test
+from ._gene_labels import label_points
 from ._style import MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-_LABEL_ROOM = (0.14, 0.05)  # shares of the axes
+_TITLES = {
+    "association": "Change along lineages",
+    "start_end": "End against start",
+    "diff_end": "Different ends",
+    "pattern": "Different patterns",
+    "early": "Early differences",
+    "condition": "Differences between conditions",
+}
 
 
 def trend_test(
@@ -56,12 +64,8 @@ def trend_test(
     ax = axes(ax)
     ax.scatter(*points[::-1].T, c=np.where(passes, *colors)[::-1], s=9, linewidths=0, rasterized=len(points) > 5000)
     ax.margins(x=0.1)
-    room, named = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) * _LABEL_ROOM, np.empty((0, 2))
-    for gene, point in zip(table["gene"][:n_labels], points, strict=False):
-        if not (np.abs(named - point) < room).all(axis=1).any():
-            ax.annotate(plain(gene), point, (0, 3), textcoords="offset points", ha="center", size=8, style="italic")
-            named = np.vstack([named, point])
-    title = f"{test.replace('_', '/').capitalize()} test" + ("" if part == "global" else f" ({plain(part)})")
-    ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title.replace("Diff/end", "Different ends"))
+    title = _TITLES[test] + ("" if part == "global" else f" ({plain(part)})")
+    ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title)
     legend(ax, [f"≤ {max_padj:g} ({passes.sum():,})", f"above ({(~passes).sum():,})"], colors, "Adjusted p")
+    label_points(ax, points[:n_labels], list(table["gene"][:n_labels]))
     return ax
