@@ -53,6 +53,13 @@ def infer_lineages(adata, n_clusters=5, seed=0):
     return adata
 
 
+def infer_pseudotime(adata, seed=0):
+    """Store a hierarchy, and a pseudotime from the root cell."""
+    scs.tl.hierarchy(adata, rng=seed)
+    scs.tl.pseudotime(adata, adata.uns["root_cell"], n_iter=0)
+    return adata
+
+
 def run_test(adata, test="association", part="global", **options):
     """Run a test, and return its table in the order of the genes."""
     scs.tl.trend_test(adata, test, **options)
