@@ -1,6 +1,7 @@
 """Time `tl.markers` on sparse input against MAST, Seurat, duet-de and illico. Everything runs on one thread.
 
-The R tests and duet-de are timed on two groups, R on a few genes, and scaled linearly in genes and comparisons.
+The R tests and duet-de are timed on two groups and scaled by the number of comparisons. R is timed on a few genes, less
+its fixed cost, and scaled linearly.
 `--full` adds the first call's compilation, and 100,000 cells x 20,000 genes with 10% non-zeros in place of 2%.
 """
 
@@ -73,10 +74,8 @@ def r_seconds(adata):
 def duet_seconds(adata):
     from duet import run_duet
 
-    part = adata[:, : N_GENES // 10].copy()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
-        call = partial(run_duet, part, folder, "all", "group", "B", "A", memory_log=False)
-        return 10 * best_time(call, repeats=2, budget=3)
+        return best_time(partial(run_duet, adata, folder, "all", "group", "B", "A", memory_log=False), budget=5)
 
 
 def wilcoxon_peer(adata, groupby):

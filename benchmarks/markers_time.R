@@ -1,4 +1,5 @@
-# Times one marker test in R. Each line is a test's name and its elapsed seconds, without start-up and reading.
+# Times one marker test in R. Each line is a test's name and its elapsed seconds, without start-up, reading and the
+# cost that does not grow with the genes.
 #   Rscript markers_time.R COUNTS.mtx CELLS.csv TEST:GENES ...     counts: genes x cells; columns group, total and cdr
 args <- commandArgs(TRUE)
 suppressMessages({library(Seurat); library(MAST)})
@@ -36,7 +37,8 @@ run <- function(test, genes) {
 for (job in strsplit(args[-(1:2)], ":")) {
   suppressWarnings(suppressMessages({
     run(job[1], 1:2)  # loads and compiles the test's code
-    took <- run(job[1], seq_len(as.integer(job[2])))
+    n <- as.integer(job[2])
+    took <- (run(job[1], seq_len(n)) - run(job[1], 1:2)) * n / (n - 2)
   }))
   cat(job[1], took, "\n")
 }

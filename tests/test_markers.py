@@ -239,11 +239,12 @@ def test_a_failed_fit_is_flagged_and_keeps_its_row(sim, monkeypatch):
 
 def test_deseq2_when_every_gene_has_a_zero():
     pytest.importorskip("pydeseq2")
-    adata = umi_cells([30, 30], 60, changed=3, level=0.5)
+    adata = umi_cells([30, 30], 60, changed=3, level=0.5, depth=3)
     counts = adata.layers["counts"].toarray()
     counts[np.arange(60), np.arange(60)] = 0
     table = tested(annotated(counts, adata.obs), method="deseq2", groups="A").loc["A"]
     assert table["pvalue"].notna().all() and table["score"].idxmax() in {"g0", "g1", "g2"}
+    assert abs(table["model_log2fc"].median()) < 0.3
 
 
 def test_the_em_recovers_the_error_models():

@@ -100,9 +100,9 @@ def plan(
         parts = [groups[part] for part in blocks(len(groups), len(labels) if regression else 1)]
     comparisons = []
     for part in parts:
-        members = (
-            np.isin(labels, [*part, *([] if joint else [reference])]) if joint or reference is not None else labels >= 0
-        )
+        members = np.isin(labels, part) if joint else labels >= 0
+        if reference is not None:
+            members = (labels == part[0]) | (labels == reference)
         comparison = Comparison.among(labels, members, part, joint)
         comparisons.append(comparison if max_cells is None else _cap(comparison, max_cells, seed))
     return comparisons

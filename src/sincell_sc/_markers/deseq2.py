@@ -44,17 +44,21 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
     from pydeseq2.default_inference import DefaultInference
     from pydeseq2.ds import DeseqStats
 
-    expressed, names = bulk.counts.any(axis=0), pd.RangeIndex(len(bulk.counts)).astype(str)
+    expressed, names = np.count_nonzero(bulk.counts, axis=0) > 0, pd.RangeIndex(len(bulk.counts)).astype(str)
     inference = DefaultInference(n_cpus=min(count_workers(n_jobs), 1 + int(expressed.sum()) // _GENES_PER_WORKER))
     design = pd.DataFrame(bulk.design, names).add_prefix("x")
-    complete = bulk.counts.all(axis=0).sum() >= 0.1 * expressed.sum()  # else the median of ratios rests on a few genes
+    counts = pd.DataFrame(bulk.counts[:, expressed].astype(np.int64), names).add_prefix("g")
+    n_expressed = counts.shape[1]
+    # With zeros in most genes, a median of ratios is missing or underrates the depth. A control gene that holds the
+    # totals makes those the size factors.
+    by_totals = bulk.counts.all(axis=0).sum() < 0.1 * n_expressed
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # about its own fallbacks; a gene that it cannot fit is flagged
         data = DeseqDataSet(
-            counts=pd.DataFrame(bulk.counts[:, expressed].astype(np.int64), names).add_prefix("g"),
+            counts=counts.assign(total=counts.sum(axis=1)) if by_totals else counts,
             metadata=design,
             design=design,
-            size_factors_fit_type="ratio" if complete else "poscounts",
+            control_genes=["total"] if by_totals else None,
             refit_cooks=False,
             inference=inference,
             quiet=True,
@@ -63,7 +67,8 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
         contrast = np.eye(design.shape[1])[-1]
         test = DeseqStats(data, contrast, cooks_filter=False, independent_filter=False, inference=inference, quiet=True)
         test.run_wald_test()
-    z, change, converged = np.zeros(len(expressed)), np.zeros(len(expressed)), np.ones(len(expressed), bool)
-    z[expressed], change[expressed] = test.statistics, test.LFC.to_numpy()[:, -1] / np.log(2)
-    converged[expressed] = data.var["_LFC_converged"].to_numpy(np.float64) > 0
+    z, change, converged = np.zeros(len(expressed)), np.zeros(len(expressed)), ~expressed
+    z[expressed] = test.statistics.to_numpy()[:n_expressed]
+    change[expressed] = test.LFC.to_numpy()[:n_expressed, -1] / np.log(2)
+    converged[expressed] = data.var["_LFC_converged"].to_numpy(np.float64)[:n_expressed] > 0
     return normal_test(z) | {"model_log2fc": change, "converged": converged}

@@ -149,7 +149,8 @@ def _difference(logliks: list[np.ndarray], grid: _Grid) -> tuple[float, ...]:
                 row[start : start + len(posterior)] = posterior
             z = _z(*padded[:, min(starts) : max(starts) + widest * _FINEST // stride + 1])
 
-    mass = np.correlate(*(np.exp(np.maximum(posterior, -100)) for posterior in posteriors), "full")
+    own, other = (np.exp(np.maximum(posterior, -100)) for posterior in posteriors)
+    mass = np.correlate(own, other, "full")
     below = np.cumsum(mass)
     shifts = np.array(
         [max(np.searchsorted(below, 0.025) - 1, 0), mass.argmax(), np.searchsorted(below, 0.975, "right")]

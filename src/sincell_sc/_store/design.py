@@ -33,7 +33,7 @@ def covariate_names(covariates: str | Sequence[str] | None) -> list[str]:
     """Return what a user passed as `covariates` as a list without repeats."""
     if covariates is None:
         return []
-    return list(dict.fromkeys([covariates] if np.isscalar(covariates) else covariates))
+    return list(dict.fromkeys([covariates] if isinstance(covariates, str) else covariates))
 
 
 def read_covariates(

@@ -55,10 +55,9 @@ def enrichment(
     table = table[table["padj"].notna()]
     if table.empty:
         raise ValueError("No gene set could be tested in these groups, so there is nothing to draw.")
-    sets = list(
-        table.groupby("group", observed=True).head(n_sets).sort_values("group", kind="stable")["gene_set"].unique()
-    )
-    table = table[table["gene_set"].isin(sets)]
+    table = table[table["gene_set"].isin(table.groupby("group", observed=True).head(n_sets)["gene_set"])]
+    best = table.sort_values("pvalue", kind="stable").drop_duplicates("gene_set")
+    sets = list(best.sort_values("group", kind="stable")["gene_set"])
     if settings["method"] == "bootstrap":
         colors, kinds = np.where(table["statistic"] > 0, UP, DOWN), {"Up": UP, "Down": DOWN}
     else:

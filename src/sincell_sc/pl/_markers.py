@@ -69,16 +69,13 @@ def markers(
     if significant.any() and not by_area:
         ax.axhline(table["height"][significant].min(), color=MUTED, linewidth=0.6, linestyle="--", zorder=0)
     reach = 1.25 * max(np.nanmax(table["log2fc"].abs().to_numpy(), initial=0), min_log2fc, 0.1)
+    contrast = "any difference" if settings["joint"] else f"{group} against {settings['reference']}"
     ax.margins(y=0.06)
     ax.set(
         xlim=(0 if settings["joint"] else -reach, reach),
         xlabel="log$_2$ fold change",
         ylabel="Power, 2 |AUC − 0.5|" if by_area else "−log$_{10}$ p",
-        title=plain(
-            f"Any difference by {settings['groupby']}"
-            if settings["joint"]
-            else f"{group} against {settings['reference']}"
-        ),
+        title=plain(f"{settings['groupby']}: {contrast}"),
     )
     legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], [UP, DOWN], None if by_area else f"FDR ≤ {max_padj:g}")
     label_points(ax, named[["log2fc", "height"]].to_numpy(), list(named["gene"]))

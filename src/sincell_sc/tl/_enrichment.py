@@ -95,6 +95,7 @@ def enrichment(
     sets = _method.membership((tested[members] for members in matched.members.values()), len(names))
 
     settings: dict[str, Any]
+    tests: Iterator[Columns]
     if method == "ora":
         one_sided = record.call != "tl.trend_test" and not record.settings.get("joint")
         settings = {
