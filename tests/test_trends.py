@@ -217,6 +217,13 @@ def test_forms_of_pseudotime_and_weights(adata):
     assert scs.get.trend_fits(adata).attrs["n_cells_left_out"] == 200 == adata.obs["trends_lineage"].isna().sum()
 
 
+def test_labels_pick_their_own_column_of_pseudotime():
+    adata = planted(cells(n_lineages=11))
+    adata.obsm["t"] = np.where(adata.obs[["lineage"]].to_numpy() == np.arange(1, 12), adata.obs[["time"]], np.nan)
+    adata.obs["lineage"] = adata.obs["lineage"].astype(str)  # "10" now sorts before "2"
+    np.testing.assert_array_equal(curves(adata, pseudotime="t"), curves(adata))
+
+
 def test_ties_and_cells_without_pseudotime_counts_or_condition(adata):
     adata.obs["dpt"] = np.r_[np.inf, np.nan, np.maximum(adata.obs["time"][2:] - 0.6, 0)]
     adata.obs.loc["2", "condition"] = None
@@ -288,6 +295,7 @@ def test_negative_values_raise_and_fractions_warn(adata):
         ({"offset": "holes"}, "missing or infinite"),
         ({"n_knots": 2}, "from 3 to 30"),
         ({"condition": "time"}, "more than 100 smoothers"),
+        ({"weights": "sample", "condition": "sample", "n_knots": 20}, "more than 600 coefficients"),
         ({"condition": "zero"}, "fewer than two groups"),
         ({"observation_weights": "typo"}, "must name one of"),
         ({"hold_out": True}, "cannot be held out"),

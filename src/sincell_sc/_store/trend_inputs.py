@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 MAX_SMOOTHERS = 100
 MAX_COVARIATE_COLUMNS = 100
 MAX_KNOTS = 30
+MAX_COEFFICIENTS = 600
+MAX_FIT_BYTES = 8e9
 
 _LARGEST_OFFSET_RANGE = 30
 
@@ -77,7 +80,21 @@ def read_conditions(adata: AnnData, condition: str | None, n_lineages: int) -> t
     return codes, names
 
 
-def standard_covariates(adata: AnnData, covariates: str | list[str] | None, cells: np.ndarray) -> Covariates:
+def check_size(n_genes: int, n_smoothers: int, n_knots: int, n_covariates: int) -> None:
+    """Refuse a model whose tests would take too long, or whose covariances would not fit in memory."""
+    if n_smoothers * n_knots > MAX_COEFFICIENTS:
+        raise ValueError(
+            f"{n_smoothers} smoothers with {n_knots} knots have more than {MAX_COEFFICIENTS} coefficients, which is "
+            "the limit. Lower `n_knots`, or choose some `lineages`."
+        )
+    if (size := 8 * n_genes * n_smoothers * n_knots * (n_knots + n_covariates)) > MAX_FIT_BYTES:
+        raise ValueError(
+            f"The fits of {n_genes:,} genes would take {size / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_FIT_BYTES / 1e9:g} GB. Choose fewer genes with `mask_var`, or fewer covariates."
+        )
+
+
+def standard_covariates(adata: AnnData, covariates: str | Sequence[str] | None, cells: np.ndarray) -> Covariates:
     """Return the design columns for all cells, with mean 0 and variance 1 over `cells`, and 0 elsewhere."""
     given = read_covariates(adata, covariates, cells)
     if len(given.names) > MAX_COVARIATE_COLUMNS:

@@ -37,9 +37,8 @@ class Trajectory:
     @classmethod
     def resolve(cls, adata: AnnData, pseudotime: str | None, weights: str | None) -> Trajectory:
         """Read the entries that the user named, or else the stored lineages or pseudotime."""
-        for argument, name in (("pseudotime", pseudotime), ("weights", weights)):
-            if not isinstance(name, str | None):
-                raise TypeError(f"`{argument}` names an entry of `adata.obs` or `adata.obsm`. Store the values there.")
+        _check_name("pseudotime", pseudotime)
+        _check_name("weights", weights)
         inferred = _find_inferred(adata, pseudotime, weights)
         if inferred is not None:
             inferred.record.check_whole(adata)
@@ -57,8 +56,9 @@ class Trajectory:
                 f"pseudotime={pseudotime!r} has {time.shape[1]} columns and weights={weights!r} has "
                 f"{shares.shape[1]}. Pass one column for each lineage in both."
             )
-        if names and time_names and set(names) == set(time_names):
-            time = time[:, [time_names.index(name) for name in names]]
+        columns = time_names or lineage_names(time.shape[1])
+        if names and set(names) == set(columns):
+            time = time[:, [columns.index(name) for name in names]]
         time = np.broadcast_to(time, shares.shape)
         if (bad := ((shares > 0) & ~np.isfinite(time)).any(axis=1)).any():
             raise ValueError(
@@ -143,7 +143,8 @@ class Trajectory:
 
 def read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:
     """Return an entry of `obsm` or `obs` as a matrix that may hold NaN, and its columns' names if they have any."""
-    if not isinstance(name, str) or (name not in adata.obsm and name not in adata.obs):
+    _check_name(argument, name)
+    if name not in adata.obsm and name not in adata.obs:
         raise ValueError(
             f"{argument}={name!r} is in neither `adata.obs` ({listing(adata.obs, 20) or 'empty'}) nor `adata.obsm` "
             f"({listing(adata.obsm) or 'empty'})."
@@ -160,11 +161,15 @@ def read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, 
     return values.reshape(adata.n_obs, -1), names if len(set(names)) == len(names) > 0 else None
 
 
+def _check_name(argument: str, name: Any) -> None:
+    if not isinstance(name, str | None):
+        raise TypeError(f"`{argument}` names an entry of `adata.obs` or `adata.obsm`. Store the values there.")
+
+
 def _read_weights(adata: AnnData, name: str) -> tuple[np.ndarray, list[str] | None]:
     if name in adata.obs and name not in adata.obsm and adata.obs[name].dtype.kind not in "bf":
         labels = read_labels(adata, name, "weights")
-        if adata.obs[name].dtype.kind not in "iu" or not set(labels.categories) <= {"0", "1"}:
-            return (labels.codes[:, None] == np.arange(len(labels.categories))) * 1.0, list(labels.categories)
+        return (labels.codes[:, None] == np.arange(len(labels.categories))) * 1.0, list(labels.categories)
     values, names = read_numbers(adata, name, "weights")
     if (values < 0).any() or np.isinf(values).any():
         raise ValueError(f"weights={name!r} holds negative or infinite values. Pass each cell's share in each lineage.")

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _MAX_POINTS = 10_000
-_LARGEST_LOG = 700
+_LARGEST_LOG = 600
+_SIDES = {"mean": 0, "low": -1, "high": 1}
 
 
 def trends(
@@ -61,9 +62,7 @@ def trends(
             "gene": pd.Categorical.from_codes(np.repeat(codes, len(grids) * n_points), names),
             **stored.labels(lineage, condition),
             "time": np.tile(np.concatenate(list(grids.values())), len(positions)),
-            "mean": np.exp(log_mean),
-            "low": np.exp(log_mean - z * error),
-            "high": np.exp(np.minimum(log_mean + z * error, _LARGEST_LOG)),
+            **{name: np.exp(np.minimum(log_mean + side * z * error, _LARGEST_LOG)) for name, side in _SIDES.items()},
         }
     )
     table.attrs = {**settings, "knots": stored.frames[0].knots.tolist()}

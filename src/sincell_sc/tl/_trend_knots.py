@@ -8,7 +8,7 @@ import numpy as np
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
 from .._resample import iteration_rng
-from .._store.trend_inputs import MAX_KNOTS
+from .._store.trend_inputs import MAX_KNOTS, check_size
 from .._store.trends import StoredTrends
 from .._trends import fit_trends
 from .._trends.fit import NOT_CONVERGED
@@ -55,6 +55,7 @@ def trend_knots(
         raise ValueError(f"n_knots={n_knots!r} leaves nothing to compare. Pass several numbers, such as range(3, 11).")
     n_genes, seed, stored = check_count("n_genes", n_genes), resolve_seed(rng), StoredTrends.read(adata, key)
     model = stored.model()
+    check_size(len(model.fold), stored.frames[0].present.size, sizes[-1], model.covariates.shape[1])
     rows = np.sort(iteration_rng(seed, 0).permutation(np.flatnonzero(stored.fit.status <= NOT_CONVERGED))[:n_genes])
     if not len(rows):
         raise ValueError(f"No gene of {key!r} has enough counts to be fitted.")

@@ -103,6 +103,8 @@ def trends(
     genes, trajectory = _store.gene_mask(adata, mask_var), Trajectory.resolve(adata, pseudotime, weights)
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
+    shape = len(chosen), max(len(conditions), 1)
+    trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
     if offset is None:
         offset = "tmm" if trajectory.inferred is None else "tmm_detrended"
     data, reading = _read_observations(adata, layer, genes, offset, observation_weights)
@@ -118,7 +120,7 @@ def trends(
     del replay  # it holds a copy of the values
     trend_inputs.check_offsets(adata, offset, data.offsets, cells)
     columns = trend_inputs.standard_covariates(adata, covariates, cells)
-    shape = len(chosen), max(len(conditions), 1)
+    trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, len(columns.names))
     model, aliased = Model(data, assignments, fold, condition_codes, columns.values, shape).without_aliased(n_knots)
     confounded = list(dict.fromkeys(source for source, gone in zip(columns.sources, aliased, strict=True) if gone))
     if confounded:
