@@ -1,7 +1,8 @@
-"""Size and power of `tl.gene_set_association`. Run `python benchmarks/gene_sets_calibration.py [size] [power]`."""
+"""Size and power of `tl.gene_set_association`. Run `python benchmarks/gene_sets_calibration.py [size power reach]`."""
 
 import sys
 
+import anndata as ad
 import numpy as np
 import scanpy as sc
 from harness import row, simulated
@@ -11,6 +12,7 @@ import sincell_sc as scs
 N_SETS = 500
 SIZES = 20, 60
 TOP_SHARE = 0.2
+POWER_COLUMNS = "Drivers", "Sets", "Planted", "Found at FDR 0.05", "False discoveries", "Draws a set"
 
 
 def data_sets():
@@ -60,20 +62,34 @@ def with_decoys(n_kept, rng):
     return adata, adata.var_names[drivers[:n_kept]]
 
 
+def plant(name, adata, drivers, n_sets, n_planted, rng):
+    sets = random_sets(adata.var_names, n_sets - n_planted, rng)
+    sets |= {f"planted{i}": rng.choice(drivers, SIZES[1], replace=False) for i in range(n_planted)}
+    scs.tl.gene_set_association(adata, sets, min_size=10)
+    table = scs.get.gene_set_association(adata)
+    found = table.index[table["padj"] <= 0.05].str.startswith("planted")
+    row(name, f"{n_sets:,}", n_planted, found.sum(), (~found).sum(), table.attrs["total_draws"] / n_sets)
+
+
 def power():
-    row("Drivers", "Sets", "Planted", "Found at FDR 0.05", "False discoveries", "Draws a set", header=True)
-    for n_drivers, n_sets, n_planted in ((120, 200, 10), (120, 2000, 1), (450, 200, 10)):
+    row(*POWER_COLUMNS, header=True)
+    for n_drivers, n_sets, n_planted in ((120, 200, 10), (450, 200, 10)):
         rng = np.random.default_rng(0)
-        adata, drivers = with_decoys(n_drivers, rng)
-        sets = random_sets(adata.var_names, n_sets - n_planted, rng)
-        sets |= {f"planted{i}": rng.choice(drivers, SIZES[1], replace=False) for i in range(n_planted)}
-        scs.tl.gene_set_association(adata, sets, min_size=10)
-        table = scs.get.gene_set_association(adata)
-        found = table.index[table["padj"] <= 0.05].str.startswith("planted")
-        draws = table.attrs["total_draws"] / n_sets
-        row(f"{n_drivers} of 450 variable genes", f"{n_sets:,}", n_planted, found.sum(), (~found).sum(), draws)
+        plant(f"{n_drivers} of 450 variable genes", *with_decoys(n_drivers, rng), n_sets, n_planted, rng)
+
+
+def reach():
+    """One clear set among 2,000: its 60 genes follow a curve, and all others are as variable but shuffled."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(5, 0.4, (40, 1000)) + np.sin(4 * rng.random((40, 1)) + rng.uniform(0, 2 * np.pi, 1000))
+    values[:, SIZES[1] :] = rng.permuted(values[:, SIZES[1] :], axis=0)
+    adata = ad.AnnData(values)
+    scs.tl.hierarchy(adata, method="mst", reduction="ica")
+    row(*POWER_COLUMNS, header=True)
+    plant("60 of 1,000 equally variable genes", adata, adata.var_names[: SIZES[1]], 2000, 1, rng)
 
 
 if __name__ == "__main__":
-    for study in sys.argv[1:] or ("size", "power"):
-        {"size": size, "power": power}[study]()
+    studies = {"size": size, "power": power, "reach": reach}
+    for study in sys.argv[1:] or studies:
+        studies[study]()

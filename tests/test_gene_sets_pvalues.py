@@ -59,16 +59,31 @@ def test_true_sets_among_thousands_are_found_with_no_more_draws_than_they_need(n
     assert outcome.n_draws[:n_true].sum() <= 1.2 * 30 * 3000
 
 
-@pytest.mark.parametrize("n_genes", [1, 5, 11, 13, 500])
-def test_draws_are_sets_of_the_same_composition(n_genes):
+def draws(strata, genes, n_draws):
+    (null,), _ = strata.nulls([genes])
+    return null, np.array([strata.draw(null, 0, number)[0] for number in range(n_draws)])
+
+
+@pytest.mark.parametrize("n_genes", [1, 5, 29, 31, 500])
+@pytest.mark.parametrize("kind", ["log", "counts", "scaled"])
+def test_draws_are_sets_with_as_many_genes_of_each_stratum(n_genes, kind):
     rng = np.random.default_rng(n_genes)
-    values = np.column_stack([np.ones(20), rng.gamma(rng.uniform(0.2, 3, n_genes), size=(20, n_genes))])
-    strata = Strata.of(Expression(values), "matched")
+    values = rng.gamma(rng.uniform(0.2, 3, n_genes), 1000 if kind == "counts" else 1, (20, n_genes))
+    values = (values - values.mean(axis=0)) / values.std(axis=0) if kind == "scaled" else values
+    strata = Strata.of(Expression(np.column_stack([np.ones(20), values])), "matched")
     genes = 1 + rng.choice(n_genes, 1 + n_genes // 5, replace=False)
-    draws = [strata.draw(strata.composition(genes), 0, number)[0] for number in range(300)]
-    assert {strata.composition(draw) for draw in draws} == {strata.composition(genes)}
-    assert all(len(set(draw)) == len(genes) and 0 not in draw for draw in draws)
-    assert np.mean([np.isin(draw, genes).mean() for draw in draws]) == pytest.approx(strata.overlap(genes), abs=0.05)
+    _, drawn = draws(strata, genes, 50)
+    assert (np.sort(strata.stratum[strata.position[drawn]]) == np.sort(strata.stratum[strata.position[genes]])).all()
+    assert all(len(set(draw)) == len(genes) and 0 not in draw for draw in drawn)
+    assert n_genes == 1 or len({frozenset(draw) for draw in drawn}) > 1
+
+
+def test_random_draws_are_uniform_and_shared_by_sets_of_one_size():
+    strata = Strata.of(Expression(np.random.default_rng(0).random((5, 10))), "random")
+    nulls, number = strata.nulls([np.array([0, 1, 2]), np.array([3, 4]), np.array([9, 5, 7])])
+    assert (len(nulls), number[0]) == (2, number[2])
+    null, drawn = draws(strata, np.array([9, 5, 7]), 1000)
+    np.testing.assert_allclose(np.bincount(drawn.ravel()) / 1000, strata.overlap(null, 0), atol=0.05)
 
 
 def test_matched_draws_have_the_moments_of_the_set(myoblasts):
@@ -76,8 +91,5 @@ def test_matched_draws_have_the_moments_of_the_set(myoblasts):
     matched, unmatched = Strata.of(data, "matched"), Strata.of(data, "random")
     for moment in (data.summary.mean, data.summary.variance):
         genes = np.argsort(-moment)[:120:3]
-        gaps = [
-            moment[genes].mean() - np.mean([moment[each.draw(each.composition(genes), 0, i)[0]] for i in range(50)])
-            for each in (matched, unmatched)
-        ]
+        gaps = [moment[genes].mean() - moment[draws(each, genes, 50)[1]].mean() for each in (matched, unmatched)]
         assert abs(gaps[0]) < 0.2 * gaps[1]

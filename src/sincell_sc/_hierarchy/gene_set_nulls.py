@@ -1,4 +1,9 @@
-"""Random gene sets that resemble a given set in size, and in the means and variances of their genes."""
+"""Random gene sets that resemble a given set in size, and in the means and variances of their genes.
+
+A matched draw takes as many genes from each stratum of like genes as the set has. Within a stratum a set of variable
+genes still has the more variable ones, and over many genes that adds up. So genes are then swapped within their strata
+until the draw's total of each trait is near the set's.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._jit import kernel
 from .._matrix import stored_values
 from .._resample import iteration_rng
 from .._space import Expression, Points
@@ -16,71 +22,122 @@ from .replicates_noise import LogScale
 
 NULLS = ("matched", "random")
 
-_GENES_PER_STRATUM = 8
-_TRAIT_WEIGHTS = (1.5, 0.7, 1, 1)  # in the order of `_ranked_traits`; the variance matters most
+_GENES_PER_STRATUM = 20  # fewer would fill the draws with the set's own genes
+_TRAIT_WEIGHTS = (1.5, 0.7, 1, 1, 0)  # in the order of `_traits`; the variance matters most
 _TREND_WINDOW = 31
 _LARGEST_LOG_VALUE = 30
+_BALANCE_TOLERANCE = 0.5  # of a draw's totals, in their standard deviations before any swap
+_FARTHEST_TARGET = 4  # in the same unit: totals further out are reached by hardly any genes but the set's own
+_SWAPS_PER_GENE = 12
+_OVERLAP_DRAWS = 5
 _MOST_NEIGHBORS = 25
 _SIZE_TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
+class Null:
+    """The sets that resemble `example`. Matched ones have totals, times `whitening`, near those of the example."""
+
+    example: np.ndarray
+    whitening: np.ndarray | None
+    stream: int  # of its random numbers, which so do not depend on what else is tested
+
+
+@dataclass(frozen=True)
 class Strata:
-    """The genes in use, cut into strata. A set's null is every set with as many genes from each stratum."""
+    """The genes in use, cut into strata; a single one for the `"random"` null."""
 
     genes: np.ndarray  # columns of the matrix, sorted by stratum
     stratum: np.ndarray  # of each of `genes`
-    place: np.ndarray  # of each of `genes` in its stratum
-    traits: np.ndarray  # of each stratum: its genes' average rank by variance and by its excess, in standard deviations
-    stratum_of: np.ndarray  # of each column of the matrix
+    position: np.ndarray  # of each column of the matrix in `genes`
+    ranks: np.ndarray  # of each of `genes` by variance and by its excess, in standard deviations
+    offsets: np.ndarray | None  # of the traits of each of `genes` from those of its stratum
 
     @classmethod
     def of(cls, data: Expression, null: str) -> Strata:
-        """Return one stratum for the `"random"` null, and else strata of genes that are alike in their moments."""
-        stratum, traits = np.zeros(data.n_genes, np.int64), np.zeros((1, 2))
-        if null == "matched":
-            ranks = _ranked_traits(data)
-            stratum = _partition(ranks * _TRAIT_WEIGHTS)
-            sums = np.column_stack([np.bincount(stratum, trait) for trait in ranks.T[:2]])
-            traits = sums / np.bincount(stratum)[:, None] * np.sqrt(12) / data.n_genes
+        """Return the strata of one of `NULLS`."""
+        position = np.full(data.matrix.shape[1], -1)
+        if null == "random":
+            position[data.genes] = np.arange(data.n_genes)
+            return cls(data.genes, np.zeros(data.n_genes, np.int64), position, np.zeros((data.n_genes, 2)), None)
+        traits = _traits(data)
+        ranks = centred_ranks(traits.T).T * np.sqrt(12) / data.n_genes
+        stratum = _partition(ranks * _TRAIT_WEIGHTS)
+
+        def averaged(values: np.ndarray) -> np.ndarray:
+            return np.column_stack([np.bincount(stratum, each) / np.bincount(stratum) for each in values.T])[stratum]
+
+        # A gene weighs on a hierarchy as its variance does. Rounding drops the noise in traits that do not vary.
+        logs = np.log(np.maximum(traits, 1e-6 * np.abs(traits).max(axis=0) + 1e-100))
+        offsets = np.round(logs - averaged(logs), 6) * averaged(traits)[:, :1]
         order = np.argsort(stratum, kind="stable")
-        stratum_of = np.full(data.matrix.shape[1], -1)
-        stratum_of[data.genes] = stratum
-        place = np.arange(data.n_genes) - np.searchsorted(stratum[order], stratum[order])
-        return cls(data.genes[order], stratum[order], place, traits, stratum_of)
+        position[data.genes[order]] = np.arange(data.n_genes)
+        return cls(data.genes[order], stratum[order], position, ranks[order, :2], offsets[order])
 
-    def composition(self, genes: np.ndarray) -> bytes:
-        """Return a key that is equal for the sets that have the same null."""
-        return np.sort(self.stratum_of[genes]).astype("<i8").tobytes()
+    def nulls(self, sets: Sequence[np.ndarray]) -> tuple[list[Null], np.ndarray]:
+        """Return the distinct nulls of some sets, and the number of each set's. Random ones differ by size alone."""
+        examples = [self.genes[: len(genes)] if self.offsets is None else np.sort(genes) for genes in sets]
+        digests = (hashlib.sha256(genes.astype("<i8").tobytes()).digest()[:8] for genes in examples)
+        streams, first, number = np.unique(
+            np.frombuffer(b"".join(digests), "<u8"), return_index=True, return_inverse=True
+        )
+        pairs = zip((examples[each] for each in first), streams.tolist(), strict=True)
+        return [Null(genes, self._whitening(genes), stream) for genes, stream in pairs], number
 
-    def overlap(self, genes: np.ndarray) -> float:
-        """Return the share of a set's genes that a draw from its null holds on average."""
-        counts = np.bincount(self.stratum_of[genes], minlength=self.stratum[-1] + 1)
-        return float(np.sum(counts**2 / np.bincount(self.stratum)) / len(genes))
+    def draw(self, null: Null, seed: int, number: int) -> tuple[np.ndarray, np.random.Generator]:
+        """Return one set of a null, and a generator for its fit."""
+        rng = iteration_rng(seed, number, null.stream)
+        slots, start, stop, n_taken = self._slots(null.example)
+        order = np.argsort(2 * start + rng.random(len(slots)))
+        taken = np.flatnonzero(np.arange(len(slots)) - start < n_taken)
+        if self.offsets is not None:
+            offsets = self.offsets[slots] @ null.whitening
+            target = self.offsets[self.position[null.example]].sum(axis=0) @ null.whitening
+            target /= max(1, float(np.linalg.norm(target)) / _FARTHEST_TARGET)
+            chance = rng.random((_SWAPS_PER_GENE * len(taken), 3))
+            _swap(offsets, offsets[order[taken]].sum(axis=0) - target, taken, start + n_taken, stop, chance, order)
+        return self.genes[slots[order[taken]]], rng
 
-    def draw(self, composition: bytes, seed: int, number: int) -> tuple[np.ndarray, np.random.Generator]:
-        """Return one set of a null, and a generator for its fit. Neither depends on what else is tested."""
-        rng = iteration_rng(seed, number, int.from_bytes(hashlib.sha256(composition).digest()[:8], "little"))
-        counts = np.bincount(np.frombuffer(composition, "<i8"), minlength=self.stratum[-1] + 1)[self.stratum]
-        used = np.flatnonzero(counts)
-        shuffled = self.genes[used[np.argsort(2 * self.stratum[used] + rng.random(len(used)))]]
-        return shuffled[self.place[used] < counts[used]], rng
+    def overlap(self, null: Null, seed: int) -> float:
+        """Return the share of a set's genes that a draw from its null holds."""
+        if self.offsets is None:
+            return len(null.example) / len(self.genes)
+        draws = [self.draw(null, seed, number)[0] for number in range(_OVERLAP_DRAWS)]
+        return float(np.isin(draws, null.example).mean())
 
-    def alike(self, compositions: Sequence[bytes]) -> list[np.ndarray]:
+    def alike(self, nulls: Sequence[Null]) -> list[np.ndarray]:
         """Return for each null the nearest ones that differ little from it, itself included.
 
-        They are within 15% of its size, and within one standard error of its genes' average traits.
+        They are within 15% of its size, and within one standard error of its genes' average ranks.
         """
-        sets = [np.frombuffer(composition, "<i8") for composition in compositions]
-        sizes = np.array([len(strata) for strata in sets])
-        shifts = np.array([self.traits[strata].sum(axis=0) for strata in sets]) / np.sqrt(sizes)[:, None]
-        space = Points(np.column_stack([np.log(sizes) / _SIZE_TOLERANCE, shifts]))
-        index, distance = space.query(space.coordinates, min(_MOST_NEIGHBORS, len(sets)))
+        sizes = np.array([len(null.example) for null in nulls])
+        totals = np.array([self.ranks[self.position[null.example]].sum(axis=0) for null in nulls])
+        space = Points(np.column_stack([np.log(sizes) / _SIZE_TOLERANCE, totals / np.sqrt(sizes)[:, None]]))
+        index, distance = space.query(space.coordinates, min(_MOST_NEIGHBORS, len(nulls)))
         return [np.union1d(near[gap <= 1], own) for own, (near, gap) in enumerate(zip(index, distance, strict=True))]
 
+    def _slots(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return the positions in a set's strata; for each, its stratum's range among them and the set's count."""
+        counts = np.bincount(self.stratum[self.position[genes]], minlength=self.stratum[-1] + 1)
+        slots = np.flatnonzero(counts[self.stratum])
+        stratum = self.stratum[slots]
+        sizes = np.bincount(stratum)
+        stop = np.cumsum(sizes)[stratum]
+        return slots, stop - sizes[stratum], stop, counts[stratum]
 
-def _ranked_traits(data: Expression) -> np.ndarray:
-    """Return each gene's rank by variance, by excess variance as logarithms and as counts, and by mean.
+    def _whitening(self, genes: np.ndarray) -> np.ndarray | None:
+        """Return the map under which the totals of a draw, before any swap, vary by 1 in every direction."""
+        if self.offsets is None:
+            return None
+        slots, start, stop, n_taken = self._slots(genes)
+        size, offsets = stop - start, self.offsets[slots]
+        weights = n_taken * (size - n_taken) / np.maximum(size * (size - 1), 1)
+        variances, directions = np.linalg.eigh(offsets.T * weights @ offsets)
+        return directions / np.sqrt(np.where(variances > 1e-8 * variances[-1], variances, np.inf))
+
+
+def _traits(data: Expression) -> np.ndarray:
+    """Return each gene's variance, and both as logarithms and as counts, its excess variance and its mean.
 
     Highly variable genes are commonly chosen on the scale of counts, where the log values' moments miss rare bursts.
     """
@@ -88,7 +145,8 @@ def _ranked_traits(data: Expression) -> np.ndarray:
     is_logged = stored_values(data.matrix).max() <= _LARGEST_LOG_VALUE
     count_mean, cv2 = (moment[data.genes] for moment in LogScale(np.e if is_logged else None).moments(data.matrix))
     excess = _excess_variance(mean, variance), _excess_variance(count_mean, cv2 * count_mean**2)
-    return centred_ranks(np.stack([variance, *excess, mean])).T
+    means = [each if each.min() > 0 else np.exp(each - each.max()) for each in (mean, count_mean)]  # if centred
+    return np.column_stack([variance, *excess, *means])
 
 
 def _excess_variance(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -113,3 +171,32 @@ def _partition(traits: np.ndarray) -> np.ndarray:
         cut = len(genes) * (n_strata // 2) // n_strata
         todo += [(genes[:cut], first), (genes[cut:], first + cut)]
     return np.unique(stratum, return_inverse=True)[1]
+
+
+@kernel
+def _swap(
+    offsets: np.ndarray,
+    gap: np.ndarray,
+    taken: np.ndarray,
+    free: np.ndarray,
+    stop: np.ndarray,
+    chance: np.ndarray,
+    order: np.ndarray,
+) -> None:
+    """Run Metropolis steps that trade `order[slot]`, for a slot in `taken`, with one in `free[slot] : stop[slot]`.
+
+    A draw's weight is Gaussian in `gap`, its total of `offsets` minus the target.
+    """
+    for step in range(len(chance)):
+        slot = taken[int(chance[step, 0] * len(taken))]
+        if free[slot] == stop[slot]:
+            continue
+        other = free[slot] + int(chance[step, 1] * (stop[slot] - free[slot]))
+        old, new, growth = order[slot], order[other], 0.0
+        for trait in range(len(gap)):
+            change = offsets[new, trait] - offsets[old, trait]
+            growth += change * (2 * gap[trait] + change)
+        if growth <= 0 or chance[step, 2] < np.exp(-0.5 * growth / _BALANCE_TOLERANCE**2):
+            order[slot], order[other] = new, old
+            for trait in range(len(gap)):
+                gap[trait] += offsets[new, trait] - offsets[old, trait]

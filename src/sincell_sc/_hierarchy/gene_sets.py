@@ -13,8 +13,7 @@ from .._graph import Graph
 from .._matrix import BLOCK_ENTRIES, take_columns
 from .._resample import iteration_rng, run
 from .._space import Expression
-from .._stats.ranks import centred_ranks
-from .gene_set_nulls import Strata
+from .gene_set_nulls import Null, Strata
 from .gene_set_pvalues import Outcome, sequential_pvalues
 from .recipe import Recipe
 from .similarity import Pairs, PathReference
@@ -54,7 +53,7 @@ class Rebuilder:
         cells = graph.breadth_first()[0][((np.arange(n_cells) + 0.5) * graph.n_nodes / n_cells).astype(np.int64)]
         pairs = Pairs.choose(np.arange(n_cells))
         in_graph = replace(pairs, sources=cells[pairs.sources], targets=cells.astype(np.int32)[pairs.targets])
-        reference = PathReference(n_cells, pairs, centred_ranks(in_graph.lengths(graph)))
+        reference = replace(PathReference.on(graph, in_graph), n_cells=n_cells, pairs=pairs)
         return Rebuilder(self.recipe, self.data.with_cells(cells), reference)
 
 
@@ -73,13 +72,14 @@ def associate(
     """Test each of `sets`, given as columns of the matrix, against its null."""
     strata, is_small = Strata.of(whole.data, null), max_cells is None or whole.data.n_cells <= max_cells
     tested = whole if is_small else whole.on_fewer_cells(graph, int(max_cells or 0))
+    nulls, number = strata.nulls(sets)
     scores: list[Score] = []
 
     def observe(rebuild: Rebuilder) -> np.ndarray:
         return keep(list(run(partial(_score_set, rebuild, seed), sets, n_jobs=n_jobs, description="Gene sets")))
 
     def sample(jobs: np.ndarray, n_open: int) -> np.ndarray:
-        task = partial(_score_draw, tested, strata, compositions, seed)
+        task = partial(_score_draw, tested, strata, nulls, seed)
         description = f"Gene sets ({n_open:,} open), to draw {jobs[-1, 1] + 1:,}"
         return keep(list(run(task, jobs.tolist(), n_jobs=n_jobs, description=description)))
 
@@ -89,24 +89,15 @@ def associate(
 
     similarity = observe(whole)
     statistic = similarity if is_small else observe(tested)
-    keys = [strata.composition(genes) for genes in sets]
-    compositions = sorted(set(keys))
-    number = {key: position for position, key in enumerate(compositions)}
-    outcome = sequential_pvalues(
-        statistic,
-        np.array([number[key] for key in keys]),
-        strata.alike(compositions),
-        sample,
-        n_iter=n_iter,
-        max_iter=max_iter,
-    )
+    outcome = sequential_pvalues(statistic, number, strata.alike(nulls), sample, n_iter=n_iter, max_iter=max_iter)
+    overlap = np.array([strata.overlap(each, seed) for each in nulls])[number]
     similarities(scores)  # for its warnings
-    return Association(similarity, statistic, tested.data.n_cells, np.array(list(map(strata.overlap, sets))), outcome)
+    return Association(similarity, statistic, tested.data.n_cells, overlap, outcome)
 
 
 def _score_set(rebuild: Rebuilder, seed: int, genes: np.ndarray) -> Score:
     return rebuild(genes, iteration_rng(seed, 0))
 
 
-def _score_draw(rebuild: Rebuilder, strata: Strata, compositions: list[bytes], seed: int, job: list[int]) -> Score:
-    return rebuild(*strata.draw(compositions[job[0]], seed, job[1]))
+def _score_draw(rebuild: Rebuilder, strata: Strata, nulls: list[Null], seed: int, job: list[int]) -> Score:
+    return rebuild(*strata.draw(nulls[job[0]], seed, job[1]))

@@ -31,7 +31,7 @@ def gene_set_association(
     n_iter: int = 1000,
     max_iter: int | None = None,
     max_cells: int | None = 1000,
-    exact: bool | None = None,
+    exact: bool = False,
     key: str = "hierarchy",
     key_added: str = "gene_set_association",
     rng: RNGLike = 0,
