@@ -11,5 +11,5 @@ fit <- function(genes) {
          U = if (args[3] == "covariates") model.matrix(~batch, cells),
          conditions = if (args[3] == "conditions") cells$condition)
 }
-invisible(fit(1))  # loads the packages that it calls
+invisible(fit(1:2))  # loads the packages that it calls
 cat(sprintf("%.3f\n", system.time(fit(seq_len(nrow(counts))))[["elapsed"]]))
