@@ -8,8 +8,7 @@ from helpers import DATA, refused, round_trip, simulated
 from scipy import sparse
 
 import sincell_sc as scs
-from sincell_sc._space import Points
-from sincell_sc._space.scan import WidePoints
+from sincell_sc._space import Points, scan
 
 
 @pytest.fixture
@@ -84,6 +83,10 @@ def test_the_scan_gives_the_lists_of_the_tree(case):
         "tiny": points * 1e-40,
     }[case]
     for options in ({}, {"groups": groups}):
-        found, expected = (space(points).nearest(7, **options) for space in (WidePoints, Points))
+        assert scan.worth_scanning(points, len(points))
+        found = Points(points).nearest(7, **options)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(scan, "_MIN_DIMENSIONS", 99)
+            expected = Points(points).nearest(7, **options)
         np.testing.assert_array_equal(found[0], expected[0])
         np.testing.assert_array_equal(found[1], expected[1])

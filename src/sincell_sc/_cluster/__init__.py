@@ -2,7 +2,7 @@
 
 from .clustering import CLUSTERINGS, Clustering
 from .communities import communities
-from .linkage import LINKAGES, linkage_labels
+from .linkage import LINKAGES
 from .medoids import kmedoids
 
-__all__ = ["CLUSTERINGS", "LINKAGES", "Clustering", "communities", "kmedoids", "linkage_labels"]
+__all__ = ["CLUSTERINGS", "LINKAGES", "Clustering", "communities", "kmedoids"]

@@ -11,7 +11,7 @@ from .._graph import Graph, component_labels, minimum_spanning_tree, neighbor_gr
 from .._space import Space
 from .._space.space import check_edges
 from .communities import communities
-from .linkage import LINKAGES, linkage_labels
+from .linkage import LINKAGES, cut_linkage
 from .medoids import kmedoids
 
 CLUSTERINGS = ("mutual_knn", "knn", "cutoff", "percent", "kmedoids", "leiden", *LINKAGES)
@@ -63,7 +63,7 @@ class Clustering:
             merges = np.lexsort((second, first, length))[: space.n_cells - k]
             return component_labels(space.n_cells, first[merges], second[merges])
         if self.method in LINKAGES:
-            return linkage_labels(space.matrix(), self.method, k)
+            return cut_linkage(space.condensed(), self.method, [k])[0]
         return self.graph(space, rng).components()
 
     def graph(self, space: Space, rng: np.random.Generator) -> Graph:
@@ -92,13 +92,11 @@ def resolve_k(k: int | None, default: int, n_cells: int) -> int:
 
 
 def _percentile_distance(space: Space, percent: float) -> float:
-    from scipy.spatial.distance import squareform
-
     n_links = int(percent * (space.n_cells * (space.n_cells - 1) // 2) / 100 + 1e-9)
     if n_links == 0:
         return -1.0
     check_edges(n_links)
-    distances = squareform(space.matrix(), checks=False)
+    distances = space.condensed()
     distances.partition(n_links - 1)
     return float(distances[n_links - 1])
 

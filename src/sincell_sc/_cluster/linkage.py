@@ -17,14 +17,15 @@ LINKAGES = {
 }
 
 
-def linkage_labels(distances: np.ndarray, linkage: str, k: int) -> np.ndarray:
-    """Return the `k` clusters left after the first n - k merges, from a square matrix of `distances`."""
+def cut_linkage(condensed: np.ndarray, linkage: str, counts: list[int]) -> list[np.ndarray]:
+    """Return for each k of `counts` the clusters left after the first n - k merges of one tree."""
     from scipy.cluster import hierarchy
-    from scipy.spatial.distance import squareform
 
     method, root = LINKAGES[linkage]
-    condensed = squareform(distances, checks=False)
-    n_cells = len(distances)
-    merged = hierarchy.linkage(np.sqrt(condensed) if root else condensed, method)[: n_cells - k, :2].astype(np.int64)
-    formed = np.repeat(n_cells + np.arange(n_cells - k), 2)
-    return component_labels(2 * n_cells - k, merged.ravel(), formed)[:n_cells]
+    merges = hierarchy.linkage(np.sqrt(condensed) if root else condensed, method)[:, :2].astype(np.int64).ravel()
+    n_cells = len(merges) // 2 + 1
+    formed = n_cells + np.arange(len(merges)) // 2
+    return [
+        component_labels(2 * n_cells - k, merges[: 2 * (n_cells - k)], formed[: 2 * (n_cells - k)])[:n_cells]
+        for k in counts
+    ]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._graph import Graph, component_labels
-from .._space.scan import WidePoints
+from .._graph import Graph
+from .._space import Points
 from .clustering import Clustering
 from .communities import communities
 from .kmeans import kmeans
-from .linkage import LINKAGES
+from .linkage import LINKAGES, cut_linkage
 from .medoids import kmedoids
 
 COMMUNITY_METHODS = ("leiden", "louvain")
@@ -63,7 +63,7 @@ class Partitioner:
         if self.method == "kmeans":
             return [kmeans(cells.coordinates, k, np.random.default_rng(seed), n_starts=n_starts).labels for k in counts]
         if self.method == "single" and cells.graph is None and n_cells > _MAX_SINGLE_MATRIX:
-            space = WidePoints(cells.coordinates)
+            space = Points(cells.coordinates)
             return [Clustering("single", k).labels(space, rng) for k in counts]
         if self.method == "kmedoids":
             from scipy.spatial.distance import squareform
@@ -71,20 +71,6 @@ class Partitioner:
             distances = squareform(cells.distances())
             return [kmedoids(distances, k) for k in counts]
         return cut_linkage(cells.distances(), self.method, counts)
-
-
-def cut_linkage(condensed: np.ndarray, linkage: str, counts: list[int]) -> list[np.ndarray]:
-    """Return for each k of `counts` the clusters left after the first n - k merges of one tree."""
-    from scipy.cluster import hierarchy
-
-    method, root = LINKAGES[linkage]
-    merges = hierarchy.linkage(np.sqrt(condensed) if root else condensed, method)[:, :2].astype(np.int64).ravel()
-    n_cells = len(merges) // 2 + 1
-    formed = n_cells + np.arange(len(merges)) // 2
-    return [
-        component_labels(2 * n_cells - k, merges[: 2 * (n_cells - k)], formed[: 2 * (n_cells - k)])[:n_cells]
-        for k in counts
-    ]
 
 
 def by_size(labels: np.ndarray) -> np.ndarray:

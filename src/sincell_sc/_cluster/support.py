@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._resample import repeat
-from .._space.scan import WidePoints
+from .._space import Points
 from .overlap import best_overlaps
 from .partition import PAIRWISE_METHODS, Cells, Partitioner
 from .separation import separated
@@ -70,7 +70,7 @@ def _split_and_compare(
     if partitioner.method in PAIRWISE_METHODS and len(index) > _MAX_PAIRWISE_POOL:
         pool = np.sort(rng.choice(len(index), _MAX_PAIRWISE_POOL, replace=False))
         cells, references = cells.take(pool), [labels[pool] for labels in labelings]
-        index, _ = WidePoints(cells.coordinates).nearest(index.shape[1])
+        index, _ = Points(cells.coordinates).nearest(index.shape[1])
     else:
         references = labelings
     half = np.sort(rng.choice(len(index), max(2, len(index) // 2), replace=False))

@@ -67,7 +67,7 @@ class Graph:
 
         first, second, length = self.edges()
         order = np.argsort(first * self.n_nodes + second)
-        graph = igraph.Graph(n=self.n_nodes, edges=np.column_stack([first, second])[order])
+        graph = igraph.Graph(n=self.n_nodes, edges=zip(first[order].tolist(), second[order].tolist(), strict=True))
         graph.es["weight"] = length[order].tolist()
         return graph
 

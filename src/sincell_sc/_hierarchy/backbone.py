@@ -53,7 +53,7 @@ def arm_evidence(skeleton: Skeleton, arm: list[int], n_cells: int) -> float:
     along = np.clip((offsets * steps).sum(axis=2) / np.maximum((steps**2).sum(axis=1), 1e-12), 0, 1)
     squared = ((offsets - along[..., None] * steps) ** 2).sum(axis=2).min(axis=1)
     loss = n_cells * skeleton.shares[arm[:-1]] @ np.minimum(squared, _MAX_DEPTH**2) / 2
-    return float(loss / (60 + 2 * n_cells / max(skeleton.lengths.sum(), 1)))
+    return float(loss / (36 + 1.2 * n_cells / max(skeleton.lengths.sum(), 1)))
 
 
 def _smoothed(points: np.ndarray, outline: Skeleton) -> Curves:

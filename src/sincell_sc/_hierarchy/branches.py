@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from .mixture import spread_sample
 from .places import Placed
 from .skeleton import Skeleton, chains, on_cycle
 
-_TIP_LENGTH, _TIP_SHARE = 3.0, 0.3  # a tip's zone: this long, or this share of its branch
-_MIN_TIP_OVERLAP = 0.2
+_TIP_LENGTH, _TIP_SHARE = 3.0, 0.4  # a tip's zone: this long, or this share of its branch
+_MIN_TIP_OVERLAP = 0.3  # of the smaller of two zones
 _MIN_INNER_SHARE, _MIN_CYCLE_SHARE = 0.3, 0.6
 _COMPARED_CELLS = 10_000
 _RIVALS = 4
@@ -72,7 +73,7 @@ class Roles:
             inner[path] |= kinds[-1] == "inner"
             cyclic[path] |= cycle
             for end in ends:
-                along = np.cumsum([0.0] + [step[min(pair), max(pair)] for pair in zip(end, end[1:], strict=False)])
+                along = np.cumsum([0.0] + [step[min(pair), max(pair)] for pair in pairwise(end)])
                 zone = along < min(max(_TIP_LENGTH, _TIP_SHARE * along[-1]), along[-1] / len(ends))
                 tip_zone[np.array(end)[zone]] = len(tips)
                 tips.append(end[0])
@@ -179,5 +180,6 @@ def _recurring_tips(roles: Roles, nodes: np.ndarray, other: Roles, other_nodes: 
         roles.tip_zone[nodes] + 1, other.tip_zone[other_nodes] + 1, len(roles.tips) + 1, len(other.tips) + 1
     )
     overlap = jaccard(table)[1:, 1:]
-    partner = overlap.argmax(axis=1)
-    return (overlap.max(axis=1) >= _MIN_TIP_OVERLAP) & (overlap.argmax(axis=0)[partner] == np.arange(len(partner)))
+    own, partner = np.arange(len(overlap)), overlap.argmax(axis=1)
+    smaller = np.minimum(table.sum(axis=1)[own + 1], table.sum(axis=0)[partner + 1])
+    return (table[own + 1, partner + 1] > _MIN_TIP_OVERLAP * smaller) & (overlap.argmax(axis=0)[partner] == own)

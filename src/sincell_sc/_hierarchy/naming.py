@@ -5,7 +5,7 @@ import pandas as pd
 
 from .branches import Backbone, Roles
 
-_MIN_VOID = 3.0  # a stretch this long without a cell is a gap
+_MIN_VOID, _MISSING_CELLS = 3.0, 15  # a gap is a stretch this long without a cell, where so many are expected
 
 
 def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tuple[pd.DataFrame, np.ndarray]:
@@ -28,6 +28,7 @@ def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tupl
         for place, (node, word) in enumerate(zip(ends, words, strict=True))
     }
 
+    void = max(_MIN_VOID, _MISSING_CELLS * skeleton.lengths.sum() / len(nodes)) + skeleton.lengths.max(initial=0)
     rows = []
     for number, (chain, kind) in enumerate(zip(roles.chains, roles.kinds, strict=True)):
         chain = chain[::-1] if kind == "terminal" and degree[chain[0]] == 1 else chain
@@ -44,7 +45,7 @@ def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tupl
                 "kind": kind,
                 "length": along[-1],
                 "part": int(parts[chain[0]]) + 1,
-                "gap": bool(np.diff(occupied).max() >= _MIN_VOID + skeleton.lengths.max(initial=0)),
+                "gap": bool(np.diff(occupied).max() >= void),
                 "kept": True,
             }
         )

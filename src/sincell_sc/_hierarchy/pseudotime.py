@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._graph import Graph, distances_from
+from .._graph import Graph, component_labels, distances_from
 from .._matrix import blocks
 from .ensemble import Resampled
 from .places import Placed
@@ -47,16 +47,18 @@ def root_nodes(placed: Placed, roots: list[np.ndarray]) -> list[int]:
     return [root_node(graph, cells.posterior_mean(identity).sum(axis=0)) for cells in few]
 
 
-def marker_cells(placed: Placed, values: np.ndarray) -> np.ndarray:
-    """Return the cells around the place where a gene is highest on average; single cells are too noisy to trust."""
-    own, graph = placed.likeliest(), placed.skeleton.graph()
-    distance = distances_from(graph, np.arange(graph.n_nodes))
-    window = np.exp(-0.5 * (distance / max(1.5, 0.02 * placed.skeleton.lengths.sum())) ** 2)
-    counts, sums = (window @ np.bincount(own, weights, graph.n_nodes) for weights in (None, values - values.mean()))
-    mean = sums / (counts + 3)
-    # A gene that is on over a stretch of the backbone points at all of that stretch.
-    high = (mean >= 0.7 * mean.max()) & np.isfinite(distance[mean.argmax()])
-    return np.flatnonzero(high[own]) if high[own].any() else values.argmax(keepdims=True)
+def peak_cells(placed: Placed, values: np.ndarray) -> np.ndarray:
+    """Return the cells on the stretch where a gene, or the share of a group, is highest; single cells are too noisy."""
+    own, skeleton = placed.likeliest(), placed.skeleton
+    distance = distances_from(skeleton.graph(), np.arange(len(skeleton.nodes)))
+    window = np.exp(-0.5 * (distance / max(1.5, 0.02 * skeleton.lengths.sum())) ** 2)
+    counts, excess = (np.bincount(own, weights, len(window)) for weights in (None, values - values.mean()))
+    mean = window @ excess / (window @ counts + 3)
+    high = mean >= 0.5 * mean.max()
+    stretch = component_labels(len(high), *skeleton.edges[high[skeleton.edges].all(axis=1)].T)
+    inside = stretch[own] == np.bincount(stretch, excess * high).argmax()
+    cells = np.flatnonzero(inside & (values > values.mean()))
+    return cells if len(cells) else np.flatnonzero(values == values.max())
 
 
 def order_cells(placed: Placed, roots: list[int]) -> Order:

@@ -63,7 +63,8 @@ def _distances(skeleton: Skeleton) -> tuple[np.ndarray, np.ndarray]:
 def _is_populated(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> bool:
     """Say whether the middle third of a segment holds about as many cells as its ends do."""
     first, middle, last = thirds(points, start, end)
-    return middle > max(0.25 * min(first, last), 0.1 * max(first, last), 2) or np.linalg.norm(end - start) < 2
+    length = np.linalg.norm(end - start)
+    return bool(length < 3 or middle > max(0.25 * min(first, last), 0.1 * max(first, last), length / 4 - 0.5))
 
 
 def _merge_alike(nodes: np.ndarray, shares: np.ndarray, n_cells: int) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,8 @@ MIN_EFFECT = 0.15
 _TEST_CELLS = 1500
 _TEST_DIMENSIONS = 10
 _TEST_STATES = 8
-_VALLEY = 0.5
-_MIN_CONTINUUM_SHARE = 0.25
+_VALLEY = 0.4
+_MIN_CONTINUUM_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ def find_groups(states: States, depth: np.ndarray) -> Groups:
     joined = np.ones(len(first), bool)
     for edge, (a, b) in enumerate(zip(first, second, strict=True)):
         start, middle, end = thirds(points[(nearest == a) | (nearest == b)], centres[a], centres[b])
-        joined[edge] = middle > _VALLEY * np.sqrt(start * end) or np.linalg.norm(centres[a] - centres[b]) < 3
+        populated = middle > 0 and middle + 1.5 * np.sqrt(middle + 1) > _VALLEY * np.sqrt(start * end)
+        joined[edge] = populated or np.linalg.norm(centres[a] - centres[b]) < 3
     group = np.unique(component_labels(len(centres), first[joined], second[joined])[nearest], return_inverse=True)[1]
     return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]))
 

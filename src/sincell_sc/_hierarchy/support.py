@@ -76,17 +76,17 @@ def score(reference: PathReference, fit: Replay) -> Score:
     return Score(np.nan if fit.graph is None else reference.similarity(fit.graph, fit.cells), fit.had_undefined_cells)
 
 
-def support(
+def replays(
     recipe: Recipe,
     data: Expression,
     reference: PathReference,
     perturb: Perturbation,
-    *,
     n_iter: int,
     seed: int,
+    stream: int,
     n_jobs: int | None,
-) -> np.ndarray:
-    """Return the similarity of each of `n_iter` replays."""
+) -> list[Score]:
+    """Return the score of each of `n_iter` replays. Stream 0 is the data's own; the others are its surrogates'."""
     recipe.representation.prepare(data)
     scores = resample(
         data,
@@ -96,10 +96,11 @@ def support(
         reference=reference,
         n_iter=n_iter,
         seed=seed,
+        stream=stream,
         n_jobs=n_jobs,
-        description="Support",
+        description="Support of a surrogate" if stream else "Support",
     )
-    return similarities(list(scores))
+    return list(scores)
 
 
 def similarities(scores: list[Score]) -> np.ndarray:

@@ -10,9 +10,9 @@ import numpy as np
 
 from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
 from .._resample import run
+from .._space import Points
 from .._space.eigen import leading_eigenpairs
 from .._space.mnn import Merged, merge_order, mutual_pairs, neighbor_matrix
-from .._space.scan import WidePoints
 
 #: Fewest cells in a batch, whose genes are standardised within it.
 MIN_BATCH_CELLS = 10
@@ -102,7 +102,7 @@ def canonical_vectors(
 
 def find_anchors(reference: np.ndarray, batch: np.ndarray, k: int) -> Anchors:
     """Return the mutual neighbours, scored by the cells that their neighbourhoods in both batches share."""
-    spaces = WidePoints(reference), WidePoints(batch)
+    spaces = Points(reference), Points(batch)
     first, second = mutual_pairs(*spaces, k)
     (own, own_row), (other, other_row) = (np.unique(cells, return_inverse=True) for cells in (first, second))
     shared = np.zeros(len(first))
@@ -138,7 +138,7 @@ def _to_partners(
     scores[turn, row] = np.maximum(score[order], 1e-6)  # so that a cell among poor anchors still moves
     differences[turn, row] = (partners - own[ends])[order]
 
-    index, distance = WidePoints(own[cells]).query(places, min(_N_WEIGHTING, len(cells)))
+    index, distance = Points(own[cells]).query(places, min(_N_WEIGHTING, len(cells)))
     nearness = np.maximum(1 - distance / np.maximum(distance[:, -1:], np.finfo(float).tiny), 1e-6)
     shifts, total = np.zeros_like(places), np.zeros((len(places), 1))
     for each, difference in zip(scores, differences, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._cluster.overlap import contingency
-from .._space.scan import WidePoints
+from .._space import Points
 
 _MAX_SCORED = 2000  # cells in all; more are sampled
 _MIN_SCORED = 200  # of each batch
@@ -48,7 +48,7 @@ def score_embedding(
     kept = [_kept(before[own], after[own], rows, k) for own, rows in zip(members, chosen, strict=True)]
     measures = {"preservation": np.concatenate(kept)}
 
-    index, _ = WidePoints(after).nearest(min(k, len(after) - 1), cells)
+    index, _ = Points(after).nearest(min(k, len(after) - 1), cells)
     types = np.zeros(len(batches), np.int64) if labels is None else labels
     table, batch, kind = contingency(types, batches, n_second=len(members)), batches[cells], types[cells]
     n_alike = table.sum(axis=1)[kind]
@@ -68,5 +68,5 @@ def _kept(before: np.ndarray, after: np.ndarray, cells: np.ndarray, k: int) -> n
     k = min(k, len(before) - 1)
     if k == 0:
         return np.full(len(cells), np.nan)
-    both = np.sort(np.hstack([WidePoints(values).nearest(k, cells)[0] for values in (before, after)]), axis=1)
+    both = np.sort(np.hstack([Points(values).nearest(k, cells)[0] for values in (before, after)]), axis=1)
     return (both[:, 1:] == both[:, :-1]).sum(axis=1) / k

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from .._matrix import blocks
-from .scan import WidePoints
 from .space import Points
 
 _SHIFT_CELLS = 1000  # of each side; enough to estimate one vector
@@ -38,7 +37,7 @@ def merge_batches(coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20)
     for cells in others:
         reference, batch = corrected[merged], corrected[cells]
         batch += _common_shift(_spread_sample(reference), _spread_sample(batch), k)
-        fixed, moving = WidePoints(reference), WidePoints(batch)
+        fixed, moving = Points(reference), Points(batch)
         first, second = _alike(fixed, moving, *mutual_pairs(fixed, moving, k), k)
         corrected[cells] = batch + _local_shifts(reference, batch, first, second, k)
         paired[merged[first]] = paired[cells[second]] = True
@@ -88,9 +87,9 @@ def _spread_sample(coordinates: np.ndarray) -> np.ndarray:
 
 def _common_shift(reference: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
     """Return the mean difference of the pairs, found again after each move: the first pairs join facing edges only."""
-    fixed, shift = WidePoints(reference), np.zeros(batch.shape[1])
+    fixed, shift = Points(reference), np.zeros(batch.shape[1])
     for _ in range(_MAX_SHIFTS):
-        first, second = mutual_pairs(fixed, WidePoints(batch + shift), k)
+        first, second = mutual_pairs(fixed, Points(batch + shift), k)
         differences = reference[first] - batch[second] - shift
         step = differences.mean(axis=0)
         shift += step
@@ -140,7 +139,7 @@ def _to_partners(
     """Return the mean step from `own` to `other` over the pairs of the `k` paired cells nearest to each place."""
     cells, row, n_partners = np.unique(own_ends, return_inverse=True, return_counts=True)
     partners = sparse.csr_array((1 / n_partners[row], (row, other_ends)), (len(cells), len(other)))
-    index, distance = WidePoints(own[cells]).query(places, min(k, len(cells)))
+    index, distance = Points(own[cells]).query(places, min(k, len(cells)))
     bandwidth = np.maximum(3 * distance[:, index.shape[1] // 2, None], np.finfo(float).tiny)
     weights = n_partners[index] * (1 - (np.minimum(distance, bandwidth) / bandwidth) ** 3) ** 3
     weights /= weights.sum(axis=1, keepdims=True)

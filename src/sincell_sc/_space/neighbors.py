@@ -1,6 +1,6 @@
-"""Exact nearest neighbours: in a k-d tree, or in rows of a distance matrix.
+"""Exact nearest neighbours: in a k-d tree, in rows of a distance matrix, or behind bounds from a matrix product.
 
-Both searches rank by (distance, index) and pass over the cells in the query's own group.
+All searches rank by (distance, index) and pass over the cells in the query's own group.
 """
 
 from typing import NamedTuple
@@ -9,6 +9,10 @@ import numpy as np
 
 from .._jit import kernel
 
+#: Cells whose products with a query `search_products` goes through.
+TILE = 512
+
+_RUN = 32  # products tested at once
 _LEAF = 64  # cells in a leaf; a constant, so that the scan of a leaf vectorises
 
 
@@ -153,6 +157,42 @@ def search_rows(
             if (row[cell] < worst) & (groups[cell] != group):
                 _offer(index, distance, query, cell, row[cell])
                 worst = distance[query, -1]
+
+
+@kernel
+def search_products(
+    products: np.ndarray,
+    lengths: np.ndarray,
+    factor: float,
+    cells: np.ndarray,
+    coordinates: np.ndarray,
+    groups: np.ndarray,
+    queries: np.ndarray,
+    own: np.ndarray,
+    index: np.ndarray,
+    squared: np.ndarray,
+) -> float:
+    """Offer each query the cells whose bound is within its list; return the largest squared distance listed."""
+    worst = 0.0
+    for query in range(len(queries)):
+        row, limit = products[query], np.float32(squared[query, -1] * factor - lengths[query])
+        n_close = np.int32(0)
+        for place in range(TILE):
+            n_close = np.int32(n_close + (row[place] <= limit))
+        for start in range(0, TILE if n_close else 0, _RUN):
+            close = False
+            for place in range(_RUN):
+                close |= row[np.uint64(start + place)] <= limit
+            for place in range(start, min(start + _RUN, len(cells)) if close else 0):
+                if row[place] <= limit and groups[cells[place]] != own[query]:
+                    total = 0.0
+                    for dim in range(queries.shape[1]):
+                        total += (coordinates[cells[place], dim] - queries[query, dim]) ** 2
+                    if total <= squared[query, -1]:
+                        _offer(index, squared, query, cells[place], total)
+                        limit = np.float32(squared[query, -1] * factor - lengths[query])
+        worst = max(worst, squared[query, -1])
+    return worst
 
 
 @kernel(inline="always")

@@ -7,6 +7,7 @@ import numpy as np
 from .._matrix import blocks
 from .._resample import run
 from .neighbors import KDTree, build_tree, node_groups, search_tree
+from .scan import scan, worth_scanning
 
 #: Most edges in a graph of cells.
 MAX_EDGES = 50_000_000
@@ -48,6 +49,15 @@ class Space(ABC):
         distances = np.empty((self.n_cells, self.n_cells))
         for part in blocks(self.n_cells, self.n_cells):
             distances[part] = self.between(every[part], every)
+        return distances
+
+    def condensed(self) -> np.ndarray:
+        """Return the distances of all pairs i < j, in SciPy's order. Call `check_pairwise` first."""
+        every = np.arange(self.n_cells)
+        distances, filled = np.empty(self.n_cells * (self.n_cells - 1) // 2), 0
+        for part in blocks(self.n_cells, self.n_cells):
+            pairs = self.between(every[part], every)[every[part, None] < every]
+            distances[filled : filled + len(pairs)], filled = pairs, filled + len(pairs)
         return distances
 
     def within(self, radius: float) -> Edges:
@@ -109,6 +119,9 @@ class Points(Space):
     def _query(
         self, points: np.ndarray, own: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray
     ) -> None:
+        if worth_scanning(points, self.n_cells):
+            scan(self.coordinates, self.tree.order, groups, points, own, index, distance)
+            return
         tree, node_group = self.tree, node_groups(self.tree, groups)
         if len(points) <= 2 * _QUERIES_PER_TASK:
             search_tree(tree, groups, node_group, points, own, index, distance)

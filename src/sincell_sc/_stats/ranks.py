@@ -8,12 +8,12 @@ _DROPPED_BITS = 14  # of a value's 52, at least, so that sums which differ by ro
 
 
 def centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Return mean ranks minus their mean along the last axis, for finite `values`.
+    """Return mean ranks minus their mean for a finite vector, or for each row of a matrix.
 
     Each value's last bits give way to its position, and NumPy sorts these integers with vector instructions. Values
     tie if they agree to 11 digits (8 digits among 10^7 values).
     """
-    rows = np.ascontiguousarray(values, np.float64).reshape(-1, values.shape[-1])
+    rows = np.atleast_2d(np.ascontiguousarray(values, np.float64))
     position_bits = max(rows.shape[1].bit_length(), _DROPPED_BITS)
     keys = np.empty(rows.shape, np.int64)
     _pack(rows.view(np.int64), position_bits, keys)

@@ -30,7 +30,9 @@ def resolve_representation(
     if reduction is None and n_comps is not None:
         raise ValueError("`n_comps` has no meaning with `reduction=None`. Leave it out, or choose a reduction.")
     if reduction is not None:
-        n_comps = check_count("n_comps", 2 if n_comps is None else n_comps, most=3 if reduction == "tsne" else None)
+        n_comps = check_count(
+            "n_comps", min(2, n_cells - 1) if n_comps is None else n_comps, most=3 if reduction == "tsne" else None
+        )
     if reduction == "tsne":
         perplexity = min(30, (n_cells - 1) / 3) if perplexity is None else perplexity
         perplexity = check_number("perplexity", perplexity, 0, n_cells - 1, above=True)

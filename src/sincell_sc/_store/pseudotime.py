@@ -9,7 +9,7 @@ import numpy as np
 
 from .._checks import listing
 from .._hierarchy.places import Placed
-from .._hierarchy.pseudotime import Order, marker_cells
+from .._hierarchy.pseudotime import Order, peak_cells
 from .._matrix import dense
 from .inputs import cell_positions, gene_position, read_labels, read_matrix
 from .records import Record, read, write
@@ -49,13 +49,13 @@ def root_cells(adata: AnnData, root: dict[str, str], placed: Placed, layer: str 
     if "cell" in root:
         return cell_positions(adata, [root["cell"]], "root")
     if "column" in root:
-        return np.flatnonzero(read_labels(adata, root["column"], "root") == root["group"])
+        return peak_cells(placed, (read_labels(adata, root["column"], "root") == root["group"]).astype(np.float64))
     values = dense(read_matrix(adata, layer, np.arange(adata.n_vars) == gene_position(adata, root["gene"], "root")))[
         :, 0
     ]
     if not np.ptp(values):
         raise ValueError(f"root={root['gene']!r} has the same value in every cell. Name another marker gene.")
-    return marker_cells(placed, values)
+    return peak_cells(placed, values)
 
 
 def write_pseudotime(

@@ -24,8 +24,8 @@ def support(adata: AnnData, *, method: str = "genes", key: str = "hierarchy") ->
 
     Returns
     -------
-    One row an iteration, with the column `similarity`. `attrs` holds the settings; `attrs["exact"]` says whether
-    all pairs of cells were compared.
+    One row an iteration, with the column `similarity` and, if it was measured, `null_similarity`. `attrs` holds the
+    settings; `attrs["exact"]` says whether all pairs of cells were compared.
     """
     check_choice("method", method, SUPPORT_METHODS)
     record = read_support(adata, key, method)

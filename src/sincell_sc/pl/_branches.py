@@ -88,12 +88,13 @@ def branches(
             ha=("right", "center", "left")[1 + int(np.sign(outward[0]) * (abs(outward[0]) > 0.4))],
             va=("top", "center", "bottom")[1 + int(np.sign(outward[1]) * (abs(outward[1]) > 0.4))],
             color=shade,
+            in_layout=bool(row["kept"]),
             fontsize="small" if row["kept"] and len(table) < 16 else "x-small",
             fontweight="bold" if row["kept"] else "normal",
             path_effects=[withStroke(linewidth=2.5, foreground="white")],
-            zorder=5,
+            zorder=6 if row["kept"] else 5,
         )
-    ax.margins(0.1)
+    ax.margins(0.16)
     return ax
 
 
@@ -103,13 +104,14 @@ def _label(name: str, row: pd.Series) -> str:
 
 
 def _label_place(line: np.ndarray, row: pd.Series, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return where a branch's label goes, and the unit direction in which it is set off."""
+    """Return where a branch's label goes, and the unit direction in which it is set off: past a tip, else aside."""
     if len(line) < 2:
         return line[0], np.array([0.0, 1.0])
-    if not row["kept"] and row["kind"] == "terminal":
-        at, outward = line[0], line[0] - line[-1]
+    if row["kind"] == "terminal":
+        from_tip = line[::-1] if row["kept"] else line
+        at, outward = from_tip[0], from_tip[0] - from_tip[(len(line) + 2) // 3]
     else:
         middle = len(line) // 2
         at, outward = line[middle], (line[middle] - line[middle - 1])[::-1] * [-1, 1]
-        outward = outward if outward @ (at - centre + [0, 1e-3 * np.ptp(line)]) > 0 else -outward
+        outward = outward if outward @ (at - centre + [0, 0.02 * np.ptp(line)]) > 0 else -outward
     return at, outward / (np.linalg.norm(outward) or 1)

@@ -8,7 +8,7 @@ import pandas as pd
 from .. import _store
 from .._checks import check_count
 from .._graph import Graph, spanning_forest
-from .._graph.layout import shelve, igraph_layout
+from .._graph.layout import igraph_layout, shelve
 from .._store.gene_network import read_network
 from ._cells import cell_axes, draw_edges
 from ._gene_labels import label_points

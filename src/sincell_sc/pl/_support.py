@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from .. import get
-from ._style import INK, axes, palette, plain
+from ..get._support import support as read_table
+from ._style import INK, MUTED, axes, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,7 +23,7 @@ def support(
     key: str | Sequence[str] = "hierarchy",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the distribution of the similarities, with its median and quartiles.
+    """Draw the distribution of the similarities, with its median and quartiles, beside that of the null.
 
     Parameters
     ----------
@@ -39,6 +40,8 @@ def support(
     -------
     The axes.
     """
+    from matplotlib.patches import Patch
+
     if isinstance(adata, Mapping):
         sets = {str(name): member for name, member in adata.items()}
     else:
@@ -47,7 +50,7 @@ def support(
         )
     keys = [key] if isinstance(key, str) else list(key)
     tables = {
-        " ".join([name, each] if len(keys) > 1 or not name else [name]).strip(): get.support(
+        " ".join([name, each] if len(keys) > 1 or not name else [name]).strip(): read_table(
             member, method=method, key=each
         )
         for name, member in sets.items()
@@ -56,28 +59,47 @@ def support(
     if not tables:
         raise ValueError("There is nothing to draw. Pass at least one data set and one `key`.")
 
-    ax = axes(ax, (5.2, 1.3 + 0.62 * len(tables)))
+    ax = axes(ax, (5.2, 1.2 + 0.85 * len(tables)))
     lowest = 0.0
     for row, (table, color) in enumerate(zip(tables.values(), palette(len(tables)), strict=True)):
-        values = table["similarity"].dropna().to_numpy()
-        _draw_distribution(ax, values, row, color)
-        lowest = values.min(initial=lowest)
+        values, null = (
+            table.get(column, pd.Series()).dropna().to_numpy(float) for column in ("similarity", "null_similarity")
+        )
+        _draw_distribution(ax, values, row, color, -1)
+        _draw_distribution(ax, null, row, MUTED, 1)
+        lowest = min(values.min(initial=lowest), null.min(initial=lowest))
+    if any("null_similarity" in table for table in tables.values()):
+        null_patch = Patch(color=MUTED, alpha=0.6, label="Null: the same depth and co-expression, no shape")
+        ax.legend(
+            handles=[null_patch],
+            frameon=False,
+            fontsize="small",
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            borderaxespad=0,
+        )
+    else:
+        ax.set_title("Stability alone: no null was measured", loc="left", fontsize="small", color=MUTED)
     ax.set_yticks(range(len(tables)), [plain(name) for name in tables])
     ax.set(
-        xlim=(lowest - 0.02, 1.02), ylim=(len(tables) - 0.5, -0.7), xlabel=f"Similarity under {_PERTURBATIONS[method]}"
+        xlim=(lowest - 0.02, 1.02), ylim=(len(tables) - 0.5, -0.55), xlabel=f"Similarity under {_PERTURBATIONS[method]}"
     )
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return ax
 
 
-def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str) -> None:
+def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str, side: int) -> None:
+    """Draw half a violin above the row (`side` -1) or below it (1)."""
     if not len(values):
         return
     if np.ptp(values) > 1e-9:
-        body = ax.violinplot(values, [row], orientation="horizontal", widths=0.6, showextrema=False)["bodies"][0]
+        half = "low" if side < 0 else "high"
+        body = ax.violinplot(values, [row], orientation="horizontal", widths=0.6, showextrema=False, side=half)[
+            "bodies"
+        ][0]
         body.set(facecolor=color, alpha=0.6)
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    ax.plot([low, high], [row, row], color=INK, linewidth=2, solid_capstyle="butt")
-    ax.plot(median, row, "o", color="white", markeredgecolor=INK, markersize=4.5)
-    ax.text(median, row - 0.32, f"{median:.2f}", ha="center", va="bottom", fontsize="small", color=INK)
+    ax.plot([low, high], [row + 0.05 * side] * 2, color=INK, linewidth=1.5, solid_capstyle="butt")
+    ax.plot(median, row + 0.05 * side, "o", color="white", markeredgecolor=INK, markersize=4)
+    ax.text(median, row + 0.39 * side, f"{median:.2f}", ha="center", va="center", fontsize="small", color=INK)

@@ -9,8 +9,8 @@ from .. import _store
 from .._checks import check_count, check_number, warn
 from .._cluster.snn import DEFAULT_K, DEFAULT_PRUNE, shared_neighbors
 from .._resample import count_workers
+from .._space import Points
 from .._space.mnn import neighbor_matrix
-from .._space.scan import WidePoints
 from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.coordinates import read_coordinates
@@ -72,7 +72,7 @@ def snn(
     coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
 
     with joblib.parallel_config(n_jobs=n_workers):
-        index, distance = WidePoints(coordinates.values).nearest(k - 1)
+        index, distance = Points(coordinates.values).nearest(k - 1)
     graphs = {
         f"{key_added}_connectivities": shared_neighbors(index, prune),
         f"{key_added}_distances": neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),

@@ -12,7 +12,7 @@ from .._cluster.partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_
 from .._cluster.snn import DEFAULT_K, shared_neighbors
 from .._cluster.support import choose, cluster_support
 from .._resample import MAX_ITERATIONS, count_workers, iteration_rng
-from .._space.scan import WidePoints
+from .._space import Points
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.clusters import read_neighbors, write_clusters
 from .._store.coordinates import read_coordinates
@@ -115,7 +115,7 @@ def cluster(
     with joblib.parallel_config(n_jobs=n_workers):
         index = np.empty((adata.n_obs, 0), np.int64)
         if n_iter or needs_graph:
-            index, _ = WidePoints(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
+            index, _ = Points(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
     cells = Cells(coordinates.values, shared_neighbors(index) if needs_graph else graph)
     labelings = [by_size(labels) for labels in partitioner.labels(cells, iteration_rng(seed, 0))]
     if n_iter and (most := max(labels.max() + 1 for labels in labelings)) > _MAX_CLUSTERS:

@@ -23,7 +23,7 @@ def compare_hierarchies(
     *,
     others: Mapping[str, AnnData | tuple[AnnData, str]] | None = None,
     shared_cells: bool = False,
-    exact: bool | None = None,
+    exact: bool = False,
     key_added: str = "compare_hierarchies",
 ) -> None:
     """Compare hierarchies by 1 - Spearman's correlation of their path lengths.
@@ -39,7 +39,8 @@ def compare_hierarchies(
     shared_cells
         Allow `others` to have other cells, and compare the paths between the cells that all have.
     exact
-        Compare all pairs of cells (up to 10,000 cells) or a fixed sample. By default all pairs up to 500 cells.
+        Compare all pairs of cells, for up to 10,000 cells. Otherwise, above 500 cells, a fixed sample of pairs is
+        compared, which errs by about 0.01 or less.
     key_added
         The name of the result.
 

@@ -123,7 +123,9 @@ def hierarchy(
     )
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
     data = read_expression(adata, source, batch_key)
-    representation.check_size(data.n_cells, data.n_genes)
+    if n_comps is None and data.n_genes == 1 and reduction is not None:
+        recipe = replace(recipe, representation=replace(representation, n_comps=1))
+    recipe.representation.check_size(data.n_cells, data.n_genes)
 
     generator = np.random.default_rng(seed)
     with joblib.parallel_config(n_jobs=n_workers):

@@ -27,7 +27,7 @@ def structure(
 
     The statistic is the likelihood that a few cell states gain over one cloud. Its null comes from surrogates that
     keep each cell's depth and the co-expression of the genes. If the gain is significant and large enough, the verdict
-    is `"continuum"` when a quarter of the cells or more lie in groups that are drawn out, and `"discrete"` otherwise.
+    is `"continuum"` when half of the cells or more lie in groups that are drawn out, and `"discrete"` otherwise.
 
     Parameters
     ----------

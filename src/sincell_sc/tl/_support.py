@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,13 +9,15 @@ import pandas as pd
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from .._graph import Graph
 from .._hierarchy import PathReference
-from .._hierarchy import support as _method
+from .._hierarchy.null_support import null_support
 from .._hierarchy.replicates import Replacement, check_replicate_size
+from .._hierarchy.support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 from .._matrix import take_columns
 from .._resample import MAX_ITERATIONS, count_workers
 from .._space import Expression
-from .._store.hierarchy import Replayable, read_replayable
+from .._store.hierarchy import Replayable, read_depth, read_replayable
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns
 from .._store.support import SUPPORT_METHODS, write_support
 
@@ -37,7 +41,8 @@ def support(
     logged: bool | None = None,
     base: float | None = None,
     pseudocount: float | None = None,
-    exact: bool | None = None,
+    null: bool | None = None,
+    exact: bool = False,
     key: str = "hierarchy",
     rng: RNGLike = 0,
     n_jobs: int | None = None,
@@ -45,7 +50,8 @@ def support(
     """Measure how well a hierarchy survives being rebuilt from perturbed data.
 
     Each iteration reruns the whole recipe. Its similarity is Spearman's correlation between the path lengths of the
-    new hierarchy and of the stored one. Support measures stability, and noise can be stable too.
+    new hierarchy and of the stored one. Support measures stability, and noise can be stable too: read it beside
+    its null, and ask :func:`~sincell_sc.tl.structure` whether there is a trajectory.
 
     Parameters
     ----------
@@ -76,9 +82,12 @@ def support(
         The base of the logarithm; by default what `sc.pp.log1p` recorded.
     pseudocount
         What was added before the logarithm.
+    null
+        Also measure the support of surrogates that keep the depth and the co-expression but have no shape. It doubles
+        the time up to 3,000 cells. By default `method="auto"` hierarchies get it, and Sincell's methods do not.
     exact
-        Compare all pairs of cells (up to 10,000 cells), or a fixed sample that errs by about 0.01 or less. By default
-        all pairs up to 500 cells.
+        Compare all pairs of cells, for up to 10,000 cells. Otherwise, above 500 cells, a fixed sample of pairs is
+        compared, which errs by about 0.01 or less.
     key
         The `key_added` of the hierarchy.
     rng
@@ -100,34 +109,48 @@ def support(
         raise ValueError(f'`{unused[0]}` belongs to method="replicates". Pass that too, or leave it out.')
     stored = read_replayable(adata, key)
     reference = PathReference.of(stored.graph, exact)
-    perturb: _method.Perturbation
+    data = stored.data
+    settings: dict[str, Any] = {
+        "fraction": fraction,
+        "rng": seed,
+        "exact": reference.pairs.exact,
+        "n_pairs": len(reference.lengths),
+    }
+    perturbation: Callable[[Expression, Graph], Perturbation]
     if method == "replicates":
-        data, perturb, settings = _replacement(adata, stored, fraction, order, noise)
-        n_jobs = min(count_workers(None), perturb.most_workers(data.matrix)) if n_jobs is None else n_jobs
+        data, perturbation, own = _replacement(adata, stored, fraction, order, noise)
+        settings |= own
     else:
-        data, perturb, settings = stored.data, _subsample(stored, method, fraction), {}
+        perturbation = partial(_subsample, stored, method, fraction)
+    perturb = perturbation(data, stored.graph)
+    if isinstance(perturb, Replacement) and n_jobs is None:
+        n_jobs = min(count_workers(None), perturb.most_workers(data.matrix))
 
-    similarity = _method.support(stored.recipe, data, reference, perturb, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
-    settings |= {"fraction": fraction, "rng": seed, "exact": reference.pairs.exact, "n_pairs": len(reference.ranks)}
-    write_support(adata, stored.record, method, settings, pd.DataFrame({"similarity": similarity}))
+    table = {"similarity": similarities(replays(stored.recipe, data, reference, perturb, n_iter, seed, 0, n_jobs))}
+    if stored.recipe.method == "auto" if null is None else null:
+        depth = read_depth(adata, stored)
+        table["null_similarity"] = null_support(
+            stored.recipe, data, depth, perturbation, n_iter=n_iter, seed=seed, n_jobs=n_jobs
+        )
+    write_support(adata, stored.record, method, settings, pd.DataFrame(table))
 
 
-def _subsample(stored: Replayable, method: str, fraction: float) -> _method.Perturbation:
-    data, representation = stored.data, stored.recipe.representation
+def _subsample(stored: Replayable, method: str, fraction: float, data: Expression, graph: Graph) -> Perturbation:
+    representation = stored.recipe.representation
     if method == "genes":
         stored.check_from_genes("Support by genes")
-        n_genes = max(1, int(fraction * data.n_genes + 1e-9))
+        n_genes = _count(fraction, data.n_genes)
         representation.check_size(data.n_cells, n_genes, "a gene subset")
-        return _method.GeneSubsample(n_genes)
-    n_cells = max(3, int(fraction * data.n_cells + 1e-9))
+        return GeneSubsample(n_genes)
+    n_cells = max(3, _count(fraction, data.n_cells))
     representation.check_size(n_cells, data.n_genes, "a cell subset")
-    return _method.CellSubsample(n_cells)
+    return CellSubsample(n_cells)
 
 
 def _replacement(
     adata: AnnData, stored: Replayable, fraction: float, order: int | str | None, options: NoiseOptions
-) -> tuple[Expression, Replacement, dict[str, Any]]:
-    """Return the data to perturb, the perturbation and its settings."""
+) -> tuple[Expression, Callable[[Expression, Graph], Perturbation], dict[str, Any]]:
+    """Return the data to perturb, the perturbation for them or a surrogate, and its settings."""
     stored.check_from_genes("Support by replicates")
     if order is None or isinstance(order, str):
         if order not in {"own", "all", None}:
@@ -136,10 +159,13 @@ def _replacement(
     else:
         n_edges = check_count("order", order, least=0)
     data, genes = stored.data, np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]
-    size = max(1, int(fraction * data.n_cells + 1e-9))
-    check_replicate_size(size, data.n_genes, "fraction")
+    check_replicate_size(_count(fraction, data.n_cells), data.n_genes, "fraction")
     if data.n_genes < data.matrix.shape[1]:  # noise would let a repeated gene back through the filter
         data = data.with_matrix(take_columns(data.matrix, data.genes))
     noise, settings = options.fit(adata, stored.source.layer, genes, data.matrix)
     settings["order"] = "all" if n_edges is None else n_edges
-    return data, Replacement.within(noise, size, stored.graph, n_edges), settings
+    return data, lambda own, graph: Replacement.within(noise, _count(fraction, own.n_cells), graph, n_edges), settings
+
+
+def _count(fraction: float, total: int) -> int:
+    return max(1, int(fraction * total + 1e-9))

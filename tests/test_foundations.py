@@ -1,0 +1,167 @@
+"""The fast kernels against slow, obvious oracles."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.stats import entropy, rankdata
+from sklearn.metrics import mutual_info_score
+
+from sincell_sc._cluster import kmedoids
+from sincell_sc._graph import Graph, distances_from, imc_graph, minimum_spanning_tree, neighbor_graph
+from sincell_sc._graph.layout import tree_layout
+from sincell_sc._matrix import summarize_columns
+from sincell_sc._space import METRICS, Expression, GeneSpace, Points, metrics, pca
+from sincell_sc._space.eigen import leading_eigenpairs
+from sincell_sc._stats.ranks import centred_ranks
+
+
+def cloud(seed, tied):
+    """Points in a few clumps; on a small grid, with many ties and duplicates, if `tied`."""
+    rng = np.random.default_rng(seed)
+    n_cells, n_dims = rng.integers(2, 260), rng.integers(1, 7)
+    points = rng.normal(size=(n_cells, n_dims)) + 12 * rng.integers(3, size=(n_cells, 1))
+    return points.round() if tied else points
+
+
+def edge_set(graph):
+    return set(zip(*graph.edges()[:2], strict=True))
+
+
+def kruskal(distances):
+    component, edges = np.arange(len(distances)), set()
+    for _, i, j in sorted((distances[i, j], i, j) for i, j in combinations(range(len(distances)), 2)):
+        if component[i] != component[j]:
+            component[component == component[j]] = component[i]
+            edges.add((i, j))
+    return edges
+
+
+def neighbours(distances, k, component):
+    outside = np.where(component[:, None] == component, np.inf, distances)
+    return (outside <= np.sort(outside, axis=1)[:, [min(k, len(outside)) - 1]]) & np.isfinite(outside)
+
+
+def pairs_of(linked):
+    return set(zip(*np.nonzero(np.triu(linked)), strict=True))
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_graphs_equal_their_definitions(seed, tied):
+    points = cloud(seed, tied)
+    distances, space, k = cdist(points, points), Points(points), 1 + seed % 4
+    assert edge_set(minimum_spanning_tree(space)) == kruskal(distances)
+    near = neighbours(distances, k, np.arange(len(points)))
+    assert edge_set(neighbor_graph(space, k, mutual=True)) == pairs_of(near & near.T)
+    assert edge_set(neighbor_graph(space, k, mutual=False)) == pairs_of(near | near.T)
+    linked = near & near.T
+    while (component := connected_components(linked)[1]).any():
+        near = neighbours(distances, k, component)
+        linked |= near & near.T
+    assert edge_set(imc_graph(space, k)) == pairs_of(linked)
+
+
+def test_search_in_parts_finds_the_nearest_cells():
+    points = np.random.default_rng(0).normal(size=(5000, 4))
+    index, distance = Points(points).nearest(5)
+    expected = cdist(points[::50], points)
+    np.testing.assert_array_equal(index[::50], np.argsort(expected, axis=1)[:, 1:6])
+    np.testing.assert_allclose(distance[::50], np.sort(expected, axis=1)[:, 1:6])
+
+
+def test_range_search_of_many_cells_keeps_duplicates():
+    points = np.random.default_rng(0).random((7500, 2))
+    points[1] = points[0]
+    first, second, length = Points(points).within(0.003)
+    assert len(first) == (pdist(points) <= 0.003).sum()
+    assert length[(first == 0) & (second == 1)].tolist() == [0]
+
+
+def information_distance(a, b):
+    a, b = (np.digitize(cell, [0, 1, 2], right=True) for cell in (a, b))
+    joint = entropy(np.bincount(4 * a + b))
+    return 1 - mutual_info_score(a, b) / joint if joint else 0
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_metrics(metric, in_blocks, monkeypatch):
+    if in_blocks:
+        monkeypatch.setattr(metrics, "_KEPT_ENTRIES", 100)
+    values = np.log1p(np.random.default_rng(0).poisson(np.geomspace(0.3, 20, 70), (17, 70)))
+    oracle = {"l1": "cityblock", "pearson": "correlation", "spearman": "correlation", "mi": information_distance}
+    expected = squareform(
+        pdist(rankdata(values, axis=1) if metric == "spearman" else values, oracle.get(metric, metric))
+    )
+    for matrix in (values, sparse.csr_array(values)):
+        space = GeneSpace(Expression(matrix), metric)
+        np.testing.assert_allclose(space.matrix(), expected, atol=1e-8)
+        assert edge_set(minimum_spanning_tree(space)) == kruskal(space.matrix())
+
+
+@pytest.mark.parametrize(("shape", "limit"), [((300, 150), 4096), ((90, 400), 4096), ((300, 150), 10), ((300, 7), 2)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_every_route_to_the_pca_of_a_gene_subset_equals_the_svd(shape, limit, scale, monkeypatch):
+    monkeypatch.setitem(pca.__globals__, "_MAX_GRAM_SIZE", limit)
+    values = np.log1p(np.random.default_rng(0).poisson(1, shape))
+    genes = np.flatnonzero(np.arange(shape[1]) % 4)
+    centred = values[:, genes] - values[:, genes].mean(axis=0)
+    left, spread, _ = np.linalg.svd(centred / (centred.std(axis=0, ddof=1) if scale else 1), full_matrices=False)
+    for matrix in (values, sparse.csr_array(values)):
+        found = pca(Expression(matrix).with_genes(genes), 4, scale=scale)
+        np.testing.assert_allclose(np.abs(found.scores), np.abs(left[:, :4] * spread[:4]), atol=1e-6)
+
+
+@pytest.mark.parametrize("leading", [[9, 9, 5], [50, 3, 2], [2, 2, 2]])
+@pytest.mark.parametrize("tail", [0, 1, -30])
+def test_eigenpairs_with_repeats_low_rank_and_negative_values(leading, tail):
+    rng = np.random.default_rng(0)
+    basis = np.linalg.qr(rng.normal(size=(200, 200)))[0]
+    matrix = basis * np.append(leading, tail * rng.random(197)) @ basis.T
+    values, vectors = leading_eigenpairs(matrix, 3)
+    np.testing.assert_allclose(values, leading)
+    np.testing.assert_allclose(matrix @ vectors, vectors * values, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_path_lengths_equal_dijkstra(seed):
+    rng = np.random.default_rng(seed)
+    n_nodes, n_edges = 150, 100 * (1 + seed)
+    graph = Graph.from_edges(n_nodes, (*rng.integers(n_nodes, size=(2, n_edges)), rng.integers(4, size=n_edges) / 3))
+    np.testing.assert_allclose(distances_from(graph, np.arange(n_nodes)), dijkstra(graph.to_sparse()))
+
+
+def test_ranks_with_ties_signs_and_tiny_values():
+    values = np.random.default_rng(0).choice([-2.5, -1e-300, -0.0, 0.0, 1e-20, 0.3, 7e9], (3, 200))
+    np.testing.assert_array_equal(centred_ranks(values), rankdata(values, axis=1) - 100.5)
+    assert centred_ranks(np.array([0.1 + 0.2, 0.3])).tolist() == [0, 0]
+
+
+def test_column_moments_survive_a_large_mean():
+    values = np.random.default_rng(0).poisson(0.5, (50, 4)) + np.array([0, 1e9, 0, 0])
+    values[:, 2] = 3
+    for matrix in (values, sparse.csr_array(values)):
+        summary = summarize_columns(matrix)
+        np.testing.assert_allclose(summary.variance, values.var(axis=0, ddof=1))
+        assert summary.constant.tolist() == [False, False, True, False]
+
+
+def test_no_swap_improves_the_medoids():
+    distances = squareform(pdist(cloud(3, False)[:40]))
+    labels = kmedoids(distances, 4)
+    medoids = [
+        np.flatnonzero(labels == c)[distances[np.ix_(labels == c, labels == c)].sum(axis=1).argmin()] for c in range(4)
+    ]
+    swapped = (distances[[*medoids[:place], cell, *medoids[place + 1 :]]] for place in range(4) for cell in range(40))
+    assert min(rows.min(axis=0).sum() for rows in swapped) == pytest.approx(distances[medoids].min(axis=0).sum())
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_tree_layout_keeps_edge_lengths_in_trees_and_forests(step):
+    first, second, length = (part[::step] for part in minimum_spanning_tree(Points(cloud(0, True))).edges())
+    positions = tree_layout(Graph.from_edges(second.max() + 1, (first, second, length)))
+    np.testing.assert_allclose(np.linalg.norm(positions[first] - positions[second], axis=1), length, atol=1e-9)

@@ -1,0 +1,84 @@
+"""The runner: order, errors, interruption, threads of the user's own, and other backends."""
+
+import _thread
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from helpers import refused
+from threadpoolctl import threadpool_info
+
+import sincell_sc as scs
+from sincell_sc import _resample, _store
+from sincell_sc._hierarchy import support
+
+
+def test_results_come_in_order_and_streams_differ():
+    assert list(_resample.run(abs, range(0, -99, -1), n_jobs=3)) == list(range(99))
+    first, second = (list(_resample.repeat(np.random.Generator.random, 5, seed=1, stream=stream)) for stream in (0, 1))
+    assert len({*first, *second}) == 10
+
+
+def test_a_failure_is_raised_once_and_stops_the_rest():
+    started = []
+
+    def task(item):
+        started.append(item)
+        time.sleep(0.001)
+        return 1 / (item - 3)
+
+    with pytest.raises(ZeroDivisionError):
+        list(_resample.run(task, range(100_000), n_jobs=2))
+    assert len(started) < 10_000
+
+
+def test_an_interrupt_leaves_adata_as_it_was_and_no_worker_running(late, monkeypatch):
+    scs.tl.hierarchy(late, method="mst")
+    calls, score = [], support.score
+
+    def interrupting(*arguments):
+        calls.append(None)
+        if len(calls) == 5:
+            _thread.interrupt_main()
+        return score(*arguments)
+
+    monkeypatch.setattr(support, "score", interrupting)
+    before = set(threading.enumerate())
+    with refused(late, None, KeyboardInterrupt):
+        scs.tl.support(late, n_iter=1_000_000, n_jobs=2)
+    for thread in set(threading.enumerate()) - before:
+        if "tqdm" not in type(thread).__module__:
+            thread.join()
+    assert len(calls) < 10_000
+
+
+def test_a_failed_write_is_undone(late):
+    scs.tl.hierarchy(late)
+    with refused(late, "shape|[Ll]ength"):
+        _store.write(
+            late, "hierarchy", call="tl.hierarchy", settings={}, obs={"a": np.zeros(49)}, obsm={"b": np.zeros((2, 2))}
+        )
+
+
+def test_calls_from_several_threads_agree_and_give_blas_its_threads_back(late):
+    def job(adata):
+        scs.tl.hierarchy(adata, method="sst", cluster="leiden")
+        scs.tl.support(adata, n_iter=10)
+        return scs.get.support(adata)["similarity"].tolist()
+
+    expected, before = job(late.copy()), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(job, [late.copy() for _ in range(4)])) == [expected] * 4
+    assert threadpool_info() == before
+
+
+def test_worker_processes_give_the_serial_result(late):
+    scs.tl.hierarchy(late)
+    scs.tl.support(late, n_iter=6, n_jobs=1)
+    serial = scs.get.support(late)
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        scs.tl.support(late, n_iter=6)
+    assert scs.get.support(late).equals(serial)
