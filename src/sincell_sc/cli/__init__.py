@@ -1,0 +1,5 @@
+"""The `sincell-sc` command."""
+
+from ._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,149 @@
+"""The tools that the command runs, and the lines that it prints about them."""
+
+from __future__ import annotations
+
+import warnings
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store, get, tl
+from .._checks import listing, warn
+from .._store.gene_sets import match_gene_sets, read_gene_sets
+from .._store.pseudotime import name_roots
+from ._values import Values
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+_ALPHA = 0.05
+
+
+class Analysis:
+    """The steps that the options ask for. Whatever they name is checked before the first."""
+
+    def __init__(self, values: Values, options: Namespace) -> None:
+        self.values, self.adata, self.options = values, values.adata, options
+        self.shared = {"rng": options.seed, "n_jobs": options.jobs}
+        adata = self.adata
+        self.roots = [_root(adata, text) for text in options.root or ()]
+        if self.roots:
+            name_roots(adata, self.roots, None)
+        if options.groupby is not None:
+            _store.read_labels(adata, options.groupby, "groupby")
+        made = ["hierarchy_branch", *["hierarchy_pseudotime"] * bool(self.roots)]
+        if options.color is not None and options.color not in [*adata.obs, *made]:
+            _store.gene_position(adata, options.color, "color")
+        self.sets = None if options.gene_sets is None else read_gene_sets(options.gene_sets)
+        if self.sets is not None:
+            used = adata.var_names[_store.gene_mask(adata, _store.HIGHLY_VARIABLE)]
+            match_gene_sets(self.sets, used, min_size=options.min_set_size, among=f"the {len(used):,} genes in use")
+
+    def run(self) -> None:
+        """Store every result in the data."""
+        if self.options.groupby is not None:
+            self._markers()  # first, since only the test itself knows which groups it refuses
+        self._hierarchy()
+        if self.roots:
+            tl.pseudotime(self.adata, self.roots, **self.shared)
+            _say(f"Pseudotime: {get.pseudotime(self.adata)['pseudotime'].notna().sum():,} cells ordered from the root")
+            self._trends()
+        if self.sets is not None:
+            tl.gene_set_association(self.adata, self.sets, min_size=self.options.min_set_size, **self.shared)
+            table = get.gene_set_association(self.adata)
+            _say(f"Gene sets: {_hits(table, table.index, 'carry the hierarchy')}")
+
+    def _hierarchy(self) -> None:
+        adata = self.adata
+        tl.hierarchy(adata, layer=self.values.layer, batch_key=self.options.batch_key, **self.shared)
+        tl.structure(adata, **self.shared)
+        found = get.structure(adata)
+        _say(f"Verdict: {found.verdict}. {found.sentence}")
+
+        tl.support(adata, **self.shared)
+        table = get.support(adata)
+        low, median, high = table["similarity"].quantile([0.25, 0.5, 0.75])
+        null = f"null {table['null_similarity'].median():.2f}" if "null_similarity" in table else "no null computed"
+        _say(f"Support by gene subsampling: median {median:.2f} (quartiles {low:.2f} to {high:.2f}); {null}")
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*found no trajectory")  # the verdict has just said so
+            tl.branches(adata, groupby=self.options.groupby, **self.shared)
+        table = get.branches(adata, rejected=True)
+        doubt = "; with no trajectory, they describe noise" * (found.verdict == "none")
+        _say(f"Branches: {table['kept'].sum()} kept, {(~table['kept']).sum()} rejected{doubt}")
+        for name, row in table[table["kept"]].iterrows():
+            support = "" if row["kind"] == "point" else f", support {row['support']:.2f}"
+            _say(f"  {name}: {row['n_cells']:,} cells{support}")
+
+    def _markers(self) -> None:
+        if self.values.signed:
+            warn("Markers are skipped: the values are scaled, and the test needs log-normalised ones.")
+            return
+        tl.markers(self.adata, self.options.groupby, layer=self.values.layer, **self.shared)
+        table = get.markers(self.adata, only_positive=True, max_padj=_ALPHA)
+        _say(f"Markers: {table['gene'].nunique():,} genes are higher in a group of {self.options.groupby}")
+        self._enrichment("markers")
+
+    def _trends(self) -> None:
+        adata, values = self.adata, self.values
+        if values.counts is None and values.signed:
+            warn("Trend genes are skipped: the values are scaled. Add the raw counts as the layer 'counts'.")
+            return
+        with warnings.catch_warnings():
+            if values.counts is None:
+                # Undoing the logarithm instead would give heavy tails, and false discoveries.
+                warnings.filterwarnings("ignore", ".*not whole numbers")
+                values.steps.append("Without raw counts, trends were fitted to the log values, which costs some power.")
+                _say(values.steps[-1])
+            tl.trends(
+                adata,
+                pseudotime="hierarchy_lineage_pseudotime",
+                weights="hierarchy_lineage_weights",
+                covariates=self.options.batch_key,
+                layer=values.counts or values.layer,
+                **self.shared,
+            )
+        tl.trend_test(adata, n_jobs=self.options.jobs)
+        table = get.trend_test(adata)
+        _say(f"Trend genes: {_hits(table, table['gene'], 'change along the trajectory')}")
+        if len(get.trend_fits(adata).attrs["lineages"]) > 1:
+            tl.trend_test(adata, "pattern", n_jobs=self.options.jobs)
+        self._enrichment("trends_association")
+
+    def _enrichment(self, key: str) -> None:
+        if self.sets is None:
+            return
+        try:
+            tl.enrichment(self.adata, self.sets, key=key, min_size=self.options.min_set_size, **self.shared)
+        except ValueError as error:  # too few of the sets' genes could be tested
+            warn(f"Gene sets were not tested in {key}. {error}")
+
+
+def _root(adata: AnnData, text: str) -> str | dict[str, str]:
+    """Return what the library takes for a cell, a gene, COLUMN=GROUP, or a group that only one column has."""
+    if text in adata.obs_names or text in adata.var_names:
+        return text
+    if "=" in text:
+        column, group = text.split("=", 1)
+        return {column: group}
+    labels = adata.obs.select_dtypes(exclude="number")
+    columns = [column for column in labels if (labels[column].astype(str) == text).any()]
+    if len(columns) == 1:
+        return {columns[0]: text}
+    names = np.concatenate([adata.var_names, adata.obs_names])
+    near = [f"{column}={text}" for column in columns] or [name for name in names if name.lower() == text.lower()]
+    hint = f"Did you mean {listing(near)}?" if near else "Pass a cell's name, a gene's, or COLUMN=GROUP."
+    raise ValueError(f"--root {text!r} names no single cell, gene or group. {hint}")
+
+
+def _hits(table: pd.DataFrame, names: pd.Index | pd.Series, claim: str) -> str:
+    hits = list(names[(table["padj"] <= _ALPHA).to_numpy()])
+    first = f"; first {listing(hits[:5])}" if hits else ""
+    return f"{len(hits):,} of {table['padj'].notna().sum():,} {claim} (adjusted p <= {_ALPHA}){first}"
+
+
+def _say(line: str) -> None:
+    print(line, flush=True)

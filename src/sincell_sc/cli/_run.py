@@ -1,0 +1,70 @@
+"""One run: read, check, analyse, write."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .. import _store, datasets, io, pl, report
+from .._checks import warn
+from ..io._atomic import replacing
+from ..report._current import RUN
+from ..report._write import check_extra
+from ._analysis import Analysis
+from ._outputs import check_outputs
+from ._values import prepare
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_DEMO_SOURCE = "The data are human myoblasts at 0, 24, 48 and 72 hours of differentiation (Trapnell et al. 2014)."
+
+
+def run(options: Namespace, notes: list[str]) -> None:
+    """Do what the options ask. `notes` collects the warnings meanwhile, and the page repeats them."""
+    is_demo = options.input is None
+    check_outputs(options)
+    if options.report:
+        try:
+            check_extra()
+        except ImportError as error:
+            if not is_demo:
+                raise
+            warn(f"The page is skipped. {error}")
+            options.report = None
+
+    adata, name = _read(options)
+    print(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes from {name}", flush=True)
+    values = prepare(adata)
+    print(*values.steps, sep="\n", flush=True)
+    Analysis(values, options).run()
+
+    adata, steps = values.adata, [_DEMO_SOURCE] * is_demo + values.steps
+    parent = _store.read(adata, "hierarchy", "tl.hierarchy")
+    _store.write(adata, "sincell_sc_run", call=RUN, settings={"steps": steps, "notes": notes}, parents=(parent,))
+    if options.output:
+        io.write(adata, options.output)
+        print(f"Saved {options.output}")
+    if options.figure:
+        _draw(adata, options.color or "hierarchy_branch", values.layer, options.figure)
+        print(f"Saved {options.figure}")
+    if options.report:
+        report.write(adata, options.report, title=options.title or name, color=options.color)
+        print(f"Saved {options.report}; open it in a browser")
+
+
+def _read(options: Namespace) -> tuple[AnnData, str]:
+    if options.input is None:
+        return datasets.myoblasts(), "the bundled myoblast data"
+    adata = io.read(options.input, cells=options.cells, sep=options.sep, decimal=options.decimal)
+    return adata, Path(options.input).absolute().name
+
+
+def _draw(adata: AnnData, color: str, layer: str | None, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((6.4, 4.4), layout="constrained")  # not pyplot, which would look for a screen
+    pl.branches(adata, color=color, layer=layer, ax=figure.add_subplot())
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=200, format=Path(path).suffix[1:].lower())

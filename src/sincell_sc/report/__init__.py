@@ -1,0 +1,5 @@
+"""One HTML page of the results, for readers without Python."""
+
+from ._write import write
+
+__all__ = ["write"]

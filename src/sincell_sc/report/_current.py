@@ -1,0 +1,136 @@
+"""Which of the stored results still describe the data."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _store, get
+from .._matrix import Matrix
+from .._store import Record, hierarchy, lineages, markers, nmf
+from .._store.records import _header
+from .._store.trends import StoredTrends
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+#: The call under which the command line records what it did.
+RUN = "run"
+
+_ON_A_HIERARCHY = ("tl.structure", "tl.support", "tl.branches", "tl.pseudotime", "tl.gene_set_association", RUN)
+_SHOWN = (
+    *("tl.hierarchy", *_ON_A_HIERARCHY, "tl.lineages", "tl.trends", "tl.trend_test"),
+    *("tl.markers", "tl.enrichment", "tl.nmf", "tl.cluster"),
+)
+
+
+class Results:
+    """The results in `adata`: those that are `current`, those `left_out` with the reason, and the `others`.
+
+    `key` is the hierarchy that the page is about. It can be drawn on a subset, where it is not current.
+    """
+
+    def __init__(self, adata: AnnData, key: str | None) -> None:
+        self.adata = adata
+        self._headers = {name: header for name in adata.uns if (header := _header(adata, name))}
+        stored = _store.stored_keys(adata, "tl.hierarchy")
+        if key is not None:
+            _store.read(adata, key, "tl.hierarchy")
+        self.key = key or ("hierarchy" if "hierarchy" in stored or not stored else stored[0])
+        self.current: dict[str, Record] = {}
+        self.left_out: dict[str, str] = {}
+        self.others: dict[str, str] = {}
+        for name in self._headers:
+            self._sort(name)
+
+    def of(self, call: str) -> list[Record]:
+        """Return the current results of one call."""
+        return [record for record in self.current.values() if record.call == call]
+
+    def part(self, suffix: str) -> Record | None:
+        """Return a current result of the hierarchy, such as its "branches"."""
+        return self.current.get(f"{self.key}_{suffix}")
+
+    def written(self, names: Container[str], slot: str) -> list[str]:
+        """Return the entries of `slot` that the results with these `names` wrote."""
+        headers = (header for name, header in self._headers.items() if name in names)
+        return [entry for header in headers for entry in header["slots"].get(slot, ())]
+
+    @property
+    def layer(self) -> str | None:
+        """The layer that the page shows expression from: the hierarchy's."""
+        return self.current[self.key].settings["layer"] if self.key in self.current else None
+
+    def expression(self, positions: np.ndarray) -> Matrix | None:
+        """Return the values of genes in the order given, or None if there are none that can be read."""
+        mask = np.zeros(self.adata.n_vars, bool)
+        mask[positions] = True
+        try:
+            return _store.read_matrix(self.adata, self.layer, mask)[:, np.cumsum(mask)[positions] - 1]
+        except ValueError:
+            return None
+
+    def locate(self, genes: list[str]) -> tuple[list[str], np.ndarray]:
+        """Return those of `genes` that name exactly one gene, each once, and their positions."""
+        names = self.adata.var_names
+        single = np.flatnonzero(~names.duplicated(keep=False))
+        wanted = list(dict.fromkeys(genes))
+        found = names[single].get_indexer(wanted)
+        return [gene for gene, at in zip(wanted, found, strict=True) if at >= 0], single[found[found >= 0]]
+
+    def check_genes(self, genes: list[str], color: str | None) -> list[str]:
+        """Return the genes that the user asks for, if they exist."""
+        first = [] if color is None or color in self.adata.obs else [color]
+        for argument, names in {"color": first, "genes": genes}.items():
+            for name in names:
+                _store.gene_position(self.adata, name, argument)
+        return first + genes
+
+    def _sort(self, name: str) -> None:
+        if name in self.current or name in self.left_out or name in self.others:
+            return
+        header = self._headers[name]
+        call, parents = header["call"], [parent for parent in header["parents"] if parent in self._headers]
+        try:
+            record = _store.read(self.adata, name, call)
+            for parent in parents:
+                self._sort(parent)
+            foreign = call in _ON_A_HIERARCHY and any(parent in self.others for parent in parents)
+            if call not in _SHOWN or foreign or (call == "tl.hierarchy" and name != self.key):
+                self.others[name] = call
+                return
+            if stale := [parent for parent in parents if parent in self.left_out]:
+                raise ValueError(f"It rests on {stale[0]!r}, which is left out too.")
+            record.check_whole(self.adata)
+            self._check(record)
+        except ValueError as error:
+            self.left_out[name] = str(error).replace("`", "")
+        else:
+            self.current[name] = record
+
+    def _check(self, record: Record) -> None:
+        """Raise what a new statistic on the result would raise."""
+        adata, key, settings = self.adata, record.key, record.settings
+        for slot in ("obs", "obsm", "var", "varm"):
+            for entry in self.written([key], slot):
+                record.slot(adata, slot, entry)
+        if record.call == "tl.hierarchy":
+            hierarchy.read_replayable(adata, key)
+        elif record.call == "tl.lineages":
+            lineages.read_replayable(adata, key)
+        elif record.call == "tl.trends":
+            StoredTrends.read(adata, key).model()
+        elif record.call == "tl.cluster":
+            get.cluster(adata, key=key)
+        elif record.call == "tl.nmf":
+            record.check_values(nmf.read_input(adata, settings["layer"], f"{key}_genes").matrix)
+        elif record.call == "tl.markers":
+            labels = _store.read_labels(adata, settings["groupby"], "groupby")
+            if not set(settings["groups"]) <= set(labels.categories):
+                raise ValueError(f"The groups of {settings['groupby']!r} have changed. {record.rerun}")
+            if settings["method"] == "hurdle":  # the only test whose input is on record
+                values = markers.read_log_values(adata, settings["layer"])
+                if markers.fingerprint_inputs(values, adata, settings) != record.fingerprint:
+                    raise ValueError(f"The values or groups behind {key!r} have changed. {record.rerun}")

@@ -1,0 +1,142 @@
+"""The verdict in plain words, and the evidence behind it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import get
+from .._hierarchy.structure import MIN_EFFECT
+from ._current import Results
+from ._packing import pack
+
+PERTURBATIONS = {"genes": "gene subsampling", "cells": "cell subsampling", "replicates": "in-silico replicates"}
+
+_MAX_ITERATIONS, _MAX_ROWS = 10_000, 200
+
+
+def findings(results: Results) -> dict[str, Any]:
+    """Return the `verdict`, the `facts` beside it, the `charts` of the evidence and the small `summaries`."""
+    charts = [_structure_chart(results)] if results.part("structure") else []
+    facts = [(f"{results.adata.n_obs:,}", f"cells, {results.adata.n_vars:,} genes")]
+    for record in results.of("tl.support"):
+        table = get.support(results.adata, method=record.settings["method"], key=results.key)
+        charts.append(_support_chart(table))
+        null = f"against {table['null_similarity'].median():.2f} for the null" if "null_similarity" in table else ""
+        method = PERTURBATIONS[record.settings["method"]]
+        facts.append((f"{table['similarity'].median():.2f}", f"support by {method}, {null or 'with no null'}"))
+    if results.part("branches"):
+        table = get.branches(results.adata, rejected=True, key=results.key)
+        if table["support"].notna().any():
+            n_firm = int((table["kept"] & (table["kind"] != "point") & _supported(table)).sum())
+            rejected = f", {(~table['kept']).sum()} rejected" * (not table["kept"].all())
+            facts.append((str(n_firm), f"supported branch{'es' * (n_firm != 1)}{rejected}"))
+    return {"verdict": verdict(results), "facts": facts, "charts": charts, "summaries": _summaries(results)}
+
+
+def verdict(results: Results) -> dict[str, str]:
+    """Return the `kind` of verdict, a `headline`, what it means for the reader, and the test's own sentence."""
+    if not results.part("structure"):
+        stale = f"{results.key}_structure" in results.left_out
+        why = "The stored verdict was made on other cells or values." if stale else "The test has not been run."
+        meaning = f"{why} A tree can be drawn through any cells, even pure noise, so a picture alone proves nothing."
+        return {"kind": "untested", "headline": "Whether there is a trajectory is untested.", "meaning": meaning}
+    found = get.structure(results.adata, key=results.key)
+    headline, meaning = {
+        "continuum": (
+            f"These cells form {f'{found.n_parts} separate trajectories' if found.n_parts > 1 else 'a trajectory'}.",
+            "They change gradually from one state to another, beyond what noise explains. The data alone do not say "
+            "in which direction, nor that the change is one in time.",
+        ),
+        "discrete": (
+            f"These cells form {found.n_parts} distinct groups, not a trajectory.",
+            "Few cells lie between the groups. Read them as cell types or states; a line or an order that links them "
+            "is not backed by the data.",
+        ),
+        "none": (
+            "No trajectory was found in these cells.",
+            "They cannot be told from one population well enough to order them. Any tree, branch or pseudotime on "
+            "this page may describe noise, and should not be interpreted.",
+        ),
+    }[found.verdict]
+    return {"kind": found.verdict, "headline": headline, "meaning": meaning, "sentence": found.sentence}
+
+
+def _structure_chart(results: Results) -> dict[str, Any]:
+    found = get.structure(results.adata, key=results.key)
+    return {
+        "title": "Is there any structure?",
+        "note": "Grey: data sets made to look like this one, but with no cell states. There is structure if the data "
+        "lie to the right of them and of the dotted line, the least effect that counts.",
+        "axis": "Gain of cell states over one cloud (nats per cell)",
+        "count": "Data sets",
+        "series": [_series("No structure", found.null, null=True)],
+        "marks": {"observed": found.statistic, "needed": float(found.null.mean() + MIN_EFFECT)},
+    }
+
+
+def _support_chart(table: pd.DataFrame) -> dict[str, Any]:
+    method, similarity = PERTURBATIONS[table.attrs["method"]], table["similarity"]
+    series = [_series("These data", similarity)]
+    note = f"The hierarchy was rebuilt {len(table):,} times; 1 means the same hierarchy. "
+    note += f"The median is {similarity.median():.2f}"
+    if "null_similarity" in table:
+        series.append(_series("Null", table["null_similarity"], null=True))
+        note += f", against {table['null_similarity'].median():.2f} for null data with no hierarchy in them (grey)."
+    else:
+        note += ". No null was computed, and noise can be stable too: tl.support(null=True) adds one."
+    title = f"Does the hierarchy survive {method}?"
+    return {"title": title, "note": note, "axis": "Similarity to the hierarchy", "count": "Rebuilds", "series": series}
+
+
+def _series(name: str, values: Any, *, null: bool = False) -> dict[str, Any]:
+    return {"name": name, "values": pack(np.asarray(values)[:_MAX_ITERATIONS]), "isNull": null}
+
+
+def _supported(branches: pd.DataFrame) -> pd.Series:
+    return branches["support"] >= branches.attrs["min_support"]
+
+
+def _summaries(results: Results) -> list[dict[str, Any]]:
+    adata, summaries = results.adata, []
+    if results.part("branches"):
+        table = get.branches(adata, rejected=True, key=results.key)
+        state = np.select(
+            [~table["kept"], table["kind"] == "point", table["support"].isna(), ~_supported(table), table["gap"]],
+            ["rejected", "a group, not a path", "untested", "weak", "supported; crosses a gap"],
+            "supported",
+        )
+        columns = {"Branch": table.index, "From": table["source"], "To": table["target"], "Status": state}
+        note = (
+            "Support is the share of resampled data sets in which the branch is found again; "
+            f"{table.attrs['min_support']:.0%} is asked for."
+        )
+        summaries.append(_summary("Branches", note, columns, table))
+    for record in results.of("tl.lineages"):
+        table = get.lineages(adata, key=record.key)
+        note = "Paths through the clusters." + " The start was guessed, so time may run backwards." * (
+            not table["start_given"].all()
+        )
+        columns = {"Lineage": table.index, "Path": [" → ".join(path) for path in table["path"]]}
+        summaries.append(_summary(f"Lineages ({record.key})", note, columns, table))
+    for record in results.of("tl.cluster"):
+        table = get.cluster(adata, key=record.key)
+        note = "Support is high for a cluster that resampling finds again and that stands apart; 50% is asked for."
+        summaries.append(_summary(f"Clusters ({record.key})", note, {"Cluster": table.index}, table))
+    for record in results.of("tl.nmf"):
+        table = get.nmf_groups(adata, key=record.key)
+        note = "Support is how often a refit on half of the data puts the group's cells in it again."
+        summaries.append(_summary(f"NMF groups ({record.key})", note, {"Group": table.index}, table))
+    return summaries
+
+
+def _summary(title: str, note: str, columns: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
+    """Return a small table: the text `columns`, then the cells and the support of each row."""
+    rows = [
+        {"texts": [str(text) for text in texts], "n_cells": f"{n:,}", "support": None if np.isnan(share) else share}
+        for n, share, *texts in zip(table["n_cells"], table["support"], *columns.values(), strict=True)
+    ]
+    note += f" The first {_MAX_ROWS} of {len(rows):,} are listed." * (len(rows) > _MAX_ROWS)
+    return {"title": title, "note": note, "columns": list(columns), "rows": rows[:_MAX_ROWS]}

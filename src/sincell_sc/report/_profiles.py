@@ -1,0 +1,97 @@
+"""What a click on a gene shows: its fitted trend, or its expression by group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .. import _store, get
+from .._matrix import blocks, dense
+from ..pl._style import palette
+from ._current import Results
+from ._packing import Budget, pack, pack_json
+from ._tables import Table, ranked_genes
+
+_SHARE = 0.4  # of the room that is left
+_BYTES_A_VALUE = 2.5
+_BITS = 8
+_N_POINTS = 30
+_MAX_DOTS, _MAX_DOTTED_GENES = 500, 100
+
+
+def profiles(results: Results, tables: list[Table], budget: Budget) -> dict[str, dict[str, Any]]:
+    """Return the figures of the tables' genes, the best first while there is room, under `Table.profile`."""
+    shared: dict[str, list[Table]] = {}
+    for table in tables:
+        shared.setdefault(table.profile, []).append(table)
+    found = {}
+    for name, own in shared.items():
+        genes = ranked_genes(own)
+        n_values = int(max(budget.left, 0) * _SHARE / len(shared) / _BYTES_A_VALUE)
+        trends, groupby = own[0].trends, str(own[0].groupby)
+        profile = _trends(results, trends, genes, n_values) if trends else _groups(results, groupby, genes, n_values)
+        if profile is not None:
+            found[name] = profile
+    return found
+
+
+def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
+    adata, genes = results.adata, results.locate(genes)[0]
+    if not genes:
+        return None
+    grid = get.trends(adata, genes[0], n_points=_N_POINTS, key=key)
+    genes = genes[: max(1, n_values // (3 * len(grid)))]
+    curves, labels = get.trends(adata, genes, n_points=_N_POINTS, key=key), _curve_names(grid)
+    names = labels[::_N_POINTS]
+
+    chosen = np.sort(np.random.default_rng(0).permutation(adata.n_obs)[:_MAX_DOTS])
+    some, dots = adata[chosen].to_memory(copy=True), []
+    for gene in genes[:_MAX_DOTTED_GENES]:
+        cells = get.trend_cells(some, gene, key=key)
+        curve = [names.index(name) if name in names else -1 for name in _curve_names(cells)]
+        dots.append(pack([curve, cells["time"], cells["scaled"]], _BITS))
+    return {
+        "kind": "trends",
+        "genes": pack_json(genes),
+        "names": names,
+        "palette": palette(len(names)),
+        "time": pack(grid["time"]),
+        "values": [pack(curves[column], _BITS) for column in ("mean", "low", "high")],
+        "dots": dots,
+        "unit": "Count" if grid.attrs["whole_counts"] else "Expression",
+    }
+
+
+def _curve_names(table: Any) -> list[str]:
+    names = [f"Lineage {name}" for name in table["lineage"]]
+    return (
+        [f"{name}, {own}" for name, own in zip(names, table["condition"], strict=True)]
+        if "condition" in table
+        else names
+    )
+
+
+def _groups(results: Results, groupby: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
+    labels = _store.read_labels(results.adata, groupby, "groupby")
+    n_groups, cells = len(labels.categories), np.flatnonzero(labels.codes >= 0)
+    genes, positions = (part[: max(1, n_values // (2 * n_groups))] for part in results.locate(genes))
+    codes = labels.codes[cells].astype(np.int64)
+    average = sparse.csr_array((1 / np.bincount(codes)[codes], (codes, cells)), (n_groups, len(labels)))
+    means, shares = [], []
+    for block in blocks(len(genes), len(labels), 2**26):
+        if (matrix := results.expression(np.asarray(positions[block]))) is None:
+            return None
+        means.append(dense(average @ matrix).T)
+        shares.append(dense(average @ (matrix > 0)).T)
+    if not means:
+        return None
+    return {
+        "kind": "groups",
+        "genes": pack_json(genes),
+        "column": groupby,
+        "names": list(labels.categories),
+        "palette": palette(n_groups),
+        "values": [pack(np.concatenate(parts), _BITS) for parts in (means, shares)],
+    }

@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._checks import check_count
+from ..io._atomic import check_target, replacing
+from ._cells import cell_map, gene_colors
+from ._current import Results
+from ._findings import findings
+from ._methods import methods
+from ._packing import Budget, pack_json
+from ._profiles import profiles
+from ._tables import gene_set_tables, gene_tables, leading_genes
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+
+_PAGE = Path(__file__).with_name("page")
+_SCRIPTS = ("common.js", "map.js", "charts.js", "tables.js", "start.js")
+_DATA_BYTES = 14_000_000  # with plotly.js, under 20 MB
+
+
+def write(
+    adata: AnnData,
+    path: str | os.PathLike[str],
+    *,
+    title: str = "Cell-state hierarchy",
+    color: str | None = None,
+    genes: Sequence[str] = (),
+    max_cells: int = 100_000,
+    key: str | None = None,
+) -> None:
+    """Save the results that `adata` holds as one HTML page, which needs neither Python nor a network.
+
+    A result that no longer describes the data is left out, and the page says so. If saving fails, an earlier file stays
+    as it was. It needs the `report` extra.
+
+    Parameters
+    ----------
+    adata
+        Annotated data with any results, or none. It is not changed.
+    path
+        The file to write.
+    title
+        The page's heading.
+    color
+        The column of `obs`, or the gene, that colours the cells at first; by default their branch.
+    genes
+        Genes to offer as colours ahead of the top genes of the tables.
+    max_cells
+        Above this many cells, a random sample of this size is drawn. Tables and statistics always describe all cells.
+    key
+        The `key_added` of the hierarchy to show; by default `"hierarchy"`, or else the first that is stored.
+
+    Returns
+    -------
+    Nothing.
+    """
+    from anndata import AnnData
+
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"`adata` is a {type(adata).__name__}. Pass an AnnData first, and then the path.")
+    if not adata.n_obs:
+        raise ValueError("`adata` has no cells. Pass data with some.")
+    check_extra()
+    check_page(path)
+    results, budget = Results(adata, key), Budget(_DATA_BYTES)
+    wanted = results.check_genes([genes] if isinstance(genes, str) else list(genes), color)
+
+    cells, drawn = cell_map(results, check_count("max_cells", max_cells), color, budget)
+    tables, sets, found = gene_tables(results), gene_set_tables(results), findings(results)
+    details = profiles(results, tables, budget)
+    listed = {"genes": [table.data() for table in tables], "sets": [table.data() for table in sets]}
+    data = budget.spend({"cells": cells, "profiles": details, "charts": found["charts"], "tables": pack_json(listed)})
+    if cells is not None:
+        cells["genes"] = gene_colors(results, [*wanted, *leading_genes(results, tables)], len(wanted), drawn, budget)
+
+    page = _render(
+        title=str(title), results=results, data=data, tables=tables, sets=sets, methods=methods(results), **found
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def check_extra() -> None:
+    """Refuse to start without the libraries that make the page."""
+    if not (find_spec("jinja2") and find_spec("plotly")):
+        raise ImportError('The HTML page needs jinja2 and plotly. Run `pip install "sincell-sc[report]"`.')
+
+
+def check_page(path: str | os.PathLike[str]) -> Path:
+    """Return the file that `path` leads to, if a page can go there."""
+    if Path(path).suffix.lower() not in {"", ".html", ".htm"}:
+        raise ValueError(f"{path} would hold a web page, whatever its name says. End the name in '.html'.")
+    return check_target(path)
+
+
+def _render(**content: Any) -> str:
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        plotly=get_plotlyjs(),
+        style=(_PAGE / "style.css").read_text(encoding="utf-8"),
+        script="\n".join((_PAGE / name).read_text(encoding="utf-8") for name in _SCRIPTS),
+        **content,
+    )
