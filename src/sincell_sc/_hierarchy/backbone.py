@@ -8,11 +8,13 @@ from .mixture import spread_sample
 from .skeleton import Skeleton, chains
 from .sketch import close_loops, sheetness, sketch
 
-#: Cells that a backbone is fitted to; the others are placed on it.
-FIT_CELLS = 5000
-
 _MAX_DEPTH = 6.0  # a cell farther than this from the rest of the backbone is no more evidence for an arm
 _MIN_SPAN = 2.5  # forks any closer are one fork
+
+
+def fit_size(n_states: int) -> int:
+    """Return the most cells that a backbone is fitted to; the others are placed on it."""
+    return max(2500, 120 * n_states)
 
 
 def noise_level(points: np.ndarray, n_states: int) -> float:
@@ -20,7 +22,7 @@ def noise_level(points: np.ndarray, n_states: int) -> float:
 
     Real cells vary in more ways than one. What no curve can follow has to count as noise.
     """
-    points, level = spread_sample(points, FIT_CELLS), 1.0
+    points, level = spread_sample(points, fit_size(n_states)), 1.0
     while level < 8 and sheetness(outline(points / level, n_states)) > 0.15:
         level *= 1.2
     return level
@@ -33,7 +35,7 @@ def outline(points: np.ndarray, n_states: int) -> Skeleton:
 
 def fit_backbone(points: np.ndarray, n_states: int, *, connect: bool = False) -> Curves:
     """Fit cells whose noise is about 1 in every direction. With `connect`, gaps do not separate parts."""
-    points = spread_sample(points, FIT_CELLS)
+    points = spread_sample(points, fit_size(n_states))
     skeleton = outline(points, n_states)
     curves = _smoothed(points, skeleton)
     if not connect and len((cut := cut_gaps(points, skeleton, curves)).edges) < len(skeleton.edges):

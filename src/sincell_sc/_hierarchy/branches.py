@@ -10,7 +10,7 @@ import numpy as np
 from .._cluster.overlap import contingency, jaccard
 from .._graph import Graph
 from .._resample import iteration_rng
-from .backbone import FIT_CELLS, arm_evidence
+from .backbone import arm_evidence, fit_size
 from .elastic import Curves, relax
 from .ensemble import Resampled, Tracer
 from .mixture import spread_sample
@@ -124,7 +124,7 @@ def supported_backbone(
     tracer: Tracer, points: np.ndarray, resamples: list[Resampled], min_support: float, seed: int
 ) -> Backbone:
     """Return the fit to `points` that the resamples agree with most, less its unsupported branches, weakest first."""
-    jury, sample, removed = Jury(resamples, points), spread_sample(points, FIT_CELLS), []
+    jury, sample, removed = Jury(resamples, points), spread_sample(points, fit_size(tracer.n_states)), []
     curves = tracer.fit(sample)
     if resamples:  # one fit may miss an arm or a cycle that most find, so a few others stand for election too
         subsets = (iteration_rng(seed, turn, 3).random(len(sample)) < 0.85 for turn in range(_RIVALS))

@@ -11,7 +11,7 @@ from .._graph import Graph
 from .._resample import resample
 from .._space import Embedding, Expression
 from .._space.scaling import landmark_mds
-from .backbone import FIT_CELLS, fit_backbone, noise_level
+from .backbone import fit_backbone, fit_size, noise_level
 from .denoising import States, count_states, find_states
 from .elastic import Curves
 from .places import Placed
@@ -81,7 +81,7 @@ def resample_backbones(
     tracer.recipe.representation.prepare(data)
     fits = resample(
         data,
-        perturb=_draw,
+        perturb=partial(_draw, min(round(CELL_SHARE * data.n_cells), fit_size(tracer.n_states))),
         fit=partial(_trace, tracer),
         compare=_keep,
         reference=None,
@@ -94,8 +94,8 @@ def resample_backbones(
     return list(fits)
 
 
-def _draw(data: Expression, rng: np.random.Generator) -> tuple[Expression, np.ndarray]:
-    cells = rng.choice(data.n_cells, min(round(CELL_SHARE * data.n_cells), FIT_CELLS), replace=False)
+def _draw(n_cells: int, data: Expression, rng: np.random.Generator) -> tuple[Expression, np.ndarray]:
+    cells = rng.choice(data.n_cells, n_cells, replace=False)
     if not data.embedding:
         data = data.with_genes(rng.permutation(data.genes)[: round(GENE_SHARE * data.n_genes)])
     return data, cells

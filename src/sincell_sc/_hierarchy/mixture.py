@@ -7,6 +7,7 @@ import numpy as np
 from .._jit import kernel
 
 _RIDGE = 1e-4  # of the mean variance; keeps the noise covariance invertible when cells coincide
+_RUN = 256
 _TAILS = 8  # Student's degrees of freedom. Shallow cells are noisier, and must not pass for states of their own.
 
 
@@ -30,41 +31,32 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
     ridge = (_RIDGE * np.trace(total) / n_dims or 1.0) * np.eye(n_dims)
     centres, shares = split_evenly(points, n_states)
     scatter = total - (centres.T * shares) @ centres
+    power, by_dimension = (n_dims + _TAILS + 1) // 2, np.ascontiguousarray(points.T)
+    tails = 2 * power - n_dims  # one more if that makes the power whole
+    density, trust, squared = np.empty((3, n_cells))
     for _ in range(n_steps):
         noise, axes = np.linalg.eigh(scatter + ridge)
-        whitening = axes / np.sqrt(noise)
-        whitened, white_centres = points @ whitening, centres @ whitening
-        closeness = 1 / (1 + _squared_distances(whitened, white_centres) / _TAILS)
-        weights = np.exp((_TAILS + n_dims) / 2 * np.log(closeness) + np.log(shares)) + 1e-300
-        density = weights @ np.ones(len(shares))
-        weights /= density[:, None]
-        shares = weights.sum(axis=0) / n_cells + 1e-12
-        trusted = weights * closeness
-        mass, trust = trusted.sum(axis=0) + 1e-12, trusted @ np.ones(len(shares))
-        centres = trusted.T @ points / mass[:, None]
-        scatter = ((points.T * trust) @ points - (centres.T * mass) @ centres) / mass.sum()
+        whitening = axes / np.sqrt(noise * tails)
+        whitened, white_centres = whitening.T @ by_dimension, centres @ whitening
+        trusted = white_centres @ whitened
+        _weigh(trusted, whitened, (white_centres**2).sum(axis=1), power, shares, density, trust, squared)
+        mass = trusted.sum(axis=1) + 1e-12
+        centres = trusted @ points / mass[:, None]
+        scatter = (by_dimension * trust @ points - (centres.T * mass) @ centres) / mass.sum()
     log_likelihood = np.log(density).mean() - 0.5 * np.log(noise).sum()
-    spread = np.minimum(((1 / closeness - 1) * weights).sum(axis=1) * _TAILS / n_dims, 4).mean()
+    spread = np.minimum(squared * tails / n_dims, 4).mean()  # from Student's scale to a variance, outliers aside
     return Mixture(centres + origin, shares, noise * max(spread, 1), axes, float(log_likelihood))
 
 
 def likelihoods(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return share x exp(-distance² / 2) for each point and centre, and its sum for each point."""
-    weights = _squared_distances(points, centres, -0.5, np.log(shares))
-    np.maximum(weights, -600, out=weights)  # an outlier keeps a density, and `exp` stays on its fast path
-    np.exp(weights, out=weights)
-    return weights, weights @ np.ones(len(centres))
-
-
-def _squared_distances(
-    points: np.ndarray, centres: np.ndarray, factor: float = 1, offset: np.ndarray | float = 0
-) -> np.ndarray:
-    """Return factor x distance² + offset, from one matrix product."""
     left, right = np.empty((len(points), points.shape[1] + 2)), np.empty((points.shape[1] + 2, len(centres)))
     left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
-    right[:-2], right[-2] = -2 * factor * centres.T, factor
-    right[-1] = factor * np.einsum("ij,ij->i", centres, centres) + offset
-    return left @ right
+    right[:-2], right[-2], right[-1] = centres.T, -0.5, np.log(shares) - 0.5 * np.einsum("ij,ij->i", centres, centres)
+    weights = left @ right
+    np.maximum(weights, -300, out=weights)  # an outlier keeps a density, and `exp` stays on its fast path
+    np.exp(weights, out=weights)
+    return weights, weights @ np.ones(len(centres))
 
 
 def recentre(points: np.ndarray, weights: np.ndarray, density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +85,63 @@ def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
         return points
     order = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))
     return points[order[((np.arange(size) + 0.5) * len(points) / size).astype(np.int64)]]
+
+
+@kernel(fastmath={"reassoc"})
+def _weigh(
+    products: np.ndarray,
+    points: np.ndarray,
+    norms: np.ndarray,
+    power: int,
+    shares: np.ndarray,
+    density: np.ndarray,
+    trust: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    """Do EM's first step for the density (1 + distance²)^-power, a run of cells at a time so that it vectorises.
+
+    `products` (states x cells) becomes each cell's weight in each state's mean, and `trust` their sum. `shares` is
+    updated, and `squared` is each cell's expected squared distance from its state.
+    """
+    n_states, n_cells = products.shape
+    weights, base, totals = np.empty((n_states, _RUN)), np.empty(_RUN), np.zeros(n_states)
+    for start in range(0, n_cells, _RUN):
+        stop = min(start + _RUN, n_cells)
+        own_density, own_trust, own_squared = density[start:stop], trust[start:stop], squared[start:stop]
+        size = stop - start
+        for cell in range(size):
+            own_density[cell], own_trust[cell], own_squared[cell] = 0.0, 0.0, 1.0
+        for dim in range(len(points)):
+            values = points[dim, start:stop]
+            for cell in range(size):
+                own_squared[cell] += values[cell] * values[cell]
+        for state in range(n_states):
+            closeness, weight = products[state, start:stop], weights[state]
+            for cell in range(size):
+                closeness[cell] = base[cell] = 1 / (own_squared[cell] + norms[state] - 2 * closeness[cell])
+                weight[cell] = shares[state]
+            remaining = power
+            while remaining:
+                for cell in range(size):
+                    weight[cell] *= base[cell] if remaining & 1 else 1.0
+                    base[cell] *= base[cell]
+                remaining >>= 1
+            for cell in range(size):
+                weight[cell] += 1e-290
+                own_density[cell] += weight[cell]
+        for cell in range(size):
+            base[cell], own_squared[cell] = 1 / own_density[cell], -1.0
+        for state in range(n_states):
+            closeness, weight, total = products[state, start:stop], weights[state], 0.0
+            for cell in range(size):
+                posterior = weight[cell] * base[cell]
+                total += posterior
+                own_squared[cell] += posterior / closeness[cell]
+                closeness[cell] *= posterior
+                own_trust[cell] += closeness[cell]
+            totals[state] += total
+    for state in range(n_states):
+        shares[state] = totals[state] / n_cells + 1e-12
 
 
 @kernel

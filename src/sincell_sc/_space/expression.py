@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ class Expression:
     Constant genes, and all but the first of identical genes, are not in use. The columns of an `embedding` all are.
     `batches` gives each cell's batch as a code from 0.
     """
+
+    _last: ClassVar[tuple[object, dict[str, np.ndarray]]] = (None, {})
 
     def __init__(self, matrix: Matrix, *, embedding: bool = False, batches: np.ndarray | None = None) -> None:
         self.matrix = matrix
@@ -54,6 +57,16 @@ class Expression:
     def with_matrix(self, matrix: Matrix) -> Expression:
         """Return the same cells with other values, with the gene filter run again."""
         return Expression(matrix, embedding=self.embedding, batches=self.batches)
+
+    def share_with_last(self) -> None:
+        """Take over the work done on the last data that called this, if they had the same values.
+
+        A user's calls follow one another on one matrix, and each would otherwise form the same cross-products.
+        """
+        identity = (self.embedding, self.n_cells, self.summary.digest.tobytes())
+        last_identity, last_shared = Expression._last
+        self._shared = last_shared if last_identity == identity else self._shared
+        Expression._last = (identity, self._shared)
 
     def gene_factors(self, scale: bool) -> np.ndarray:
         """Return what each gene in use is multiplied by: 1, or with `scale` 1 over its standard deviation."""

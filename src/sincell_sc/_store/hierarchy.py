@@ -45,7 +45,9 @@ class Replayable:
 def read_expression(adata: AnnData, source: Source, batch_key: str | None) -> Expression:
     """Return the input of a recipe."""
     batches = None if batch_key is None else read_batches(adata, batch_key).codes.astype(np.int64)
-    return Expression(source.matrix, embedding=source.genes is None, batches=batches)
+    data = Expression(source.matrix, embedding=source.genes is None, batches=batches)
+    data.share_with_last()
+    return data
 
 
 def write_hierarchy(

@@ -14,7 +14,7 @@ from .._lineages import Lineages, refit
 from .._space import Expression, pca
 from .._space.pca import uses_gene_scatter
 from . import hierarchy, lineages
-from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
+from .inputs import gene_mask, read_matrix
 from .pseudotime_replay import pseudotime_without
 from .records import Record, read, stored_keys
 
@@ -85,7 +85,7 @@ def _behind_own_pca(adata: AnnData, use_rep: str, scores: np.ndarray) -> tuple[n
     settings, column = record.settings, f"{record.key}_genes"
     if settings["reduction"] != "pca" or settings["use_rep"] is not None:
         raise NotReplayableError(f"use_rep={use_rep!r} is not a PCA of genes")
-    genes = gene_mask(adata, column if column in adata.var else HIGHLY_VARIABLE)
+    genes = gene_mask(adata, column)
     data = Expression(read_matrix(adata, settings["layer"], genes))
     again = pca(data, scores.shape[1], scale=settings["scale"]).scores
     if again.shape != scores.shape or not _is_negligible(np.abs(again) - np.abs(scores), scores):

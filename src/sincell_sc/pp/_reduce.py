@@ -62,8 +62,8 @@ def reduce(
 
     Returns
     -------
-    Sets `obsm[f"X_{key_added}"]` and `uns[key_added]`, with `variance_ratio` for PCA and MDS and `stress` (Kruskal's,
-    in percent) for non-metric MDS.
+    Sets `obsm[f"X_{key_added}"]`, `var[f"{key_added}_genes"]` and `uns[key_added]`, with `variance_ratio` for PCA and
+    MDS and `stress` (Kruskal's, in percent) for non-metric MDS.
     """
     check_choice("reduction", reduction, REDUCTIONS)
     key = f"sincell_{reduction}" if key_added is None else key_added
@@ -88,5 +88,6 @@ def reduce(
         call="pp.reduce",
         settings={**asdict(representation), "rng": seed, **source.settings},
         data={name: value for name, value in summary.items() if value is not None},
+        var=source.var(key),
         obsm={f"X_{key}": representation.orient(embedding.coordinates, generator)},
     )

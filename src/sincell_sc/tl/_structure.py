@@ -21,7 +21,7 @@ _NEIGHBOR_EMBEDDINGS = ("tsne", "umap", "draw_graph", "diffmap", "phate")
 
 
 def structure(
-    adata: AnnData, *, n_iter: int = 199, key: str = "hierarchy", rng: RNGLike = 0, n_jobs: int | None = None
+    adata: AnnData, *, n_iter: int = 99, key: str = "hierarchy", rng: RNGLike = 0, n_jobs: int | None = None
 ) -> None:
     """Say whether the cells form a continuum, discrete groups, or neither.
 
