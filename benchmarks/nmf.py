@@ -31,17 +31,18 @@ def one_restart(adata, k):
 
 
 def scikit_learn(matrix, k, target, budget):
-    """Return the seconds until the KL solver is within 0.1% of `target` or out of time, and its divergence."""
+    """Return the seconds until the KL solver is within 0.1% of `target`, stuck or out of time, and its divergence."""
     from sklearn.decomposition import NMF
 
-    start, factors = time.perf_counter(), {}
+    start, factors, before = time.perf_counter(), {}, np.inf
     while True:
         init = "custom" if factors else "random"
         model = NMF(k, init=init, solver="mu", beta_loss="kullback-leibler", tol=0, max_iter=25, random_state=0)
         factors = {"W": model.fit_transform(matrix, **factors), "H": model.components_}
         seconds, divergence = time.perf_counter() - start, model.reconstruction_err_**2 / 2
-        if divergence <= 1.001 * target or seconds > budget:
+        if divergence <= 1.001 * target or divergence > (1 - 1e-5) * before or seconds > budget:
             return seconds, divergence
+        before = divergence
 
 
 def survey():
@@ -76,8 +77,9 @@ def droplets():
 def restarts():
     adata = ad.AnnData(droplets().layers["counts"])
     ours, target = timed(adata, k=8) / N_RUNS, one_restart(adata, 8)
-    seconds, reached = scikit_learn(adata.X, 8, target, 600 if FULL else 40)
-    bound = "over " * int(reached > 1.001 * target)
+    budget = 600 if FULL else 30
+    seconds, reached = scikit_learn(adata.X, 8, target, budget)
+    bound = "over " * int(seconds > budget and reached > 1.001 * target)
     job = f"Sparse counts, 10,000 x 2,000: one of {N_RUNS} restarts at K = 8"
     peer = "scikit-learn" + ", stopped short of our divergence" * bool(bound)
     row(job, ours, peer, f"{bound}{seconds:.0f}", f"{bound}{seconds / ours:.0f}", f"{reached / target - 1:+.2%}")

@@ -30,18 +30,17 @@ def rand_index(first, second):
 
 
 def simulations():
-    row("Data", "K chosen, log values", "K chosen, counts", "Rand index", "Cophenetic", "Support", header=True)
+    row("Data", "K chosen", "Rand index", "Cophenetic", "Support", header=True)
     for name, (k, options) in CASES.items():
-        chosen, scores = {None: [], "counts": []}, []
+        chosen, scores = [], []
         for seed in range(N_SEEDS):
             adata = simulated("clusters" if k > 1 else "none", n_clusters=k, rng=seed, **SIZE, **options)
-            for layer, found in chosen.items():
-                scs.tl.nmf(adata, layer=layer, n_runs=1, n_jobs=1)
-                found.append(str(adata.obs["nmf"].cat.categories.size))
+            scs.tl.nmf(adata, n_runs=1, n_jobs=1)
+            chosen.append(str(scs.get.nmf(adata).attrs["chosen_k"]))
             scs.tl.nmf(adata, k=max(k, 2), n_jobs=1)
             agreement = rand_index(adata.obs["nmf"], adata.obs["true_cluster"]) if k > 1 else np.nan
             scores.append([agreement, *scs.get.nmf(adata).loc[0, ["cophenetic", "support"]]])
-        row(name, *map(" ".join, chosen.values()), *(f"{mean:.2f}".replace("nan", "") for mean in np.mean(scores, 0)))
+        row(name, " ".join(chosen), *(f"{mean:.2f}".replace("nan", "") for mean in np.mean(scores, 0)))
 
 
 def real_data():
@@ -59,7 +58,13 @@ def real_data():
         table = scs.get.nmf(adata)
         gains = ", ".join(f"{100 * gain:.1f}" for gain in table["prediction_gain"][1:])
         agreement = f"{rand_index(adata.obs['nmf'], adata.obs[known]):.2f} with `{known}`" if known else ""
-        row(name, table.attrs["chosen_k"], gains, f"{adata.obs['nmf_support'].mean():.2f}", agreement)
+        row(
+            name,
+            table.attrs["chosen_k"],
+            gains,
+            f"{table['support'][table['chosen']].item():.2f}".replace("nan", ""),
+            agreement,
+        )
 
 
 if __name__ == "__main__":

@@ -103,12 +103,27 @@ def test_depth_does_not_pass_for_a_factor_on_the_log_scale():
     assert Prediction(values, np.e, 0, 1).best([1, 2]) == 1
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_counts_and_their_log_values_give_the_same_prediction(form, fitted):
+    prediction = Prediction(form(fitted.layers["counts"].astype(float)), None, 0, 1)
+    assert prediction.best([1, 2, 3, 4]) == 3
+    assert prediction.gain(3) == pytest.approx(scs.get.nmf(fitted)["prediction_gain"][2], abs=1e-3)
+
+
 def test_a_survey_holds_what_a_single_fit_gives(fitted):
     single = clusters()
     scs.tl.nmf(single, k=4)
     assert_same_tables(fitted, single, TABLES[1:], k=4)
     with pytest.raises(ValueError, match="k=9 was not surveyed"):
         scs.get.nmf_cells(fitted, k=9)
+
+
+def test_gene_sets_can_be_tested_in_the_groups(fitted):
+    top = scs.get.nmf_genes(fitted, by="log2fc", n_genes=8)
+    sets = {str(group): rows["gene"].tolist() for group, rows in top.groupby("group", observed=True)}
+    scs.tl.enrichment(fitted, sets, key="nmf", n_genes=15)
+    best = scs.get.enrichment(fitted, key="nmf").sort_values("pvalue").groupby("group", observed=True).head(1)
+    assert len(best) == 3 and (best["group"].astype(str) == best["gene_set"]).all()
 
 
 def test_the_number_of_workers_changes_nothing(fitted):
@@ -191,7 +206,7 @@ def test_cells_without_counts_are_left_unassigned_with_one_warning(tmp_path):
 def test_very_sparse_blocks_need_no_pseudocount_and_may_have_no_marker(tmp_path):
     rng = np.random.default_rng(0)
     blocks = [np.maximum(rng.poisson(0.1, (40, 40)), np.eye(40)) + np.eye(1, 40) for _ in range(3)]
-    adata = ad.AnnData(sparse.block_diag(blocks, format="csr"))
+    adata = ad.AnnData(sparse.block_diag(list(map(sparse.csr_array, blocks)), format="csr"))
     scs.tl.nmf(adata, k=3)
     fit = adata.obsm["X_nmf"] @ adata.varm["nmf_loadings"].T
     assert np.isfinite(fit).all() and fit[:40, 40:].max() < 1e-4

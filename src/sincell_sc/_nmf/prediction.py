@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._matrix import Matrix, stored_values, take_columns
+from .._matrix import Matrix, is_counts, take_columns
 from .._resample import count_workers, iteration_rng
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
@@ -35,9 +35,7 @@ class Prediction:
         n_cells = matrix.shape[0]
         cells = iteration_rng(seed, 0, _SAMPLE_STREAM).choice(n_cells, min(n_cells, MAX_CELLS), replace=False)
         sample = matrix[np.sort(cells)]
-        sample = take_columns(sample, np.flatnonzero(sample.sum(axis=0)))
-        if log_base is not None:
-            sample = _undo_log(sample, log_base)
+        sample = _balanced(take_columns(sample, np.flatnonzero(sample.sum(axis=0))), log_base)
         self.divergence: dict[int, float] = {}
         self._entries, self._total, self._n_jobs = Entries.of(sample), float(sample.sum()), n_jobs
         self._task = partial(_hidden_divergence, self._entries, self._total, seed)
@@ -70,17 +68,26 @@ class Prediction:
         return (self.divergence[1] - self.divergence[k]) / max(self.divergence[1], _RESOLUTION * self._total)
 
 
-def _undo_log(matrix: Matrix, base: float) -> Matrix:
-    """Return to the scale of counts, with each gene keeping its sum.
+def _balanced(matrix: Matrix, log_base: float | None) -> Matrix:
+    """Return depth-normalised values on the linear scale, with each gene weighted as on the log scale.
 
     The mean of log(1 + x) bends with a cell's depth, which a second factor would predict in a population without
-    groups. The mean of x does not, and scaling a gene changes no rank, but stops a few high genes from deciding.
+    groups. The mean of x does not. Scaling cells and genes changes no rank, but stops a few large ones from deciding.
     """
-    counts = matrix.copy()
-    values = stored_values(counts)
-    np.expm1(values * np.log(base), out=values)
-    factors = matrix.sum(axis=0) / counts.sum(axis=0)
-    return counts * factors if isinstance(counts, np.ndarray) else counts @ sparse.diags_array(factors)
+    if log_base is not None:
+        linear = _mapped(matrix, lambda values: np.expm1(values * np.log(log_base)))
+    elif is_counts(matrix):
+        depth = matrix.sum(axis=1)
+        linear = sparse.diags_array(np.median(depth) / depth) @ matrix
+    else:
+        return matrix
+    return linear @ sparse.diags_array(_mapped(linear, np.log1p).sum(axis=0) / linear.sum(axis=0))
+
+
+def _mapped(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return function(matrix)
+    return sparse.csr_array((function(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _hidden_divergence(entries: Entries, total: float, seed: int, k: int, cancelled: Callable[[], bool]) -> float:

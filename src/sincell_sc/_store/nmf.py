@@ -68,7 +68,7 @@ def base_of_values(adata: AnnData, matrix: Matrix, logged: bool | None) -> float
 def count_detected(adata: AnnData, layer: str | None) -> np.ndarray:
     """Return each cell's number of values above zero, over all genes."""
     values = adata.X if layer is None else adata.layers[layer]
-    counts = ((_computed(values[cells]) > 0).sum(axis=1) for cells in blocks(*values.shape, 2**26))
+    counts = ((_computed(values[cells]) > 0).sum(axis=1) for cells in blocks(adata.n_obs, adata.n_vars, 2**26))
     return np.concatenate([np.asarray(part).ravel() for part in counts])
 
 
@@ -83,7 +83,7 @@ def write_nmf(
     """Store the chosen K where scanpy looks, and every K side by side in the `_survey_` entries."""
 
     def gather(mask: np.ndarray, part: Callable[[Solution], np.ndarray], fill: float, dtype: type) -> np.ndarray:
-        values = np.column_stack([part(each).astype(dtype) for each in solutions])
+        values: np.ndarray = np.column_stack([part(each).astype(dtype) for each in solutions])
         whole: np.ndarray = np.full((len(mask), values.shape[1]), fill, dtype)
         whole[mask] = values
         return whole

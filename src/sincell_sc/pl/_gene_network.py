@@ -74,7 +74,7 @@ def gene_network(
 
     if groups is None:
         parts = graph.components()
-        n_colored = min(8, np.count_nonzero(np.bincount(parts) > 2))
+        n_colored = min(8, int(np.sum(np.bincount(parts) > 2)))
         rank = np.argsort(np.argsort(-np.bincount(parts), kind="stable"))
         colors = np.array([*palette(n_colored), MUTED])[np.minimum(rank[parts], n_colored)]
     else:
