@@ -121,12 +121,23 @@ def test_shapes(topology, options, kinds):
 
 
 @pytest.mark.parametrize("topology", ["none", "cloud"])
-def test_noise_has_no_fork_and_a_stored_verdict_is_repeated(topology):
+def test_noise_has_no_fork_and_no_support(topology):
     adata = built(topology)
-    verdict(adata)
-    with pytest.warns(UserWarning, match="found no trajectory"):
+    with pytest.warns(UserWarning, match="cannot be told from one cloud"):
         scs.tl.branches(adata, n_iter=20)
-    assert len(scs.get.branches(adata)) == 1
+    assert scs.get.branches(adata)["support"].tolist() == [0]
+
+
+@pytest.mark.parametrize(("shape", "n_tips"), [("straight", 2), ("ring", 0)])
+@pytest.mark.parametrize("n_dims", [2, 10])
+def test_a_straight_line_and_a_thin_ring_in_an_embedding(shape, n_tips, n_dims):
+    rng = np.random.default_rng(0)
+    points, angle = rng.normal(0, 0.02, (600, n_dims)), rng.uniform(0, 2 * np.pi, 600)
+    points[:, :2] += np.column_stack([angle, angle] if shape == "straight" else [np.cos(angle), np.sin(angle)])
+    adata = ad.AnnData(obs=pd.DataFrame(index=list(map(str, range(600)))), obsm={"X_latent": points})
+    scs.tl.hierarchy(adata, use_rep="X_latent")
+    scs.tl.branches(adata, n_iter=10)
+    assert (verdict(adata).verdict, count_tips(adata)) == ("continuum", n_tips)
 
 
 def test_branches_are_named_after_their_tips(fork):

@@ -121,9 +121,12 @@ class Jury:
 
 
 def supported_backbone(
-    tracer: Tracer, points: np.ndarray, resamples: list[Resampled], min_support: float, seed: int
+    tracer: Tracer, points: np.ndarray, resamples: list[Resampled], min_support: float, seed: int, *, shaped: bool
 ) -> Backbone:
-    """Return the fit to `points` that the resamples agree with most, less its unsupported branches, weakest first."""
+    """Return the fit to `points` that the resamples agree with most, less its unsupported branches, weakest first.
+
+    Unless the cells are `shaped`, unlike one cloud, nothing has support.
+    """
     jury, sample, removed = Jury(resamples, points), spread_sample(points, fit_size(tracer.n_states)), []
     curves = tracer.fit(sample)
     if resamples:  # one fit may miss an arm or a cycle that most find, so a few others stand for election too
@@ -133,6 +136,7 @@ def supported_backbone(
         curves = max([curves, *refitted], key=lambda candidate: jury.agreement(candidate, min_support))
     while True:
         skeleton, roles, support = jury.judge(curves)
+        support = support * shaped
         weakest = _weakest(skeleton, roles, support, min_support, len(sample))
         if weakest is None:
             break

@@ -11,6 +11,7 @@ from .._space import Expression
 
 _MAX_STRATA = 10
 _STRATUM_CELLS_PER_DIMENSION = 8
+_LIGHT_TAILS = 0.9  # of a Gaussian's kurtosis
 _SPECIFIC_SHARE = 0.5
 _SAMPLE_CELLS = 5000
 
@@ -43,7 +44,10 @@ def residuals(points: np.ndarray, design: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Cloud:
-    """Cells as one elliptical cloud in each stratum of depth: its cells, mean and root covariance, and their radii."""
+    """Cells as one elliptical cloud in each stratum of depth: its cells, mean and root covariance.
+
+    `radii` are the cells' distances from the mean in that covariance; NaN where they are to be Gaussian.
+    """
 
     strata: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     radii: np.ndarray
@@ -60,6 +64,9 @@ class Cloud:
             mean = points[cells].mean(axis=0)
             whitened, spread, axes = np.linalg.svd(points[cells] - mean, full_matrices=False)
             radii[cells] = np.linalg.norm(whitened, axis=1)
+            # Light tails are shape, as of a ring, and are not kept.
+            if np.mean(radii[cells] ** 4) < np.mean(radii[cells] ** 2) ** 2 * (1 + 2 / n_dims) * _LIGHT_TAILS:
+                radii[cells] = np.nan
             strata.append((cells, mean, spread[:, None] * axes))
         return cls(strata, radii)
 
@@ -68,7 +75,8 @@ class Cloud:
         points = np.empty((len(self.radii), len(self.strata[0][1])))
         for cells, mean, root in self.strata:
             direction = rng.standard_normal((len(cells), len(root)))
-            points[cells] = mean + direction * (self.radii[cells] / np.linalg.norm(direction, axis=1))[:, None] @ root
+            lengths = np.nan_to_num(self.radii[cells] / np.linalg.norm(direction, axis=1), nan=len(cells) ** -0.5)
+            points[cells] = mean + direction * lengths[:, None] @ root
         return points
 
 

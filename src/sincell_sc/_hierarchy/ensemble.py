@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -72,6 +72,11 @@ class Resampled:
 def coordinates_of(embedding: Embedding) -> np.ndarray:
     """Return the cells' coordinates; for a direct distance, some that reproduce it."""
     return landmark_mds(embedding.space, _MDS_DIMENSIONS) if embedding.coordinates is None else embedding.coordinates
+
+
+def plain_coordinates(recipe: Recipe, data: Expression, rng: np.random.Generator) -> np.ndarray:
+    """Return coordinates for a test: without the gene weights, which come from states fitted to these very cells."""
+    return coordinates_of(replace(recipe, denoising=None).place(data, rng))
 
 
 def resample_backbones(

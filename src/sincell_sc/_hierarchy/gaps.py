@@ -98,5 +98,8 @@ def _is_next_stage(tree: Skeleton, island: np.ndarray, gap: int) -> bool:
     left, right = np.flatnonzero(side == side[first]), np.flatnonzero(side == side[second])
     rivals = (island[left] != island[first])[:, None] | (island[right] != island[second])
     space, length = Points(tree.nodes), tree.lengths[gap]
+    ends = island[tree.edges]
+    n_gaps = np.bincount(ends[ends[:, 0] != ends[:, 1]].ravel())
+    margin = 1.1 if n_gaps[ends[gap]].max() <= 2 else 1.35  # a fork is the stronger claim
     extent = max(space.between(left, left).max(), space.between(right, right).max())
-    return length <= extent and space.between(left, right)[rivals].min(initial=np.inf) >= 1.1 * length
+    return length <= extent and space.between(left, right)[rivals].min(initial=np.inf) >= margin * length

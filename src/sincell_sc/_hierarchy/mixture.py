@@ -23,7 +23,7 @@ class Mixture:
 
 
 def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
-    """Fit Student components by EM from `split_evenly`. Nothing is random, and the order of the cells does not matter."""
+    """Fit Student components by EM from `split_evenly`: nothing is random, nor depends on the order of the cells."""
     n_cells, n_dims = points.shape
     origin = points.mean(axis=0)
     points = points - origin

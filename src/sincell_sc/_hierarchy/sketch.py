@@ -24,10 +24,13 @@ def sketch(points: np.ndarray, n_nodes: int) -> Skeleton:
     EM at the true noise level undoes the blur: its centres settle on the trajectory, not on the cloud around it.
     """
     nodes, shares = split_evenly(points, n_nodes)
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         for _ in range(_STEPS):
             nodes, shares = recentre(points, *likelihoods(points, nodes, shares))
         nodes, shares = _merge_alike(nodes, shares, len(points))
+        # Small states may yet merge into large ones, so they are dropped late.
+        kept = shares >= min((_MIN_CELLS if turn >= 2 else 0.5) / len(points), shares.max())
+        nodes, shares = nodes[kept], shares[kept] / shares[kept].sum()
     first, second, _ = minimum_spanning_tree(Points(nodes)).edges()
     return Skeleton(nodes, shares, np.column_stack([first, second]))
 
@@ -49,7 +52,8 @@ def close_loops(points: np.ndarray, skeleton: Skeleton) -> Skeleton:
     for tip in tips[np.argsort(gap[tips].min(axis=1), kind="stable")]:
         other = gap[tip].argmin()
         near = (around[tip] < 2) | (around[other] < 2)
-        if gap[tip, other] < np.inf and _is_populated(points[near[nearest]], *skeleton.nodes[[tip, other]]):
+        short = gap[tip, other] < np.clip(0.05 * around[tip, other], 3, 10)  # few cells leave such holes by chance
+        if short or (gap[tip, other] < np.inf and _is_populated(points[near[nearest]], *skeleton.nodes[[tip, other]])):
             return close_loops(points, replace(skeleton, edges=np.vstack([skeleton.edges, [tip, other]])))
     return skeleton
 
@@ -64,11 +68,11 @@ def _is_populated(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> boo
     """Say whether the middle third of a segment holds about as many cells as its ends do."""
     first, middle, last = thirds(points, start, end)
     length = np.linalg.norm(end - start)
-    return bool(length < 3 or middle > max(0.25 * min(first, last), 0.1 * max(first, last), length / 4 - 0.5))
+    return bool(middle > max(0.25 * min(first, last), 0.1 * max(first, last), length / 4 - 0.5))
 
 
 def _merge_alike(nodes: np.ndarray, shares: np.ndarray, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
-    """Merge states that nearly coincide, or whose few cells could be that far apart by chance; drop the emptiest."""
+    """Merge states that nearly coincide, or whose few cells could be that far apart by chance."""
     every = np.arange(len(nodes))
     squared = Points(nodes).between(every, every) ** 2
     ward = n_cells * squared * np.outer(shares, shares) / np.add.outer(shares, shares)
@@ -81,5 +85,4 @@ def _merge_alike(nodes: np.ndarray, shares: np.ndarray, n_cells: int) -> tuple[n
             total = shares[first] + shares[second]
             nodes[first] = (shares[first] * nodes[first] + shares[second] * nodes[second]) / total
             shares[first], shares[second] = total, 0
-    kept = shares >= min(_MIN_CELLS / n_cells, shares.max())
-    return nodes[kept], shares[kept] / shares[kept].sum()
+    return nodes, shares

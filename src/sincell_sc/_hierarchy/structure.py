@@ -17,31 +17,32 @@ from .mixture import fit_mixture, nearest_centre
 MIN_CELLS = 24
 #: The test's level.
 ALPHA = 0.05
-#: Least gain over the null, in nats a cell. With enough cells even the skew of one population is significant.
+#: Least excess of the score over its null. With enough cells even the skew of one population is significant.
 MIN_EFFECT = 0.15
 
 _TEST_CELLS = 1500
 _TEST_DIMENSIONS = 10
 _TEST_STATES = 8
+_FLAT_AXES, _FLATNESS_WEIGHT = 3, 0.3
 _VALLEY = 0.4
 _MIN_CONTINUUM_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class Shape:
-    """The likelihood that states gain over one cloud, in nats a cell, for the data and for each surrogate."""
+    """How far the cells are from one cloud, by `_score`: the data, and each surrogate."""
 
     statistic: float
     null: np.ndarray
 
     @property
     def pvalue(self) -> float:
-        """The share of surrogates, the data counted among them, that gain as much."""
+        """The share of surrogates, the data counted among them, that score as high."""
         return float((1 + (self.null >= self.statistic).sum()) / (1 + len(self.null)))
 
     @property
     def effect(self) -> float:
-        """The gain beyond that of the surrogates."""
+        """The score beyond that of the surrogates."""
         return float(self.statistic - self.null.mean())
 
     @property
@@ -75,14 +76,22 @@ def verdict(shape: Shape, groups: Groups) -> str:
 def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
     """Compare the leading axes of `coordinates`, less what depth explains, with surrogates that are one cloud."""
     points = residuals(coordinates, depth_design(depth))
-    points = points @ np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :_TEST_DIMENSIONS]
+    variance, axes = np.linalg.eigh(points.T @ points)
+    points = (
+        points
+        @ axes[:, variance > 1e-12 * max(variance[-1], np.square(coordinates).sum() * 1e-6)][:, ::-1][
+            :, :_TEST_DIMENSIONS
+        ]
+    )
+    if not points.size:
+        return Shape(0.0, np.zeros(n_iter))
     cells = np.sort(np.random.default_rng(seed).permutation(len(points))[:_TEST_CELLS])
     points, cloud = points[cells], Cloud.around(points[cells], depth[cells])
-    gain = partial(_gain, int(np.clip(len(points) // 25, 3, _TEST_STATES)))
+    score = partial(_score, int(np.clip(len(points) // 25, 3, _TEST_STATES)))
     null = resample(
         cloud,
         perturb=Cloud.draw,
-        fit=gain,
+        fit=score,
         compare=_null_value,
         reference=None,
         n_iter=n_iter,
@@ -91,7 +100,7 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
         n_jobs=n_jobs,
         description="Surrogates",
     )
-    return Shape(gain(points, None), np.fromiter(null, np.float64))
+    return Shape(score(points, None), np.fromiter(null, np.float64))
 
 
 def find_groups(states: States, depth: np.ndarray) -> Groups:
@@ -109,9 +118,17 @@ def find_groups(states: States, depth: np.ndarray) -> Groups:
     return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]))
 
 
-def _gain(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:
-    return fit_mixture(points, n_states, 15).log_likelihood - fit_mixture(points, 1, 5).log_likelihood
+def _score(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:
+    """Return the log likelihood that states gain over one cloud, for each cell, plus a term for flatness.
+
+    Even a perfect straight line gains only 0.18, little more than a skewed cloud. But it has light tails, which
+    neither skew nor outliers give.
+    """
+    gain = fit_mixture(points, n_states, 15).log_likelihood - fit_mixture(points, 1, 5).log_likelihood
+    squares = np.square(points[:, :_FLAT_AXES] - points[:, :_FLAT_AXES].mean(axis=0))
+    kurtosis = np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0)) - 3
+    return gain + _FLATNESS_WEIGHT * min(float(kurtosis.min()), 0) ** 2
 
 
-def _null_value(reference: None, gain: float) -> float:
-    return gain
+def _null_value(reference: None, score: float) -> float:
+    return score

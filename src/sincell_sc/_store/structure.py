@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._hierarchy.structure import ALPHA, MIN_EFFECT
-from .records import Record, read, stored_keys, write
+from .records import Record, read, write
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,15 +22,15 @@ class Structure:
     verdict: str
     #: For the hypothesis that the cells are one cloud at each depth.
     pvalue: float
-    #: The likelihood that cell states gain over one cloud beyond what they gain on surrogates, in nats a cell.
+    #: The statistic less its mean on the surrogates; from 0.15 it counts as structure.
     effect_size: float
     #: The number of separate trajectories, or of discrete groups.
     n_parts: int
     #: The share of the cells that lie in groups which are drawn out.
     continuous_share: float
-    #: The gain on the data.
+    #: The shape score of the data.
     statistic: float
-    #: The gain on each surrogate.
+    #: That of each surrogate.
     null: np.ndarray
     #: What the surrogates keep of the data.
     held_fixed: list[str]
@@ -50,7 +50,7 @@ class Structure:
         kept = "sequencing depth and gene co-expression" if "depth" in self.held_fixed else "gene co-expression"
         return (
             f"Compared with {len(self.null)} surrogate data sets that keep {kept}, the cells {finding} "
-            f"(p = {self.pvalue:.2g}, effect size {self.effect_size:.2f} nats per cell)."
+            f"(p = {self.pvalue:.2g}, effect size {self.effect_size:.2f})."
         )
 
     def __str__(self) -> str:
@@ -61,11 +61,6 @@ def write_structure(adata: AnnData, parent: Record, result: Structure, settings:
     """Store the verdict in fields that plain anndata can read."""
     data = vars(result) | {"sentence": result.sentence}
     write(adata, f"{parent.key}_structure", call="tl.structure", settings=settings, data=data, parents=(parent,))
-
-
-def has_structure(adata: AnnData, key: str) -> bool:
-    """Say whether the hierarchy `key` has a verdict that is not stale."""
-    return f"{key}_structure" in stored_keys(adata, "tl.structure")
 
 
 def read_structure(adata: AnnData, key: str) -> Structure:

@@ -1,11 +1,79 @@
 """Stored results as tables and graphs."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from ._backbone import backbone
+from ._branches import branches
+from ._cell_correlation import cell_correlation
+from ._cluster import cluster
+from ._cluster_sweep import cluster_sweep
+from ._cluster_table import cluster_table
+from ._compare_hierarchies import compare_hierarchies
+from ._enrichment import enrichment
+from ._flag_outliers import flag_outliers
+from ._gene_network import gene_network
+from ._gene_network_edges import gene_network_edges
+from ._gene_set_association import gene_set_association
+from ._hierarchy import hierarchy
+from ._integrate import integrate
+from ._integration_quality import integration_quality
+from ._lineage_branches import lineage_branches
+from ._lineage_curves import lineage_curves
+from ._lineage_edges import lineage_edges
+from ._lineages import lineages
+from ._markers import markers
+from ._metadata_pca import metadata_pca
+from ._nmf import nmf
+from ._nmf_cells import nmf_cells
+from ._nmf_consensus import nmf_consensus
+from ._nmf_expression import nmf_expression
+from ._nmf_genes import nmf_genes
+from ._nmf_groups import nmf_groups
+from ._pseudotime import pseudotime
+from ._structure import structure
+from ._support import support
+from ._top_genes import top_genes
+from ._trend_cells import trend_cells
+from ._trend_clusters import trend_clusters
+from ._trend_fits import trend_fits
+from ._trend_knots import trend_knots
+from ._trend_test import trend_test
+from ._trends import trends
 
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("_") or find_spec(f"._{name}", __name__) is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = [
+    "backbone",
+    "branches",
+    "cell_correlation",
+    "cluster",
+    "cluster_sweep",
+    "cluster_table",
+    "compare_hierarchies",
+    "enrichment",
+    "flag_outliers",
+    "gene_network",
+    "gene_network_edges",
+    "gene_set_association",
+    "hierarchy",
+    "integrate",
+    "integration_quality",
+    "lineage_branches",
+    "lineage_curves",
+    "lineage_edges",
+    "lineages",
+    "markers",
+    "metadata_pca",
+    "nmf",
+    "nmf_cells",
+    "nmf_consensus",
+    "nmf_expression",
+    "nmf_genes",
+    "nmf_groups",
+    "pseudotime",
+    "structure",
+    "support",
+    "top_genes",
+    "trend_cells",
+    "trend_clusters",
+    "trend_fits",
+    "trend_knots",
+    "trend_test",
+    "trends",
+]

@@ -36,7 +36,7 @@ def structure(adata: AnnData, *, key: str = "hierarchy", ax: Axes | None = None)
     ax.hist(result.null, np.linspace(low, high, 80), color=MUTED, label=f"{len(result.null)} surrogates")
     ax.axvline(needed, color=INK, linestyle=":", linewidth=1, label="Least effect that counts")
     ax.axvline(result.statistic, color=palette(1)[0], linewidth=2.5, label="Data")
-    ax.set(xlabel="Gain of cell states over one cloud (nats per cell)", ylabel="Surrogates")
+    ax.set(xlabel="Shape score", ylabel="Surrogates")
     ax.set_title(
         f"Verdict: {result.verdict} (p = {result.pvalue:.2g}, effect size {result.effect_size:.2f})",
         loc="left",

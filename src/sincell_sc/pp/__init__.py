@@ -1,11 +1,23 @@
 """Preprocessing that scanpy lacks, and the steps of a hierarchy on their own."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from ._distances import distances
+from ._flag_outliers import flag_outliers
+from ._integrate import integrate
+from ._metadata_pca import metadata_pca
+from ._normalize import normalize
+from ._reduce import reduce
+from ._replicates import replicates
+from ._snn import snn
+from ._top_genes import top_genes
 
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("_") or find_spec(f"._{name}", __name__) is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = [
+    "distances",
+    "flag_outliers",
+    "integrate",
+    "metadata_pca",
+    "normalize",
+    "reduce",
+    "replicates",
+    "snn",
+    "top_genes",
+]

@@ -1,11 +1,41 @@
 """Tools: each computes a result and stores it in the AnnData."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Any
+from ._branches import branches
+from ._cluster import cluster
+from ._compare_hierarchies import compare_hierarchies
+from ._enrichment import enrichment
+from ._gene_network import gene_network
+from ._gene_set_association import gene_set_association
+from ._hierarchy import hierarchy
+from ._lineages import lineages
+from ._markers import markers
+from ._nmf import nmf
+from ._place_on_lineages import place_on_lineages
+from ._pseudotime import pseudotime
+from ._structure import structure
+from ._support import support
+from ._trend_clusters import trend_clusters
+from ._trend_knots import trend_knots
+from ._trend_test import trend_test
+from ._trends import trends
 
-
-def __getattr__(name: str) -> Any:
-    if name.startswith("_") or find_spec(f"._{name}", __name__) is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"._{name}", __name__), name)
+__all__ = [
+    "branches",
+    "cluster",
+    "compare_hierarchies",
+    "enrichment",
+    "gene_network",
+    "gene_set_association",
+    "hierarchy",
+    "lineages",
+    "markers",
+    "nmf",
+    "place_on_lineages",
+    "pseudotime",
+    "structure",
+    "support",
+    "trend_clusters",
+    "trend_knots",
+    "trend_test",
+    "trends",
+]

@@ -8,12 +8,11 @@ import numpy as np
 
 from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._hierarchy.branches import supported_backbone
-from .._hierarchy.ensemble import Tracer, resample_backbones
-from .._hierarchy.structure import MIN_CELLS
+from .._hierarchy.ensemble import Tracer, plain_coordinates, resample_backbones
+from .._hierarchy.structure import MIN_CELLS, measure_shape
 from .._resample import count_workers, serial_blas
 from .._store.backbone import Fitted, has_backbone, read_backbone
-from .._store.hierarchy import Replayable
-from .._store.structure import has_structure, read_structure
+from .._store.hierarchy import Replayable, read_depth
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,6 +21,7 @@ N_ITER = 40
 MIN_SUPPORT = 0.7
 
 _MAX_ITERATIONS = 1000
+_SURROGATES = 39
 
 
 def check_enough_cells(adata: AnnData, what: str) -> None:
@@ -55,7 +55,7 @@ def fit_backbone(
     resampled = "cells" if stored.data.embedding else "cells and genes"
     settings = draws | {"min_support": min_support, "resampling": resampled, "held_fixed": held_fixed(stored)}
     known = read_backbone(adata, key, resamples=True) if has_backbone(adata, key) else None
-    if known is not None and known.settings == settings:
+    if known is not None and settings.items() <= known.settings.items():
         return known
 
     generator = np.random.default_rng(stored.record.settings["rng"])
@@ -64,13 +64,19 @@ def fit_backbone(
         resamples = known.resamples
     else:
         resamples = resample_backbones(tracer, stored.data, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    shaped = True
+    if resamples:  # the skewed tails of one cloud recur in every resample, so recurring is not enough
+        plain, depth = plain_coordinates(stored.recipe, stored.data, generator), read_depth(adata, stored)
+        shaped = measure_shape(plain, depth, n_iter=_SURROGATES, seed=seed, n_jobs=n_jobs).present
     with serial_blas():
-        return Fitted(
-            supported_backbone(tracer, tracer.points(states), resamples, min_support, seed), resamples, settings
+        backbone = supported_backbone(tracer, tracer.points(states), resamples, min_support, seed, shaped=shaped)
+    return Fitted(backbone, resamples, settings | {"shaped": shaped})
+
+
+def warn_if_shapeless(fitted: Fitted) -> None:
+    """Say that a backbone was drawn through noise."""
+    if not fitted.settings["shaped"]:
+        warn(
+            "The cells cannot be told from one cloud, so this backbone follows noise and has no support. "
+            "`scs.tl.structure` gives the figures."
         )
-
-
-def warn_if_no_trajectory(adata: AnnData, key: str) -> None:
-    """Repeat a stored verdict of "none", since a backbone can be drawn through anything."""
-    if has_structure(adata, key) and read_structure(adata, key).verdict == "none":
-        warn("`scs.tl.structure` found no trajectory in these cells, so this backbone describes noise.")

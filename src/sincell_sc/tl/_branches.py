@@ -7,7 +7,7 @@ from .._checks import RNGLike, check_number
 from .._hierarchy.naming import describe_branches
 from .._store.backbone import write_backbone, write_branches
 from .._store.hierarchy import read_replayable
-from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_no_trajectory
+from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_shapeless
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,7 +27,8 @@ def branches(
     """Reduce a hierarchy to a backbone of tips, forks and branches, and keep what resampling supports.
 
     A branch's support is the share of resamples, each with 70% of the cells and 80% of the genes, whose own backbone
-    has it too. With `use_rep` only the cells are resampled. :func:`~sincell_sc.tl.pseudotime` shares these fits.
+    has it too. It is 0 if the cells cannot be told from one cloud. With `use_rep` only the cells are resampled.
+    :func:`~sincell_sc.tl.pseudotime` shares these fits.
 
     Parameters
     ----------
@@ -63,5 +64,5 @@ def branches(
         adata, stored, n_iter=n_iter, min_support=min_support, connect=connect, rng=rng, n_jobs=n_jobs
     )
     table, codes = describe_branches(fitted.backbone, labels)
-    warn_if_no_trajectory(adata, key)
+    warn_if_shapeless(fitted)
     write_branches(adata, write_backbone(adata, stored.record, fitted), key, groupby, table, codes)

@@ -10,7 +10,7 @@ from .._hierarchy.pseudotime import anchor_cells, interval, order_cells, root_no
 from .._store.backbone import has_backbone, read_backbone, write_backbone
 from .._store.hierarchy import read_replayable
 from .._store.pseudotime import Root, name_roots, root_cells, write_pseudotime
-from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_no_trajectory
+from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_shapeless
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -88,7 +88,7 @@ def pseudotime(
     if n_iter != 0:
         bounds = interval(order.time, anchor_cells(placed, nodes), fitted.resamples, level, np.random.default_rng(seed))
 
-    warn_if_no_trajectory(adata, key)
+    warn_if_shapeless(fitted)
     if n_unreached := int(np.isnan(order.time).sum()):
         warn(
             f"{n_unreached} of {adata.n_obs} cells lie in a separate part that no root reaches, and get NaN. Pass a "

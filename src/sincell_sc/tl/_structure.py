@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed, warn
-from .._hierarchy.ensemble import Tracer, coordinates_of
+from .._hierarchy.ensemble import Tracer, plain_coordinates
 from .._hierarchy.structure import find_groups, measure_shape, verdict
 from .._resample import MAX_ITERATIONS
 from .._store.hierarchy import read_depth, read_replayable
@@ -25,9 +24,10 @@ def structure(
 ) -> None:
     """Say whether the cells form a continuum, discrete groups, or neither.
 
-    The statistic is the likelihood that a few cell states gain over one cloud. Its null comes from surrogates that
-    keep each cell's depth and the co-expression of the genes. If the gain is significant and large enough, the verdict
-    is `"continuum"` when half of the cells or more lie in groups that are drawn out, and `"discrete"` otherwise.
+    The statistic is the likelihood that a few cell states gain over one cloud, plus a term for flatness. Its null
+    comes from surrogates that keep each cell's depth and the co-expression of the genes. If it is significant and large
+    enough, the verdict is `"continuum"` when half of the cells or more lie in groups that are drawn out, and
+    `"discrete"` otherwise.
 
     Parameters
     ----------
@@ -58,9 +58,7 @@ def structure(
         )
 
     generator, depth = np.random.default_rng(stored.record.settings["rng"]), read_depth(adata, stored)
-    # Gene weights come from states fitted to these very cells, so the test must not see them.
-    plain = coordinates_of(replace(recipe, denoising=None).place(data, generator))
-    shape = measure_shape(plain, depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    shape = measure_shape(plain_coordinates(recipe, data, generator), depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     tracer, states = Tracer.tuned(recipe, data, False, generator)
     groups = find_groups(states, depth)
     found = verdict(shape, groups)
