@@ -55,8 +55,8 @@ def large_support(n_genes, options):
 
 def memory(full):
     row("Replicate support, 20,000 sparse cells", "Seconds an iteration", "Peak GB (target: under 2)", header=True)
-    cases = [(2000, {}), (2000, {"fraction": 1})]
-    for n_genes, options in cases + [(2000, {"model": "negative_binomial", "order": 3}), (20_000, {})] * full:
+    others = [(2000, {}), (2000, {"model": "negative_binomial", "order": 3}), (20_000, {})]
+    for n_genes, options in [(2000, {"fraction": 1})] + others * full:
         name = ", ".join([f"{n_genes:,} genes", *(f"{option}={value}" for option, value in options.items())])
         row(name, *in_fresh_process(large_support, n_genes, options))
 

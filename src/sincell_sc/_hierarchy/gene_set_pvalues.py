@@ -75,7 +75,7 @@ def sequential_pvalues(
 
         hits = [np.flatnonzero(draws[null[test]] >= level[test]) for test in tests]
         n_unreached = sum(not len(at) for at in hits)
-        for test, at in zip(tests, hits, strict=True):
+        for test, at in zip(tests.tolist(), hits, strict=True):
             own = draws[null[test]]
             if not done and not is_few:
                 pooled = np.concatenate([draws[other] for other in alike[null[test]]])

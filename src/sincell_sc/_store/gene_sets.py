@@ -105,7 +105,7 @@ def _read_gmt(path: Path) -> list[tuple[str, list[str]]]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{path.name} is not UTF-8 text. Unpack it, or save it again as UTF-8.") from None
-    sets = []
+    sets: list[tuple[str, list[str]]] = []
     for number, line in enumerate(text.split("\n"), 1):
         fields = [field.strip().strip('"') for field in line.split("\t")]  # spreadsheets add the quotes
         if not any(fields) or fields[0].startswith("#"):
@@ -168,7 +168,8 @@ def _case_advice(miscased: dict[str, list[str]], spelling: dict[str, str]) -> st
 def _size_advice(sets: Mapping[str, list[str]], found: dict[str, list[int]], names: Iterable[str]) -> str:
     if any(found.values()):
         return "Change the size limits, or use more genes."
+    largest: list[str] = max(sets.values(), key=len)
     return (
-        f"The sets name genes like {listing(max(sets.values(), key=len), 3)} and the data like {listing(names, 3)}. "
+        f"The sets name genes like {listing(largest, 3)} and the data like {listing(names, 3)}. "
         "Use the same kind of identifier in both."
     )
