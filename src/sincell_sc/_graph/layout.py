@@ -39,10 +39,11 @@ def igraph_layout(graph: Graph, forest: Graph, name: str, n_dims: int) -> np.nda
         return np.array(graph.to_igraph().layout(name, **options).coords)
 
 
-def tree_layout(forest: Graph) -> np.ndarray:
-    """Return plane coordinates by the equal-angle rule, in linear time: no edges cross, and each has its true length.
+def tree_layout(forest: Graph, *, bushy: bool = False) -> np.ndarray:
+    """Return plane coordinates by the equal-angle rule, in linear time: no edges cross.
 
-    A subtree gets an angle in proportion to its leaves. Separate trees are set side by side, largest first.
+    A subtree gets an angle in proportion to its leaves. Edges have their true length or, if `bushy`, one that falls
+    with the cells behind them, so that twigs stand clear of the trunk. Separate trees are set side by side.
     """
     component = forest.components()
     order, parent = forest.breadth_first()
@@ -58,11 +59,13 @@ def tree_layout(forest: Graph) -> np.ndarray:
     first, second, length = rooted.edges()
     to_parent = np.zeros(hub + 1)
     to_parent[np.where(parent[first] == second, first, second)] = length
+    if bushy:
+        to_parent = _subtree_sums(order, parent, np.ones(hub + 1)) ** -0.4
     leaves = _subtree_sums(order, parent, (np.bincount(parent[:hub], minlength=hub + 1) == 0).astype(np.float64))
     positions = np.zeros((hub + 1, 2))
     _place(order, parent, to_parent, leaves, np.zeros(hub + 1), np.zeros(hub + 1), positions)
     if len(centres) > 1:
-        return shelve(positions[:hub], component, np.mean(length) or 1.0)
+        return shelve(positions[:hub], component, np.mean(to_parent) or 1.0)
     return _lay_flat(positions[:hub])
 
 

@@ -9,6 +9,7 @@ from .skeleton import Skeleton, chains
 from .sketch import close_loops, sheetness, sketch
 
 _MAX_DEPTH = 6.0  # a cell farther than this from the rest of the backbone is no more evidence for an arm
+_SHEET = 0.15  # share of the cells on sheets that calls for more noise, which is then added until they are gone
 _MIN_SPAN = 2.5  # forks any closer are one fork
 
 
@@ -23,7 +24,7 @@ def noise_level(points: np.ndarray, n_states: int) -> float:
     Real cells vary in more ways than one. What no curve can follow has to count as noise.
     """
     points, level = spread_sample(points, fit_size(n_states)), 1.0
-    while level < 8 and sheetness(outline(points / level, n_states)) > 0.15:
+    while level < 8 and sheetness(outline(points / level, n_states)) > (_SHEET if level == 1 else _SHEET / 5):
         level *= 1.2
     return level
 

@@ -11,12 +11,16 @@ from .mixture import nearest_centre
 from .places import Placed
 from .skeleton import Skeleton, chains
 
+_MAX_REJECTED = 4  # arms, the best supported; more would hide the backbone
 _MAX_CELLS = 20_000  # enough to find each node in an embedding
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """Positions of the cells, and a polyline for each kept and then each rejected branch."""
+    """Positions of the cells, and a polyline for each kept branch (fork first) and then each rejected one (tip first).
+
+    A rejected branch that is not drawn has a single point.
+    """
 
     cells: np.ndarray
     lines: list[np.ndarray]
@@ -48,9 +52,11 @@ def _with_rejected(backbone: Backbone) -> tuple[Skeleton, list[list[int]]]:
     """Return the skeleton with the rejected arms and cycles put back, and the nodes of every branch."""
     kept = backbone.placed.skeleton
     nodes, shares, edges, paths = kept.nodes, kept.shares, kept.edges, chains(len(kept.nodes), kept.edges)
-    for branch in backbone.rejected:
+    paths = [path[::-1] if kept.degree[path[0]] == 1 and kept.degree[path[-1]] > 2 else path for path in paths]
+    shown = np.argsort([-branch.support for branch in backbone.rejected], kind="stable")[:_MAX_REJECTED]
+    for number, branch in enumerate(backbone.rejected):
         first, last = nearest_centre(branch.route[[0, -1]], kept.nodes).tolist()
-        if branch.kind == "terminal":
+        if branch.kind == "terminal" and number in shown:
             added = branch.route[:-1]
             paths.append([*range(len(nodes), len(nodes) + len(added)), last])
             share = max(branch.n_cells, 1) / len(backbone.placed.points) / len(added)

@@ -17,12 +17,15 @@ _MAX_ROOT_CELLS = 500
 
 @dataclass(frozen=True)
 class Order:
-    """Each cell's `time`, NaN if no root reaches it; its time and weight on each lineage; and each lineage's nodes."""
+    """Each cell's `time`, NaN if no root reaches it, and its time and weight on each lineage."""
 
     time: np.ndarray
     lineage_time: np.ndarray
     weights: np.ndarray
-    routes: list[np.ndarray]
+
+    def moved_to(self, time: np.ndarray) -> Order:
+        """Return the order with another `time`; the times on the lineages move along."""
+        return Order(time, np.maximum(self.lineage_time + (time - self.time)[:, None], 0), self.weights)
 
 
 def root_node(graph: Graph, mass: np.ndarray) -> int:
@@ -75,7 +78,7 @@ def order_cells(placed: Placed, roots: list[int]) -> Order:
     )
     kept = (weights >= np.minimum(_MIN_WEIGHT, weights[:, 1:].max(axis=1, keepdims=True))) & (weights[:, :1] >= 0.5)
     time = np.where(kept, total / np.where(kept, weights, 1), np.nan)
-    return Order(time[:, 0], time[:, 1:], np.where(kept, np.minimum(weights, 1), 0)[:, 1:], routes)
+    return Order(time[:, 0], time[:, 1:], np.where(kept, np.minimum(weights, 1), 0)[:, 1:])
 
 
 def anchor_cells(placed: Placed, roots: list[int]) -> list[np.ndarray]:
@@ -86,12 +89,13 @@ def anchor_cells(placed: Placed, roots: list[int]) -> list[np.ndarray]:
     return [np.argpartition(column, size - 1)[:size] for column in expected.T]
 
 
-def interval(
+def resampled_order(
     time: np.ndarray, anchors: list[np.ndarray], resamples: list[Resampled], level: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bounds of each cell's rank over the resamples, as the pseudotime of the cells at those ranks.
+) -> np.ndarray:
+    """Return each cell's mean rank over the resamples and the bounds of its rank, all as values of `time`.
 
-    Each resample holds a draw from the cell's posterior, so the bounds cover its own noise and the backbone's.
+    The mean depends on no single topology. Each resample holds a draw from the cell's posterior, so the bounds cover
+    the cell's own noise as well as the backbone's.
     """
     reached = np.flatnonzero(~np.isnan(time))
     ranks = np.empty((len(reached), len(resamples)), np.float32)
@@ -105,11 +109,10 @@ def interval(
 
     tails = [(1 - level) / 2, (1 + level) / 2]
     bounds = np.hstack([np.quantile(ranks[part], tails, axis=1, method="weibull") for part in blocks(*ranks.shape)])
-    low, high = np.full((2, len(time)), np.nan)
-    low[reached], high[reached] = np.interp(
-        bounds, (np.arange(len(reached)) + 0.5) / len(reached), np.sort(time[reached])
-    )
-    return np.minimum(low, time), np.maximum(high, time)
+    ordered, found = np.sort(time[reached]), np.full((3, len(time)), np.nan)
+    found[0, reached[np.argsort(ranks.mean(axis=1), kind="stable")]] = ordered
+    found[1:, reached] = np.interp(bounds, (np.arange(len(reached)) + 0.5) / len(reached), ordered)
+    return found
 
 
 def _routes(graph: Graph, node_time: np.ndarray) -> list[np.ndarray]:

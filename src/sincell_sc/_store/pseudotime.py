@@ -63,12 +63,14 @@ def write_pseudotime(
     parent: Record,
     key: str,
     order: Order,
-    bounds: tuple[np.ndarray, np.ndarray] | None,
+    bounds: list[np.ndarray] | None,
     settings: dict[str, Any],
 ) -> None:
     """Store each cell's pseudotime, its interval if there is one, and its pseudotime and weight on each lineage."""
     name = f"{key}_pseudotime"
-    obs = {name: order.time} | ({} if bounds is None else {f"{name}_low": bounds[0], f"{name}_high": bounds[1]})
+    obs = {name: order.time}
+    if bounds is not None:
+        obs |= {f"{name}_low": np.minimum(bounds[0], order.time), f"{name}_high": np.maximum(bounds[1], order.time)}
     obsm = {f"{key}_lineage_pseudotime": order.lineage_time, f"{key}_lineage_weights": order.weights}
     write(adata, name, call="tl.pseudotime", settings={"key": key, **settings}, parents=(parent,), obs=obs, obsm=obsm)
 

@@ -42,7 +42,7 @@ def branches(
     basis
         An embedding to draw on, such as `"umap"`. By default the backbone is spread out with its true lengths.
     rejected
-        Also draw the branches that resampling did not support.
+        Also draw the branches that resampling did not support: cycles, and the four best of the arms.
     size
         The marker area.
     cmap

@@ -45,7 +45,7 @@ def hierarchy(
     color
         A column of `obs`, or a gene.
     layout
-        `"tree"` (the default in 2-D) spreads the spanning tree out with true edge lengths, at any size. igraph's
+        `"tree"` (the default in 2-D) spreads the spanning tree out so that its cells show, at any size. igraph's
         `"kamada_kawai"` (the default in 3-D), `"fruchterman_reingold"`, `"reingold_tilford"`,
         `"reingold_tilford_circular"`, `"drl"` and `"mds"` take up to 5,000 cells.
     basis
@@ -104,7 +104,7 @@ def _positions(
     layout = layout or ("tree" if n_dims == 2 else "kamada_kawai")
     layout = {"kk": "kamada_kawai", "fr": "fruchterman_reingold", "rt": "reingold_tilford"}.get(layout, layout)
     check_choice("layout", layout, [name for name, most in {"tree": 2, **IGRAPH_LAYOUTS}.items() if most >= n_dims])
-    return tree_layout(tree) if layout == "tree" else igraph_layout(graph, tree, layout, n_dims)
+    return tree_layout(tree, bushy=True) if layout == "tree" else igraph_layout(graph, tree, layout, n_dims)
 
 
 def _texts(adata: AnnData, labels: bool | str | Sequence[str]) -> dict[int, str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_number, resolve_seed, warn
-from .._hierarchy.pseudotime import anchor_cells, interval, order_cells, root_nodes
+from .._hierarchy.pseudotime import anchor_cells, order_cells, resampled_order, root_nodes
 from .._store.backbone import has_backbone, read_backbone, write_backbone
 from .._store.hierarchy import read_replayable
 from .._store.pseudotime import Root, name_roots, root_cells, write_pseudotime
@@ -29,7 +29,8 @@ def pseudotime(
 ) -> None:
     """Order the cells by their distance from a root along the backbone, each with an interval.
 
-    It uses the backbone and resamples of :func:`~sincell_sc.tl.branches`, and fits them if they are not there.
+    It uses the backbone and resamples of :func:`~sincell_sc.tl.branches`, and fits them if they are not there. The
+    order is the mean over the resamples, and the scale that of the backbone.
 
     Parameters
     ----------
@@ -83,10 +84,12 @@ def pseudotime(
     cells = [root_cells(adata, each, placed, stored.source.layer) for each in roots]
     nodes = root_nodes(placed, cells)
     order = order_cells(placed, nodes)
-    order.time[[own[0] for each, own in zip(roots, cells, strict=True) if "cell" in each]] = 0
-    bounds = None
-    if n_iter != 0:
-        bounds = interval(order.time, anchor_cells(placed, nodes), fitted.resamples, level, np.random.default_rng(seed))
+    time, bounds = order.time.copy(), None
+    if n_iter != 0 and not np.isnan(time).all():
+        anchors, generator = anchor_cells(placed, nodes), np.random.default_rng(seed)
+        time, *bounds = resampled_order(time, anchors, fitted.resamples, level, generator)
+    time[[own[0] for each, own in zip(roots, cells, strict=True) if "cell" in each]] = 0
+    order = order.moved_to(time)
 
     warn_if_shapeless(fitted)
     if n_unreached := int(np.isnan(order.time).sum()):
