@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     notes: list[str] = []
 
-    def show(message: Warning | str, *_: object) -> None:
+    def show(message: Warning | str, *_: object, **__: object) -> None:
         if (line := _one_line(message)) not in notes:
             notes.append(line)
             print(f"sincell-sc: warning: {line}", file=sys.stderr)

@@ -5,6 +5,8 @@ from typing import NoReturn
 
 from .. import __version__
 
+DEMO_ROOT = "CDK1"
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -27,7 +29,8 @@ def parser() -> argparse.ArgumentParser:
     table.add_argument("--sep", metavar="CHAR", help="the character between fields (default: found)")
     table.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',' (default: found)")
 
-    about = "Run on 271 differentiating human myoblasts, whose column `hours` is the time point."
+    about = "Run on 271 differentiating human myoblasts, whose column `hours` is the time point. "
+    about += f"The root is the marker of dividing cells, {DEMO_ROOT}, unless you name another."
     demo = commands.add_parser("demo", help="analyse the bundled myoblast data", description=about)
     _add_outputs(demo, report="sincell_demo.html", output="sincell_demo.h5ad", figure="hierarchy.png")
     _add_analysis(demo)

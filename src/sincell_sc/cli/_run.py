@@ -12,6 +12,7 @@ from ..io._atomic import replacing
 from ..report._current import RUN
 from ..report._write import check_extra
 from ._analysis import Analysis
+from ._options import DEMO_ROOT
 from ._outputs import check_outputs
 from ._values import prepare
 
@@ -24,6 +25,8 @@ _DEMO_SOURCE = "The data are human myoblasts at 0, 24, 48 and 72 hours of differ
 def run(options: Namespace, notes: list[str]) -> None:
     """Do what the options ask. `notes` collects the warnings meanwhile, and the page repeats them."""
     is_demo = options.input is None
+    if is_demo and not options.root:
+        options.root = [DEMO_ROOT]
     check_outputs(options)
     if options.report:
         try:

@@ -67,7 +67,6 @@ def _check_size(n_cells: int, n_genes: int) -> None:
 def _preprocess(adata: AnnData, matrix: Matrix) -> Values:
     import scanpy as sc
 
-    steps = []
     if (empty := matrix.sum(axis=1) == 0).any():
         warn(f"{empty.sum():,} cells without any count were removed: {listing(adata.obs_names[empty], 5)}.")
         adata = adata[~empty].copy()
@@ -86,12 +85,12 @@ def _preprocess(adata: AnnData, matrix: Matrix) -> Values:
         if chooses:
             sc.pp.highly_variable_genes(adata, flavor="seurat", n_top_genes=_N_GENES)
     genes = f", and the {adata.var['highly_variable'].sum():,} most variable genes were chosen" if chooses else ""
-    steps.append(
+    step = (
         f"The raw counts got the standard preprocessing of scanpy {version('scanpy')} (Wolf et al. 2018): each cell "
-        f"was normalised to the median total, the values were log-transformed{genes}. The counts are kept in the "
+        f"was normalised to the median total and log-transformed{genes}. The counts are kept in the "
         f"layer '{counts}'."
     )
-    return Values(adata, steps, counts=counts)
+    return Values(adata, [step], counts=counts)
 
 
 def _find_counts(adata: AnnData) -> str | None:

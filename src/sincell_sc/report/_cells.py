@@ -17,15 +17,14 @@ from ..pl._style import palette
 from ._current import Results
 from ._packing import Budget, pack, pack_json
 
-MAX_GROUPS = 100
-
 _EMBEDDINGS = {"umap": "UMAP", "tsne": "t-SNE", "draw_graph_fa": "Force layout", "pca": "PCA"}
 _MAX_EMBEDDINGS = 2
 _MAX_FORCE_CELLS = 1000
 _MAX_GENES = 2000
+_MAX_GROUPS, _MAX_NUMBERED_GROUPS = 100, 8
 _METADATA_SHARE, _GENE_BYTES = 0.3, 6_000_000
 _POSITION_BITS, _NUMBER_BITS, _GENE_BITS = 13, 12, 7
-_BOOKKEEPING = ("_offset", "_pseudotime_low", "_pseudotime_high")
+_BOOKKEEPING = ("_offset", "_lineage", "_time", "_pseudotime_low", "_pseudotime_high")
 
 
 def cell_map(
@@ -43,7 +42,7 @@ def cell_map(
     labels, floor = _labels(results, color), budget.left * (1 - _METADATA_SHARE)
     colors = (_color(results, column, label, drawn) for column, label in labels.items() if budget.left > floor)
     cells["colors"] = [budget.take(each) for each in colors if each is not None]
-    cells["first"] = color
+    cells["first"], cells["n_omitted"] = color, len(labels) - len(cells["colors"])
     return cells, drawn
 
 
@@ -150,7 +149,7 @@ def _labels(results: Results, color: str | None) -> dict[str, str]:
     known |= {"nmf": "NMF group"} if "nmf" in results.current else {}
     own, stale = results.written(results.current, "obs"), results.written(results.left_out, "obs")
     groups = [column for column in obs if not pd.api.types.is_float_dtype(obs[column]) and column not in own]
-    columns = [color, *known, *groups, *own, *obs]
+    columns: list[Any] = [color, *known, *groups, *own, *obs]
     hidden = {*stale, *(column for column in own if column.endswith(_BOOKKEEPING))} - {color}
     return {column: known.get(column, str(column)) for column in columns if column in obs and column not in hidden}
 
@@ -160,18 +159,19 @@ def _color(results: Results, column: str, label: str, drawn: np.ndarray) -> dict
     values = results.adata.obs[column]
     section = "Results" if column in results.written(results.current, "obs") else "Metadata"
     color: dict[str, Any] = {"name": label, "column": str(column), "section": section}
-    if pd.api.types.is_any_real_numeric_dtype(values):
-        bits = 23 if pd.api.types.is_integer_dtype(values) else _NUMBER_BITS
+    whole = pd.api.types.is_integer_dtype(values)
+    if pd.api.types.is_any_real_numeric_dtype(values) and not (whole and values.nunique() <= _MAX_NUMBERED_GROUPS):
+        bits = 23 if whole else _NUMBER_BITS
         color["values"] = pack(values.to_numpy(np.float64, na_value=np.nan)[drawn], bits)
         if column == f"{results.key}_pseudotime" and results.part("pseudotime"):
             table = get.pseudotime(results.adata, key=results.key)
-            color["interval"] = [pack(table[end].to_numpy()[drawn], 8) for end in ("low", "high") if end in table]
+            color["interval"] = [pack(table[end].to_numpy()[drawn], bits) for end in ("low", "high") if end in table]
         return color
     try:
         groups = _store.read_labels(results.adata, column, "color")
     except (TypeError, ValueError):  # lists in the cells of a column, or a name that is not text
         return None
-    if not 0 < len(groups.categories) <= MAX_GROUPS:
+    if not 0 < len(groups.categories) <= _MAX_GROUPS:
         return None
     names = list(groups.categories)
     return color | {"values": pack(groups.codes[drawn]), "groups": names, "palette": palette(len(names))}

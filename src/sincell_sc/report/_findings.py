@@ -11,6 +11,7 @@ from .. import get
 from .._hierarchy.structure import MIN_EFFECT
 from ._current import Results
 from ._packing import pack
+from ._tables import titled
 
 PERTURBATIONS = {"genes": "gene subsampling", "cells": "cell subsampling", "replicates": "in-silico replicates"}
 
@@ -84,7 +85,8 @@ def _support_chart(table: pd.DataFrame) -> dict[str, Any]:
     note += f"The median is {similarity.median():.2f}"
     if "null_similarity" in table:
         series.append(_series("Null", table["null_similarity"], null=True))
-        note += f", against {table['null_similarity'].median():.2f} for null data with no hierarchy in them (grey)."
+        note += f", against {table['null_similarity'].median():.2f} for null data (grey)"
+        note += ", which keep the sequencing depth and the co-expression but have no shape."
     else:
         note += ". No null was computed, and noise can be stable too: tl.support(null=True) adds one."
     title = f"Does the hierarchy survive {method}?"
@@ -120,15 +122,15 @@ def _summaries(results: Results) -> list[dict[str, Any]]:
             not table["start_given"].all()
         )
         columns = {"Lineage": table.index, "Path": [" → ".join(path) for path in table["path"]]}
-        summaries.append(_summary(f"Lineages ({record.key})", note, columns, table))
+        summaries.append(_summary(titled("Lineages", record.key, "lineages"), note, columns, table))
     for record in results.of("tl.cluster"):
         table = get.cluster(adata, key=record.key)
         note = "Support is high for a cluster that resampling finds again and that stands apart; 50% is asked for."
-        summaries.append(_summary(f"Clusters ({record.key})", note, {"Cluster": table.index}, table))
+        summaries.append(_summary(titled("Clusters", record.key, "cluster"), note, {"Cluster": table.index}, table))
     for record in results.of("tl.nmf"):
         table = get.nmf_groups(adata, key=record.key)
         note = "Support is how often a refit on half of the data puts the group's cells in it again."
-        summaries.append(_summary(f"NMF groups ({record.key})", note, {"Group": table.index}, table))
+        summaries.append(_summary(titled("NMF groups", record.key, "nmf"), note, {"Group": table.index}, table))
     return summaries
 
 

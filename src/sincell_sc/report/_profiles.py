@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .. import _store, get
 from .._matrix import blocks, dense
+from .._store.lineages import lineage_names
 from ..pl._style import palette
 from ._current import Results
 from ._packing import Budget, pack, pack_json
@@ -42,15 +45,18 @@ def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict
     if not genes:
         return None
     grid = get.trends(adata, genes[0], n_points=_N_POINTS, key=key)
+    ends = _lineage_ends(results, grid.attrs["pseudotime"])
     genes = genes[: max(1, n_values // (3 * len(grid)))]
-    curves, labels = get.trends(adata, genes, n_points=_N_POINTS, key=key), _curve_names(grid)
+    curves, labels = get.trends(adata, genes, n_points=_N_POINTS, key=key), _curve_names(grid, ends)
     names = labels[::_N_POINTS]
 
     chosen = np.sort(np.random.default_rng(0).permutation(adata.n_obs)[:_MAX_DOTS])
-    some, dots = adata[chosen].to_memory(copy=True), []
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*names are not unique")
+        some, dots = adata[chosen].to_memory(copy=True), []
     for gene in genes[:_MAX_DOTTED_GENES]:
         cells = get.trend_cells(some, gene, key=key)
-        curve = [names.index(name) if name in names else -1 for name in _curve_names(cells)]
+        curve = [names.index(name) if name in names else -1 for name in _curve_names(cells, ends)]
         dots.append(pack([curve, cells["time"], cells["scaled"]], _BITS))
     return {
         "kind": "trends",
@@ -64,24 +70,30 @@ def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict
     }
 
 
-def _curve_names(table: Any) -> list[str]:
-    names = [f"Lineage {name}" for name in table["lineage"]]
-    return (
-        [f"{name}, {own}" for name, own in zip(names, table["condition"], strict=True)]
-        if "condition" in table
-        else names
-    )
+def _lineage_ends(results: Results, pseudotime: str) -> dict[str, str]:
+    """Return the branch that each lineage ends in, if the lineages are the hierarchy's."""
+    if not results.part("branches") or pseudotime != f"{results.key}_lineage_pseudotime":
+        return {}
+    last = np.nan_to_num(np.asarray(results.adata.obsm[pseudotime]), nan=-1).argmax(axis=0)
+    branches = results.adata.obs[f"{results.key}_branch"].iloc[last]
+    return {name: f" (to {branch})" for name, branch in zip(lineage_names(len(last)), branches, strict=True)}
+
+
+def _curve_names(table: pd.DataFrame, ends: dict[str, str]) -> list[str]:
+    conditions = [f", {name}" for name in table["condition"]] if "condition" in table else [""] * len(table)
+    return [f"Lineage {name}{ends.get(name, '')}{own}" for name, own in zip(table["lineage"], conditions, strict=True)]
 
 
 def _groups(results: Results, groupby: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
     labels = _store.read_labels(results.adata, groupby, "groupby")
     n_groups, cells = len(labels.categories), np.flatnonzero(labels.codes >= 0)
-    genes, positions = (part[: max(1, n_values // (2 * n_groups))] for part in results.locate(genes))
+    genes, positions = results.locate(genes)
+    genes = genes[: max(1, n_values // (2 * n_groups))]
     codes = labels.codes[cells].astype(np.int64)
     average = sparse.csr_array((1 / np.bincount(codes)[codes], (codes, cells)), (n_groups, len(labels)))
     means, shares = [], []
     for block in blocks(len(genes), len(labels), 2**26):
-        if (matrix := results.expression(np.asarray(positions[block]))) is None:
+        if (matrix := results.expression(positions[block])) is None:
             return None
         means.append(dense(average @ matrix).T)
         shares.append(dense(average @ (matrix > 0)).T)

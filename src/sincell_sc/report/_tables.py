@@ -94,7 +94,7 @@ def gene_set_tables(results: Results) -> list[Table]:
     for record in results.of("tl.gene_set_association"):
         rows = get.gene_set_association(results.adata, key=record.key).reset_index()
         note = f"{_count(rows, 'sets')} rebuild the hierarchy better than random genes do."
-        title = _titled("Sets that carry the hierarchy", record.key, "gene_set_association")
+        title = titled("Sets that carry the hierarchy", record.key, "gene_set_association")
         tables.append(_table(title, note, rows, "gene_set n_genes similarity null_median pvalue padj"))
     for record in results.of("tl.enrichment"):
         rows, parent = get.enrichment(results.adata, key=record.key), results.current[record.settings["key"]]
@@ -103,7 +103,7 @@ def gene_set_tables(results: Results) -> list[Table]:
             rows["genes"] = [", ".join(str(genes).split(", ")[:_MAX_LISTED]) for genes in rows["genes"]]
         columns = "overlap expected pvalue padj genes" if "genes" in rows else "statistic pvalue padj"
         group = "group" * (parent.call != "tl.trend_test")
-        title = _titled(f"Sets among: {_gene_title(parent)}", record.key, f"{parent.key}_enrichment")
+        title = titled(f"Sets among: {_gene_title(parent)}", record.key, f"{parent.key}_enrichment")
         note = f"{_count(rows, 'tests')} are significant." + f" Up to {_MAX_LISTED} hits are named." * ("genes" in rows)
         table = _table(title, note, rows, f"gene_set {group} n_genes {columns}")
         tables.append(replace(table, source=_gene_title(parent)))
@@ -155,13 +155,14 @@ def _nmf_table(results: Results, record: Record) -> Table:
 def _gene_title(record: Record) -> str:
     if record.call == "tl.trend_test":
         test = record.settings["test"]
-        return _titled(f"Genes that {_TESTS[test]}", record.key, f"trends_{test}")
+        return titled(f"Genes that {_TESTS[test]}", record.key, f"trends_{test}")
     if record.call == "tl.markers":
-        return _titled(f"Markers of {record.settings['groupby']}", record.key, "markers")
-    return _titled("Genes of the NMF groups", record.key, "nmf")
+        return titled(f"Markers of {record.settings['groupby']}", record.key, "markers")
+    return titled("Genes of the NMF groups", record.key, "nmf")
 
 
-def _titled(title: str, key: str, default: str) -> str:
+def titled(title: str, key: str, default: str) -> str:
+    """Add the key of a result to its title, unless it is the default one."""
     return title if key == default else f"{title} ({key})"
 
 

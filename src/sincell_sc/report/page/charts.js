@@ -22,7 +22,7 @@ async function trendFigure(profile, gene) {
   const time = await unpack(profile.time), n = time.length / profile.names.length;
   const fitted = await Promise.all(profile.values.map(unpack));
   const dots = profile.dots[gene] ? await unpack(profile.dots[gene]) : [], nDots = dots.length / 3;
-  // On the scale of log(1 + y), so that zeros have a place.
+  // Counts go on the scale of log(1 + y), so that zeros have a place.
   const scaled = profile.unit === "Count" ? Math.log1p : (value) => value;
   let top = 0;
   const layers = profile.names.map((name, curve) => {
@@ -61,7 +61,7 @@ async function groupFigure(profile, gene) {
       hoverinfo: "text", hovertext: x.map((i) => `${plain(profile.names[i])}: ${rounded(means[i])}`),
     }],
     layout: {
-      xaxis: { title: { text: plain(profile.column) }, tickvals: x, ticktext: profile.names.map(plain) },
+      xaxis: { title: { text: plain(profile.column) }, tickvals: x, ticktext: profile.names.map(plain), ticklabeloverflow: "allow" },
       yaxis: { title: { text: "Mean expression" } },
     },
     note: "The mean over all cells of each group, and the share of them in which the gene was detected.",

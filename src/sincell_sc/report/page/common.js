@@ -48,6 +48,7 @@ function draw(target, traces, layout, buttons = []) {
     responsive: true,
     displaylogo: false,
     showTips: false,
+    scrollZoom: "gl3d",
     modeBarButtons: [[...buttons, "toImage"]],
     toImageButtonOptions: { scale: 3, width: null, height: null, filename: target.id || "figure" },
   });

@@ -23,7 +23,7 @@ class CellMap {
     this.buttons = [...find("#views").children];
     this.buttons.forEach((button, i) => { button.onclick = () => this.show(i); });
     find("#lines").onchange = () => this.update();
-    find("#reset").onclick = () => { this.revision++; this.update(); };
+    find("#reset").onclick = () => this.reset();
     this.show(0);
   }
 
@@ -33,7 +33,13 @@ class CellMap {
     const solid = this.view.axes.length === 3;
     // Many lines hide the cells and slow the turning.
     find("#lines").checked = !this.view.edges || this.cells.n <= (solid ? MOST_SVG_CELLS : MOST_EDGES);
+    this.reset();
+  }
+
+  // Zoom and camera outlast a change of colour, until this.
+  reset() {
     this.revision++;
+    this.camera = null;
     this.update();
   }
 
@@ -70,14 +76,14 @@ class CellMap {
         legend: { title: { text: color?.groups ? plain(color.name) : "" }, itemsizing: "constant", y: 0.5, uirevision: color?.name },
         xaxis: { visible: false },
         yaxis: { visible: false, scaleanchor: "x" },
-        ...(solid && { scene: { aspectmode: "data", xaxis: side(1), yaxis: side(2), zaxis: side(3) } }),
+        ...(solid && { scene: { aspectmode: "data", camera: this.camera ?? { eye: { x: 1.25, y: 1.25, z: 1.25 } }, xaxis: side(1), yaxis: side(2), zaxis: side(3) } }),
         annotations: lines.map(({ points: [x, y], at, label, style }) => ({
           x: x.at(at), y: y.at(at), text: plain(label), showarrow: false, yshift: 16, bgcolor: "#ffffffd9",
           font: style === "dash" ? { size: 11, color: "#5c5c5c" } : { size: 13, weight: 600 },
         })),
       }, solid ? ["orbitRotation", "pan3d"] : ["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d"]);
-      this.plot.removeAllListeners("plotly_hover");
-      this.plot.removeAllListeners("plotly_unhover");
+      for (const event of ["hover", "unhover", "relayout"]) this.plot.removeAllListeners(`plotly_${event}`);
+      this.plot.on("plotly_relayout", (change) => { this.camera = change["scene.camera"] ?? this.camera; });
       this.plot.on("plotly_hover", ({ points: [point] }) => this.describe(point.data.members[point.pointNumber]));
       this.plot.on("plotly_unhover", () => this.describe(undefined));
       find("#color").value = this.colors.indexOf(color);
@@ -99,7 +105,7 @@ class CellMap {
   // One trace for each group, or one for all numbers; cells without a value lie beneath in grey.
   async dots(axes, color) {
     const { n } = this.cells, values = color ? await unpack(color.values) : new Float32Array(n).fill(NaN);
-    const size = Math.max(2, Math.min(9, 170 / Math.sqrt(n))) * (axes.length === 3 ? 0.6 : 1);
+    const size = Math.max(2, Math.min(9, 170 / Math.sqrt(n))) * (axes.length === 3 ? 0.45 : 1);
     const trace = (members, name, marker) => {
       const [x, y, z] = axes.map((axis) => Float32Array.from(members, (cell) => axis[cell]));
       return { x, y, z, members, name, showlegend: name !== undefined, mode: "markers", hoverinfo: "none", marker: { size, opacity: 0.85, ...marker } };

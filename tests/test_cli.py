@@ -1,0 +1,163 @@
+"""The command, from a file to its outputs and its errors."""
+
+import gzip
+import subprocess
+import sys
+
+import anndata as ad
+import numpy as np
+import pytest
+from helpers import simulated
+from scipy import sparse
+
+import sincell_sc as scs
+from sincell_sc.cli import _run, main
+from sincell_sc.cli._values import prepare
+
+pytest.importorskip("plotly")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def counts():
+    adata = scs.datasets.simulate("line", n_cells=60, n_genes=60)
+    adata.obs["stage"] = np.where(adata.obs["true_time"] < adata.obs["true_time"].quantile(0.2), "early", "late")
+    scs.io.write(adata, "in.h5ad")
+    return adata
+
+
+def test_the_demo_prints_the_support_and_saves_three_files(tmp_path, capsys):
+    assert main(["demo"]) == 0
+    printed = capsys.readouterr()
+    adata = ad.read_h5ad("sincell_demo.h5ad")
+    assert f"median {scs.get.support(adata)['similarity'].median():.2f}" in printed.out and not printed.err
+    assert (tmp_path / "hierarchy.png").read_bytes().startswith(b"\x89PNG")
+    page = (tmp_path / "sincell_demo.html").read_text(encoding="utf-8")
+    assert "These cells form a trajectory" in page and "left as they are" in page and 'id="left-out"' not in page
+    assert (scs.datasets.myoblasts().X != adata.X).sum() == 0
+    assert (scs.get.trend_test(adata)["padj"] < 0.05).sum() > 100
+
+
+def test_counts_with_a_root_groups_and_gene_sets(counts, tmp_path, capsys):
+    (tmp_path / "sets.gmt").write_text("\t".join(["first", "", *counts.var_names[:20]]))
+    before = (tmp_path / "in.h5ad").read_bytes()
+    options = "--root early --groupby stage --gene-sets sets.gmt --report out.html --output out.h5ad --jobs 1"
+    assert main(["run", "in.h5ad", *options.split()]) == 0
+    printed, adata = capsys.readouterr().out, ad.read_h5ad("out.h5ad")
+    assert "Read 60 cells and 60 genes" in printed and "standard preprocessing of scanpy" in printed
+    assert (tmp_path / "in.h5ad").read_bytes() == before
+    np.testing.assert_array_equal(adata.layers["counts"], counts.X)
+    assert adata.obs["hierarchy_pseudotime"].corr(adata.obs["true_time"], "spearman") > 0.8
+    assert scs.get.trend_test(adata).attrs["trajectory"] == "held out"
+    assert list(scs.get.gene_set_association(adata).index) == ["first"]
+    assert len(scs.get.enrichment(adata, key="trends_association")) == 1 and len(scs.get.enrichment(adata)) == 2
+
+
+def test_a_spreadsheet_table_with_cells_in_columns(counts, tmp_path, capsys):
+    table = np.log1p(counts[:, :50].to_df().T.astype(float)).round(4).rename_axis("Gene")
+    text = "\ufeffMy experiment\r\n\r\n" + table.to_csv(sep=";", decimal=",")
+    (tmp_path / "table.csv.gz").write_bytes(gzip.compress(text.encode()))
+    assert main(["run", "table.csv.gz", "--output", "out.h5ad"]) == 1
+    assert 'Set --cells to "columns"' in capsys.readouterr().err
+    assert main(["run", "table.csv.gz", "--output", "out.h5ad", "--cells", "columns"]) == 0
+    assert "Read 60 cells and 50 genes" in capsys.readouterr().out
+    np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").to_df(), table.T)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_counts_are_normalised_and_kept(form, capsys):
+    raw = np.random.default_rng(0).poisson(np.linspace(0.1, 5, 2100), (30, 2100))
+    raw[3] = 0
+    with pytest.warns(UserWarning, match="1 cells without any count"):
+        values = prepare(ad.AnnData(form(raw), layers={"counts": form(2 * raw)}, uns={"log1p": {"base": 2}}))
+    adata, raw = values.adata, np.delete(raw, 3, axis=0)
+    depth = raw.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(adata.to_df(), np.log1p(raw / depth * np.median(depth)), rtol=1e-5)
+    np.testing.assert_array_equal(adata.to_df(values.counts), raw)
+    np.testing.assert_array_equal(adata.to_df("counts"), 2 * raw)
+    assert 2000 <= adata.var["highly_variable"].sum() < 2100 and capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_linear_values_stay_and_their_logarithm_is_used(counts, form):
+    tpm = 1e6 * counts.X / counts.X.sum(axis=1, keepdims=True)
+    values = prepare(ad.AnnData(form(tpm)))
+    np.testing.assert_array_equal(values.adata.to_df(), tpm)
+    np.testing.assert_allclose(values.adata.to_df(values.layer), np.log1p(tpm))
+
+
+def test_counts_are_found_in_raw(counts):
+    counts.raw = counts.copy()
+    adata = counts[:, ::-2].copy()
+    adata.X = np.log1p(adata.X) - 1
+    values = prepare(adata)
+    assert values.signed
+    np.testing.assert_array_equal(adata.layers[values.counts], counts.X[:, ::-2])
+
+
+@pytest.mark.filterwarnings("ignore:.*not whole numbers")
+def test_trends_of_log_values_make_no_false_discoveries():
+    for adata in (scs.datasets.myoblasts()[:, ::2].copy(), simulated("line", n_cells=300, n_genes=500)):
+        adata.layers.pop("counts", None)
+        adata.obs["time"] = np.random.default_rng(0).random(adata.n_obs)
+        scs.tl.trends(adata, pseudotime="time", offset="tmm_detrended")
+        scs.tl.trend_test(adata)
+        table = scs.get.trend_test(adata)
+        assert (table["pvalue"] < 0.05).mean() < 0.05 and not (table["padj"] < 0.05).any()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("in.h5ad", "Nothing would be saved"),
+        ("gone.h5ad --report a.html", "does not exist"),
+        ("in.h5ad --output in.h5ad", "overwrite the input"),
+        ("in.h5ad --output link.h5ad", "overwrite the input"),
+        ("in.h5ad --output twin.h5ad", "overwrite the input"),
+        ("in.h5ad --report ./in.h5ad", "overwrite the input"),
+        ("store.zarr --output store.zarr/out.h5ad", "overwrite the input"),
+        ("in.h5ad --report a.html --output a.html", "the same file"),
+        ("in.h5ad --report a.h5ad", "wrong ending"),
+        ("in.h5ad --report nowhere/a.html", "folder"),
+        ("in.h5ad --report a.html --root G7", "Did you mean 'g7'"),
+        ("in.h5ad --report a.html --root stage=middle", "--root 'middle' is not a group"),
+        ("in.h5ad --report a.html --groupby kind", "--groupby 'kind' is not a column"),
+        ("in.h5ad --report a.html --batch-key kind", "--batch-key 'kind' is not a column"),
+        ("in.h5ad --report a.html --color kind", "--color 'kind'"),
+        ("in.h5ad --report a.html --gene-sets gone.gmt", "gone.gmt"),
+        ("in.h5ad --report a.html --seed -1", "--seed -1 is out of range"),
+        ("few.csv --report a.html", "at least 24 cells"),
+    ],
+)
+def test_an_error_is_one_line_and_writes_nothing(counts, tmp_path, capsys, arguments, words):
+    (tmp_path / "link.h5ad").symlink_to("in.h5ad")
+    (tmp_path / "twin.h5ad").hardlink_to("in.h5ad")
+    (tmp_path / "store.zarr").mkdir()
+    (tmp_path / "store.zarr" / "zarr.json").touch()
+    counts[:5].to_df().to_csv("few.csv")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert main(["run", *arguments.split()]) == 1
+    printed = capsys.readouterr()
+    assert words in printed.err and printed.err.count("\n") == 1 and "Verdict" not in printed.out
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_without_the_extra_only_the_demo_goes_on(counts, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly", None)
+    assert main(["run", "in.h5ad", "--report", "a.html"]) == 1
+    assert "sincell-sc[report]" in capsys.readouterr().err
+    monkeypatch.setattr(_run.datasets, "myoblasts", lambda: counts)
+    assert main(["demo", "--color", "stage", "--root", "early", "--figure", "a.svg"]) == 0
+    assert "The page is skipped" in capsys.readouterr().err
+    assert {path.name for path in tmp_path.iterdir()} == {"in.h5ad", "a.svg", "sincell_demo.h5ad"}
+
+
+def test_a_wrong_option_is_one_line_from_the_module():
+    done = subprocess.run(
+        [sys.executable, "-m", "sincell_sc", "run", "x", "--cells=up"], capture_output=True, text=True
+    )
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "--cells" in done.stderr
