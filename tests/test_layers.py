@@ -1,6 +1,8 @@
 """The package's conventions: imports point down, slow modules load late, and calls share one shape."""
 
 import ast
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,3 +55,21 @@ def test_slow_modules_stay_unloaded(statement, unwanted):
     code = f"import sys, sincell_sc as scs; {statement}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not set(unwanted.split()) & set(loaded)
+
+
+PUBLIC_FUNCTIONS = [
+    pytest.param(module, getattr(getattr(scs, module), name), id=f"{module}.{name}")
+    for module in ("pp", "tl", "get", "pl", "io", "report", "datasets")
+    for name in getattr(scs, module).__all__
+]
+
+
+@pytest.mark.parametrize(("module", "function"), PUBLIC_FUNCTIONS)
+def test_public_functions_share_one_shape(module, function):
+    parameters = inspect.signature(function).parameters
+    assert sum(parameter.kind != parameter.KEYWORD_ONLY for parameter in parameters.values()) <= 3
+    assert re.findall(r"^(\w+)$", inspect.getdoc(function).split("Returns\n")[0], re.MULTILINE)[1:] == list(parameters)
+    for name, default in {"rng": 0, "n_jobs": None, "layer": None, "ax": None}.items():
+        assert name not in parameters or parameters[name].default == default
+    assert (module == "pl") == ("ax" in parameters)
+    assert f"\n   {function.__name__}\n" in (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")

@@ -316,8 +316,8 @@ def test_scanpy_reads_and_plots_the_result(sim, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"method": "roc"}, {"joint": True}])
 def test_the_volcano_draws_every_tested_gene_and_names_the_best(sim, options):
     scs.tl.markers(sim, "group", **options)
-    ax = scs.pl.markers(sim, label=3)
+    ax = scs.pl.markers(sim, labels=3)
     assert sum(len(points.get_offsets()) for points in ax.collections) == sim.n_vars - 1
     assert "separated" in [text.get_text() for text in ax.texts]
     with pytest.raises(ValueError, match="not tested"):
-        scs.pl.markers(sim, label=["nothing"])
+        scs.pl.markers(sim, labels=["nothing"])

@@ -11,6 +11,9 @@ from ._jit import kernel
 #: C-ordered float64, or float64 CSR with sorted indices and no stored zeros. It may be the user's own: never write.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
+#: No logarithm of expression is larger.
+LARGEST_LOG_VALUE = 30
+
 #: Entries of one dense working block (32 MB).
 BLOCK_ENTRIES = 2**22
 
@@ -41,6 +44,12 @@ def is_counts(matrix: Matrix) -> bool:
     values = stored_values(matrix)
     parts = (values[part] for part in blocks(len(values), 1, 2**16))
     return all(np.array_equal(part, np.abs(np.rint(part))) for part in parts)
+
+
+def is_logged(matrix: Matrix) -> bool:
+    """Say whether the values look like logarithms: none is large, and they are not counts (0 and 1 may be either)."""
+    largest = stored_values(matrix).max(initial=0)
+    return bool(largest <= LARGEST_LOG_VALUE and (largest <= 1 or not is_counts(matrix)))
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,9 @@ def _sweep(
     found: np.ndarray,
 ) -> None:
     n_nodes, best = len(order), np.empty(_LANES)
-    for node in range(n_nodes):
+    for row in range(n_nodes):
         for lane in range(_LANES):
-            found[node, lane] = np.inf
+            found[row, lane] = np.inf
     for lane in range(len(sources)):
         found[sources[lane], lane] = 0.0
         for entry in range(indptr[sources[lane]], indptr[sources[lane] + 1]):

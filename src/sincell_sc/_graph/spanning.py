@@ -4,6 +4,7 @@ import numpy as np
 
 from .._jit import kernel
 from .._space import Space
+from .._space.space import Edges
 from .graph import Graph, join
 
 _CANDIDATES = 4
@@ -17,7 +18,8 @@ def minimum_spanning_tree(space: Space, neighbors: tuple[np.ndarray, np.ndarray]
     """
     n_cells = space.n_cells
     index, distance = space.nearest(_CANDIDATES) if neighbors is None else (part.copy() for part in neighbors)
-    component, edge_lists = np.arange(n_cells), []
+    component = np.arange(n_cells)
+    edge_lists: list[Edges] = []
     first, second, length = np.empty(n_cells, np.int64), np.empty(n_cells, np.int64), np.empty(n_cells)
     unsure = np.empty(n_cells, np.bool_)
     while not edge_lists or component.any():

@@ -60,7 +60,7 @@ class Roles:
         first, second, length = graph.edges()
         edges, degree = np.column_stack([first, second]), np.diff(graph.indptr)
         step = dict(zip(map(tuple, edges.tolist()), length.tolist(), strict=True))
-        paths, kinds, tips = chains(graph.n_nodes, edges), [], []
+        paths, kinds, tips = chains(graph.n_nodes, edges), list[str](), list[int]()
         tip_zone, inner, cyclic = (
             np.full(graph.n_nodes, -1),
             np.zeros(graph.n_nodes, bool),

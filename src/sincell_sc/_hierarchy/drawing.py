@@ -17,7 +17,7 @@ _MAX_CELLS = 20_000  # enough to find each node in an embedding
 
 @dataclass(frozen=True)
 class Drawing:
-    """Positions of the cells, and a polyline for each kept branch (fork first) and then each rejected one (tip first).
+    """Positions of the cells, and a line for each kept branch (fork first) and rejected one (tip first).
 
     A rejected branch that is not drawn has a single point.
     """
@@ -27,7 +27,7 @@ class Drawing:
 
 
 def draw_backbone(backbone: Backbone, embedding: np.ndarray | None) -> Drawing:
-    """Place each node at the mean of its cells in `embedding`; with none, lay the nodes out and the cells beside them."""
+    """Place each node at the mean of its cells in `embedding`; with none, lay out the nodes, then the cells."""
     skeleton, paths = _with_rejected(backbone)
     placed = Placed(skeleton, backbone.placed.points)
     if embedding is not None:

@@ -77,7 +77,8 @@ def cut_gaps(points: np.ndarray, tree: Skeleton, curves: Curves) -> Skeleton:
         return tree
     drawn_out = elongation(points, islands) >= ELONGATED
     vouched = [
-        (_continues if drawn_out[island[tree.edges[gap]]].all() else _is_next_stage)(tree, island, gap) for gap in gaps
+        (_continues if drawn_out[island[tree.edges[gap]]].all() else _is_next_stage)(tree, island, gap)
+        for gap in gaps.tolist()
     ]
     return replace(tree, edges=np.delete(tree.edges, gaps[~np.array(vouched)], axis=0))
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._jit import kernel
-from .._matrix import stored_values
+from .._matrix import LARGEST_LOG_VALUE, stored_values
 from .._resample import iteration_rng
 from .._space import Expression, Points
 from .._stats.ranks import centred_ranks
@@ -25,7 +25,6 @@ NULLS = ("matched", "random")
 _GENES_PER_STRATUM = 20  # fewer would fill the draws with the set's own genes
 _TRAIT_WEIGHTS = (1.5, 0.7, 1, 1, 0)  # in the order of `_traits`; the variance matters most
 _TREND_WINDOW = 31
-_LARGEST_LOG_VALUE = 30
 _BALANCE_TOLERANCE = 0.5  # of a draw's totals, in their standard deviations before any swap
 _FARTHEST_TARGET = 4  # in the same unit: totals further out are reached by hardly any genes but the set's own
 _SWAPS_PER_GENE = 12
@@ -142,7 +141,7 @@ def _traits(data: Expression) -> np.ndarray:
     Highly variable genes are commonly chosen on the scale of counts, where the log values' moments miss rare bursts.
     """
     mean, variance = data.summary.mean[data.genes], data.summary.variance[data.genes]
-    is_logged = stored_values(data.matrix).max() <= _LARGEST_LOG_VALUE
+    is_logged = stored_values(data.matrix).max() <= LARGEST_LOG_VALUE
     count_mean, cv2 = (moment[data.genes] for moment in LogScale(np.e if is_logged else None).moments(data.matrix))
     excess = _excess_variance(mean, variance), _excess_variance(count_mean, cv2 * count_mean**2)
     means = [each if each.min() > 0 else np.exp(each - each.max()) for each in (mean, count_mean)]  # if centred

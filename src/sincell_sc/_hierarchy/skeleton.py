@@ -120,7 +120,7 @@ def chains(n_nodes: int, edges: np.ndarray) -> list[list[int]]:
         neighbours[first].append(second)
         neighbours[second].append(first)
     found = [[node] for node in range(n_nodes) if not neighbours[node]]
-    walked = set()
+    walked: set[tuple[int, int]] = set()
     for start in sorted(range(n_nodes), key=lambda node: len(neighbours[node]) == 2):
         for following in neighbours[start]:
             if (start, following) not in walked:

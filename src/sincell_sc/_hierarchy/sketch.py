@@ -78,7 +78,7 @@ def _merge_alike(nodes: np.ndarray, shares: np.ndarray, n_cells: int) -> tuple[n
     ward = n_cells * squared * np.outer(shares, shares) / np.add.outer(shares, shares)
     cost = np.minimum(squared / 1.3**2, np.where(squared < MIN_GAP**2, ward / (40 + 3 * nodes.shape[1]), np.inf))
     pairs = np.argwhere(np.triu(cost < 1, 1))
-    nodes, shares, touched = nodes.copy(), shares.copy(), set()
+    nodes, shares, touched = nodes.copy(), shares.copy(), set[int]()
     for first, second in pairs[np.argsort(cost[tuple(pairs.T)], kind="stable")].tolist():
         if first not in touched and second not in touched:
             touched.update((first, second))

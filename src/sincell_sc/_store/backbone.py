@@ -76,7 +76,10 @@ def read_backbone(adata: AnnData, key: str, *, resamples: bool = False) -> Fitte
     routes = np.split(
         np.asarray(data["rejected_routes"]), np.cumsum([branch[3] for branch in branches], dtype=np.int64)
     )
-    rejected = [Rejected(*branch[:3], route) for branch, route in zip(branches, routes, strict=False)]
+    rejected = [
+        Rejected(kind, support, n_cells, route)
+        for (kind, support, n_cells, _), route in zip(branches, routes, strict=False)
+    ]
     fits = []
     if resamples and sizes:
         places = np.asarray(record.slot(adata, "obsm", f"{record.key}_resampled"))

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import check_count, listing, warn
-from .._matrix import Matrix, blocks, is_counts, stored_values, take_columns
+from .._matrix import Matrix, blocks, is_logged, stored_values, take_columns
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,7 +32,6 @@ HIGHLY_VARIABLE = _Default.HIGHLY_VARIABLE
 MaskVar: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | _Default | None
 
 _LARGEST_VALUE = 1e100  # squares and their sums stay finite
-_LARGEST_LOG_VALUE = 30
 
 
 def gene_mask(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
@@ -98,6 +97,13 @@ def read_labels(adata: AnnData, column: str, argument: str) -> pd.Categorical:
     return labels.rename_categories(list(labels.categories.astype(str)))
 
 
+def count_detected(adata: AnnData, layer: str | None) -> np.ndarray:
+    """Return each cell's number of values above zero, over all genes."""
+    values = adata.X if layer is None else adata.layers[layer]
+    counts = ((_computed(values[cells]) > 0).sum(axis=1) for cells in blocks(adata.n_obs, adata.n_vars, 2**26))
+    return np.concatenate([np.asarray(part).ravel() for part in counts])
+
+
 def cell_positions(adata: AnnData, names: Sequence[str], argument: str) -> np.ndarray:
     """Return the positions of named cells."""
     return np.array([_position(adata.obs_names, name, argument, "obs") for name in names], np.int64)
@@ -116,10 +122,9 @@ def log_base(adata: AnnData) -> float:
 def warn_if_not_logged(matrix: Matrix) -> None:
     """Warn about values that look like counts or FPKM."""
     values = stored_values(matrix)
-    largest = values.max(initial=0)
-    if largest > 1 and (largest > _LARGEST_LOG_VALUE or is_counts(matrix)) and values.min() >= 0:
+    if not is_logged(matrix) and values.min() >= 0:
         warn(
-            f"The values look like counts or FPKM (the largest is {largest:g}), but a log scale is expected. "
+            f"The values look like counts or FPKM (the largest is {values.max():g}), but a log scale is expected. "
             "Run `sc.pp.normalize_total` and `sc.pp.log1p` first, or name another `layer`."
         )
 
@@ -147,7 +152,7 @@ def _load(source: Any, columns: np.ndarray) -> Matrix:
         source, columns = source[:, columns], np.arange(len(columns))  # on disk by gene: rows cannot be read in turn
     if isinstance(source, np.ndarray) or sparse.issparse(source):
         return _convert(source, columns)
-    parts = [_convert(_computed(source[rows]), columns) for rows in blocks(*source.shape, 2**26)]
+    parts = [_convert(_computed(source[rows]), columns) for rows in blocks(source.shape[0], source.shape[1], 2**26)]
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
 
 

@@ -15,7 +15,6 @@ from .._markers.comparison import Columns, Comparison, plan
 from .._markers.genes import by_cell
 from .._markers.methods import METHODS
 from .._markers.wilcoxon import MAX_GROUPS
-from .._matrix import is_counts
 from .._stats.design import independent_columns
 from .counts import layer_name
 from .design import read_covariates
@@ -31,7 +30,6 @@ JOINT = "any"
 #: Most rows of a table, genes times groups.
 MAX_ROWS = 50_000_000
 
-_LARGEST_LOG_VALUE = 30
 _SCANPY_FIELDS = {"scores": "score", "logfoldchanges": "log2fc", "pvals": "pvalue", "pvals_adj": "padj"}
 
 
@@ -107,12 +105,6 @@ def read_log_values(adata: AnnData, layer: str | None) -> sparse.csr_array:
             "log-normalised ones. Name the `layer` that holds them, or pass `adata.raw.to_adata()`."
         )
     return values
-
-
-def is_logged(values: sparse.csr_array) -> bool:
-    """Say whether the values look like log-normalised expression."""
-    largest = values.data.max(initial=0)
-    return bool(largest <= _LARGEST_LOG_VALUE and (largest <= 1 or not is_counts(values)))
 
 
 def read_comparisons(

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing
-from .._matrix import Matrix, blocks, is_counts, stored_values, take_columns
+from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, take_columns
 from .._nmf.factors import shares
 from .._nmf.summaries import log2_ratios
 from .._nmf.survey import Solution
 from .counts import layer_name
-from .inputs import _LARGEST_LOG_VALUE, MaskVar, _computed, gene_mask, log_base, read_matrix
+from .inputs import MaskVar, gene_mask, log_base, read_matrix
 from .records import Record, fingerprint, read, write
 
 if TYPE_CHECKING:
@@ -59,17 +59,10 @@ def base_of_values(adata: AnnData, matrix: Matrix, logged: bool | None) -> float
     """Return the base of values that are log(1 + x), or None. By default they are if fractional and at most 30."""
     largest = stored_values(matrix).max(initial=0)
     if logged is None:
-        logged = largest <= _LARGEST_LOG_VALUE and not is_counts(matrix)
-    elif logged and largest > _LARGEST_LOG_VALUE:
+        logged = largest <= LARGEST_LOG_VALUE and not is_counts(matrix)
+    elif logged and largest > LARGEST_LOG_VALUE:
         raise ValueError(f"logged=True, but the values reach {largest:g}, too high for logarithms. Leave `logged` out.")
     return log_base(adata) if logged else None
-
-
-def count_detected(adata: AnnData, layer: str | None) -> np.ndarray:
-    """Return each cell's number of values above zero, over all genes."""
-    values = adata.X if layer is None else adata.layers[layer]
-    counts = ((_computed(values[cells]) > 0).sum(axis=1) for cells in blocks(adata.n_obs, adata.n_vars, 2**26))
-    return np.concatenate([np.asarray(part).ravel() for part in counts])
 
 
 def write_nmf(

@@ -13,8 +13,8 @@ import pandas as pd
 from .._checks import check_choice, check_number, listing
 from .._hierarchy import replicates_noise as _models
 from .._hierarchy.replicates_noise import MODELS, LogScale, Noise
-from .._matrix import Matrix, is_counts, stored_values, summarize_columns
-from .inputs import _LARGEST_LOG_VALUE, gene_mask, log_base, read_matrix
+from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, summarize_columns
+from .inputs import gene_mask, log_base, read_matrix
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -89,7 +89,7 @@ class NoiseOptions:
     def _is_logged(self, matrix: Matrix) -> bool:
         check_choice("logged", self.logged, (True, False, None))
         if self.logged is None and self.base is None and self.pseudocount is None:
-            return stored_values(matrix).max(initial=0) <= _LARGEST_LOG_VALUE and not is_counts(matrix)
+            return stored_values(matrix).max(initial=0) <= LARGEST_LOG_VALUE and not is_counts(matrix)
         return self.logged is None or bool(self.logged)
 
     def _scale(self, adata: AnnData, matrix: Matrix) -> LogScale:

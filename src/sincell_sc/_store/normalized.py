@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import warn
-from .._matrix import Matrix, is_counts, stored_values
+from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
 from .counts import Counts, layer_name, read_counts
-from .inputs import _LARGEST_LOG_VALUE, read_matrix
+from .inputs import read_matrix
 from .records import check_writable, read, stored_keys, write
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def read_unnormalized(adata: AnnData, layer: str | None, *, whole: bool = False)
             raise ValueError(f"{layer_name(layer)} holds negative values, as scaled data do. {remedy}")
         if layer is None and "log1p" in adata.uns:
             raise ValueError(f"`adata.X` is on a log scale, as `adata.uns['log1p']` records. {remedy}")
-        if values.max() < _LARGEST_LOG_VALUE:
+        if values.max() < LARGEST_LOG_VALUE:
             warn(f"{layer_name(layer)} looks like logarithms: fractions, and none above {values.max():.3g}. {remedy}")
     return Counts(matrix, layer)
 

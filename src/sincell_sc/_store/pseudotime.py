@@ -24,7 +24,7 @@ Root: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 def name_roots(adata: AnnData, root: Root, groupby: str | None) -> list[dict[str, str]]:
     """Return each root as {"cell": name}, {"gene": name} or {"column": name, "group": name}, if it exists."""
     if isinstance(root, tuple) and len(root) == 2 and groupby is None and root[0] in adata.obs:
-        root = {root[0]: root[1]}
+        root = {str(root[0]): root[1]}
     named = []
     for each in _as_list(root):
         if isinstance(each, Mapping) or groupby is not None:

@@ -30,11 +30,18 @@ def pseudotime_without(
     anchors = anchor_cells(fitted.backbone.placed, record.settings["root_nodes"])
     weights = np.asarray(record.slot(adata, "obsm", f"{key}_lineage_weights"))
     # The gene weights have seen every gene, so each replay finds its own.
-    return partial(_replay, replace(tracer, gene_factors=None), stored.data, stored.source.genes, anchors, weights)
+    return partial(
+        _replay, replace(tracer, gene_factors=None), stored.data, np.asarray(stored.source.genes), anchors, weights
+    )
 
 
 def _replay(
-    tracer: Tracer, data: Expression, genes: np.ndarray, anchors: list[np.ndarray], weights: np.ndarray, held_out: np.ndarray
+    tracer: Tracer,
+    data: Expression,
+    genes: np.ndarray,
+    anchors: list[np.ndarray],
+    weights: np.ndarray,
+    held_out: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     data = data.with_genes(data.genes[~held_out[genes][data.genes]])
     whole = bool(weights.any(axis=1).all()) and len(anchors) == 1  # then a gap in a replay is chance

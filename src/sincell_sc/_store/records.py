@@ -120,8 +120,9 @@ def write(
     record |= {"version": __version__, "slots": {slot: list(entries) for slot, entries in slots.items()}}
     entry = {**(data or {}), "schema_version": SCHEMA_VERSION, _ENTRY: _to_json(record)}
 
-    outdated = (_header(adata, key) or {}).get("slots", {})
-    changes = [("uns", key, entry)]  # first, because writing to a view's `uns` turns the view into a copy
+    outdated = (read_header(adata, key) or {}).get("slots", {})
+    # `uns` comes first, because writing to it turns a view into a copy.
+    changes: list[tuple[str, str, Any]] = [("uns", key, entry)]
     changes += [
         (slot, name, None) for slot in _SLOTS for name in outdated.get(slot, ()) if name not in slots.get(slot, ())
     ]
@@ -136,7 +137,7 @@ def write(
 
 def read(adata: AnnData, key: str, *calls: str) -> Record:
     """Return the result that one of `calls` stored under `key`; refuse one whose parent has been rebuilt."""
-    header = _header(adata, key)
+    header = read_header(adata, key)
     if header is None or header["call"] not in calls:
         others = stored_keys(adata, *calls)
         raise ValueError(
@@ -158,7 +159,7 @@ def read(adata: AnnData, key: str, *calls: str) -> Record:
 
 def stored_keys(adata: AnnData, *calls: str) -> list[str]:
     """Return the keys of the results of `calls` that are not stale."""
-    headers = {key: _header(adata, key) for key in sorted(adata.uns)}
+    headers = {key: read_header(adata, key) for key in sorted(adata.uns)}
     return [
         k for k, header in headers.items() if header and header["call"] in calls and not _rebuilt_parent(adata, header)
     ]
@@ -166,13 +167,14 @@ def stored_keys(adata: AnnData, *calls: str) -> list[str]:
 
 def _rebuilt_parent(adata: AnnData, header: dict[str, Any]) -> str | None:
     for key, token in header["parents"].items():
-        parent = _header(adata, key)
+        parent = read_header(adata, key)
         if parent is None or parent["token"] != token or _rebuilt_parent(adata, parent):
             return key
     return None
 
 
-def _header(adata: AnnData, key: str) -> dict[str, Any] | None:
+def read_header(adata: AnnData, key: str) -> dict[str, Any] | None:
+    """Return the JSON of a result as it is, stale or not; None if `uns[key]` is no result of ours."""
     entry = adata.uns.get(key)
     return json.loads(str(entry[_ENTRY])) if isinstance(entry, Mapping) and _ENTRY in entry else None
 

@@ -100,7 +100,7 @@ def _behind_scanpy_pca(adata: AnnData, use_rep: str, scores: np.ndarray) -> tupl
         raise NotReplayableError(f"use_rep={use_rep!r} is not a PCA with stored loadings")
     loadings, entry = np.asarray(adata.varm[name], np.float64), adata.uns.get("pca" if name == "PCs" else name)
     layer = entry.get("params", {}).get("layer") if isinstance(entry, Mapping) else None
-    genes, loadings = loadings.any(axis=1), loadings[:, : scores.shape[1]]
+    genes, loadings = np.asarray(loadings.any(axis=1)), loadings[:, : scores.shape[1]]
     if genes.any() and loadings.shape[1] == scores.shape[1] and (layer is None or layer in adata.layers):
         matrix = read_matrix(adata, layer, genes)
         if _is_negligible(matrix @ loadings[genes] - scores, scores):

@@ -122,7 +122,7 @@ def _grid(frame: Frame, start: float, end: float) -> np.ndarray:
 
 def _shares(frame: Frame, *lineages: int) -> np.ndarray:
     """Return the factors that average over the conditions that all `lineages` have."""
-    common = frame.present[list(lineages)].all(axis=0)
+    common = np.asarray(frame.present[list(lineages)].all(axis=0))
     return common / max(common.sum(), 1)
 
 

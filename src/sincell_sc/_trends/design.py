@@ -73,7 +73,7 @@ class Design:
         interval, position = self.frame.spline.locate(self.time)
         smoother = np.searchsorted(list(self.runs), self.smoother)
         bounds = np.r_[0, 1 + np.flatnonzero(np.diff(smoother) | np.diff(interval)), len(position)]
-        starts = np.concatenate([np.arange(*bounds[i : i + 2], PIECE_CELLS) for i in range(len(bounds) - 1)])
+        starts = np.concatenate([np.arange(bounds[i], bounds[i + 1], PIECE_CELLS) for i in range(len(bounds) - 1)])
         return np.column_stack([starts, np.r_[starts[1:], len(position)], smoother[starts], interval[starts]]), position
 
     @cached_property

@@ -88,7 +88,7 @@ def fit_block(design: Design, block: Block) -> Fit:
     block = block if len(genes) == len(seen) else block[genes]
     found, n_knots = solve(design, block, spline.cubics @ spline.modes), len(spline.knots)
 
-    where = np.ix_(genes, list(design.runs))
+    where = np.ix_(genes, np.fromiter(design.runs, np.int64))
     fit.coefficients[where] = found.coefficients[..., :n_knots] @ spline.modes.T
     fit.root[where] = spline.modes @ found.root[:, :, :n_knots]
     fit.effects[genes] = found.coefficients[:, 0, n_knots:]

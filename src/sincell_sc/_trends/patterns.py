@@ -51,7 +51,8 @@ def cluster_patterns(
     settings = list(product(_STARTS, _LOOSENESS))
     results = np.column_stack(list(run(search, settings, n_jobs=n_jobs, description="Clustering patterns")))
 
-    similarity = sum((column[:, None] == column) & (column >= 0) for column in results.T) / len(settings)
+    together = ((column[:, None] == column) & (column >= 0) for column in results.T)
+    similarity = sum(together, np.zeros((len(results),) * 2)) / len(settings)
     np.fill_diagonal(similarity, 0)
     groups = _consensus_groups(similarity, np.flatnonzero((results < 0).mean(axis=1) < 0.5), consensus, min_size)
     affinity = [similarity[:, group].sum(axis=1) / len(group) for group in groups]

@@ -118,7 +118,7 @@ def _totals(samples: Samples, hypothesis: Hypothesis, design: Design, block: Blo
 
 def _features(observed: np.ndarray, expected: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """From genes x thirds x units, return each feature's values, their sampling variance, and the units with it."""
-    seen, whole = expected.any(axis=0), expected.sum(axis=1) + 0.5
+    seen, whole = np.asarray(expected.any(axis=0)), expected.sum(axis=1) + 0.5
     ratios = np.log((observed + 0.5) / (expected + 0.5))
     level = np.log((observed.sum(axis=1) + 0.5) / whole), 1 / whole, np.flatnonzero(seen.any(axis=0))
     changes = [(c @ ratios, c**2 @ (1 / (expected + 0.5)), np.flatnonzero(seen[c != 0].all(axis=0))) for c in _CHANGES]

@@ -51,7 +51,7 @@ def _test_block(parts: Sequence[Sequence[int]], design: Design, block: Block) ->
     for part, smoothers in enumerate(parts):
         present = [smoother for smoother in smoothers if smoother in terms]
         if df := sum(len(design.shapes[smoother]) for smoother in present):
-            plain, ratio, leak, explained = (sum(terms[smoother][i] for smoother in present) for i in range(4))
+            plain, ratio, leak, explained = (np.sum([terms[each][i] for each in present], axis=0) for i in range(4))
             adjustment = np.linalg.solve(covariate_information - explained, leak[..., None])[..., 0]
             cap = np.maximum(ratio, 0) + _SLACK * df
             share = cap / np.maximum(plain, cap)

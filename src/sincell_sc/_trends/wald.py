@@ -96,6 +96,6 @@ def _test_block(
             squares = (excess[:, None] @ directions)[:, 0] ** 2
             outcome.set_chi_square(part, (squares / np.where(kept, variances, np.inf)).sum(axis=1), kept.sum(axis=1))
         else:  # a straight fit has almost no variance in most directions, so the root is never squared
-            standardised = np.linalg.solve(np.linalg.qr(root.mT, mode="r").mT, excess[..., None])
+            standardised = np.linalg.solve(np.asarray(np.linalg.qr(root.mT, mode="r")).mT, excess[..., None])
             outcome.set_chi_square(part, (standardised**2).sum(axis=(1, 2)), excess.shape[1])
     return outcome

@@ -55,7 +55,7 @@ class Network:
     @property
     def has_cycle(self) -> bool:
         """Whether some path leads back to its start."""
-        return len(self.start) > np.count_nonzero(self.degree) - len(np.unique(self.part))
+        return len(self.start) > int(np.count_nonzero(self.degree)) - len(np.unique(self.part))
 
     def to_milestones(self, edge: np.ndarray, position: np.ndarray) -> np.ndarray:
         """Return the path lengths from places on edges (rows) to the milestones (columns)."""

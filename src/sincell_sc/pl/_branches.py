@@ -8,6 +8,7 @@ import pandas as pd
 from ..get._backbone import backbone
 from ..get._branches import branches as branch_table
 from ._cells import basis_labels, cell_axes, cell_values, draw_cells
+from ._labels import label_outwards
 from ._style import INK, plain
 
 if TYPE_CHECKING:
@@ -58,8 +59,6 @@ def branches(
     -------
     The axes.
     """
-    from matplotlib.patheffects import withStroke
-
     table, (cells, lines) = branch_table(adata, rejected=True, key=key), backbone(adata, basis=basis, key=key)
     name = f"{key}_branch" if color is None else color
     values = cell_values(adata, name, layer)
@@ -68,33 +67,25 @@ def branches(
     if color is None and ax.get_legend():
         ax.get_legend().remove()
 
+    labels = []
     for branch, points in lines.groupby("branch", sort=False):
         row, line = table.loc[branch], points[["x", "y"]].to_numpy()
         if not row["kept"] and (not rejected or len(line) < 2):
             continue
         weak = row["support"] < table.attrs["min_support"] and row["kind"] != "point"
-        style = (0, (3, 2)) if weak else (0, (1, 1.2)) if row["gap"] else "-"
+        dashes = (0, (3, 2)) if weak else (0, (1, 1.2)) if row["gap"] else "-"
         shade, width = (_WEAK, 1.3) if weak else (INK, 2.2)
-        ax.plot(*line.T, color=shade, linewidth=width, linestyle=style, zorder=3, solid_capstyle="round")
+        ax.plot(*line.T, color=shade, linewidth=width, linestyle=dashes, zorder=3, solid_capstyle="round")
         if row["kept"] and row["kind"] != "cycle":
             ax.plot(*line[[0, -1]].T, "o", color="white", markeredgecolor=INK, markersize=5, zorder=4)
-        text = _label(str(branch), row)
-        at, outward = _label_place(line, row, cells.to_numpy().mean(axis=0))
-        ax.annotate(
-            text,
-            at,
-            tuple(7 * outward),
-            textcoords="offset points",
-            ha=("right", "center", "left")[1 + int(np.sign(outward[0]) * (abs(outward[0]) > 0.4))],
-            va=("top", "center", "bottom")[1 + int(np.sign(outward[1]) * (abs(outward[1]) > 0.4))],
-            color=shade,
-            in_layout=bool(row["kept"]),
-            fontsize="small" if row["kept"] and len(table) < 16 else "x-small",
-            fontweight="bold" if row["kept"] else "normal",
-            path_effects=[withStroke(linewidth=2.5, foreground="white")],
-            zorder=6 if row["kept"] else 5,
-        )
-    ax.margins(0.16)
+        if text := _label(str(branch), row):
+            at, outward = _label_place(line, row, cells.to_numpy().mean(axis=0))
+            style = {"fontweight": "bold" if row["kept"] else "normal", "color": shade, "in_layout": False}
+            labels.append(
+                (text, at, outward, style | {"fontsize": "small" if row["kept"] and len(table) < 10 else "x-small"})
+            )
+    ax.margins(0.22, 0.16)
+    label_outwards(ax, labels)
     return ax
 
 

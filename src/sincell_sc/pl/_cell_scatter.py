@@ -11,7 +11,7 @@ from .._nmf.summaries import cell_correlations
 from .._store import MaskVar
 from .._store.nmf import base_of_values
 from ._cells import cell_size
-from ._gene_labels import label_points
+from ._labels import label_points
 from ._style import INK, MUTED, axes, palette, plain
 
 if TYPE_CHECKING:

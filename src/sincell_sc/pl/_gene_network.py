@@ -11,7 +11,7 @@ from .._graph import Graph, spanning_forest
 from .._graph.layout import igraph_layout, shelve
 from .._store.gene_network import read_network
 from ._cells import cell_axes, draw_edges
-from ._gene_labels import label_points
+from ._labels import label_points
 from ._style import FAINT, MUTED, axes, legend, palette
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number, listing
-from ._gene_labels import label_points
+from ._labels import label_points
 from ._style import FAINT, MUTED, axes, legend, plain
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def markers(
     *,
     max_padj: float = 0.05,
     min_log2fc: float = 0.25,
-    label: int | str | Sequence[str] = 10,
+    labels: int | str | Sequence[str] = 10,
     key: str = "markers",
     ax: Axes | None = None,
 ) -> Axes:
@@ -42,7 +42,7 @@ def markers(
         Colour the genes with an adjusted p-value up to this.
     min_log2fc
         Colour only those with this absolute log2 fold change.
-    label
+    labels
         The genes to name, or how many of the best coloured ones. A name that finds no free place is left out.
     key
         The `key_added` of the test.
@@ -60,7 +60,7 @@ def markers(
     table = table.assign(height=table["power"] if by_area else -table["log10_pvalue"])
     significant = by_area | (table["padj"] <= check_number("max_padj", max_padj, 0, 1))
     called = significant & (table["log2fc"].abs() >= check_number("min_log2fc", min_log2fc))
-    named = _named(table, called, label)
+    named = _named(table, called, labels)
 
     ax = axes(ax, (5.6, 4))
     up, down = called & (table["log2fc"] > 0), called & (table["log2fc"] < 0)
@@ -82,10 +82,10 @@ def markers(
     return ax
 
 
-def _named(table: pd.DataFrame, called: pd.Series, label: int | str | Sequence[str]) -> pd.DataFrame:
-    if isinstance(label, int | np.integer):
-        return table[called].head(check_count("label", label, least=0))
-    genes, known = [label] if isinstance(label, str) else list(label), set(table["gene"])
+def _named(table: pd.DataFrame, called: pd.Series, labels: int | str | Sequence[str]) -> pd.DataFrame:
+    if isinstance(labels, int | np.integer):
+        return table[called].head(check_count("labels", labels, least=0))
+    genes, known = [labels] if isinstance(labels, str) else list(labels), set(table["gene"])
     if unknown := [gene for gene in genes if gene not in known]:
-        raise ValueError(f"`label` names {listing(unknown)}, which were not tested. Check the spelling.")
+        raise ValueError(f"`labels` names {listing(unknown)}, which were not tested. Check the spelling.")
     return table[table["gene"].isin(genes)]

@@ -56,7 +56,7 @@ def legend(ax: Axes, names: Sequence[Any], colors: Sequence[Any], title: str | N
             [" "] * len(names),  # matplotlib would drop a name that starts with "_"
             title=None if title is None else plain(title),
             loc="center left",
-            bbox_to_anchor=(1.12 if ax.name == "3d" else 1, 0.5),
+            bbox_to_anchor=(1.22 if ax.name == "3d" else 1, 0.5),
             frameon=False,
             ncols=1 + (len(names) - 1) // 16,
             handletextpad=0.1,

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._checks import check_count, check_number
 from ..get._trend_test import trend_test as get_test
-from ._gene_labels import label_points
+from ._labels import label_points
 from ._style import MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _store, get
 from .._matrix import Matrix
 from .._store import Record, hierarchy, lineages, markers, nmf
-from .._store.records import _header
+from .._store.records import read_header
 from .._store.trends import StoredTrends
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Results:
 
     def __init__(self, adata: AnnData, key: str | None) -> None:
         self.adata = adata
-        self._headers = {name: header for name in adata.uns if (header := _header(adata, name))}
+        self._headers = {name: header for name in adata.uns if (header := read_header(adata, name))}
         stored = _store.stored_keys(adata, "tl.hierarchy")
         if key is not None:
             _store.read(adata, key, "tl.hierarchy")

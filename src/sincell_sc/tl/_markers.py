@@ -18,7 +18,7 @@ from .._markers.methods import METHODS, describe, finish
 from .._markers.samples import SampleSums, moderated_t
 from .._markers.scde_models import ErrorModels, fit_error_models
 from .._markers.summary import Sums
-from .._matrix import stored_values
+from .._matrix import is_logged, stored_values
 from .._resample import count_workers, iteration_rng
 from .._store import markers as stored
 from .._store.counts import layer_name, read_counts
@@ -212,12 +212,12 @@ def _sums(
         return Sums.of(matrix, everyone.cells, everyone.codes, options.n_jobs, **scale)
 
     if not on_counts:
-        sums = of(values, log_base=_store.log_base(adata) if stored.is_logged(values) else None)
+        sums = of(values, log_base=_store.log_base(adata) if is_logged(values) else None)
         return sums, sums
     sums = of(values, factors=1e4 / np.maximum(values.sum(axis=1), 1))
     if layer is not None and adata.X is not None:
         shown = _store.read_matrix(adata)
-        if stored_values(shown).min(initial=0) >= 0 and stored.is_logged(shown := by_cell(shown)):
+        if stored_values(shown).min(initial=0) >= 0 and is_logged(shown := by_cell(shown)):
             return of(shown, log_base=_store.log_base(adata)), sums
     return sums, sums
 

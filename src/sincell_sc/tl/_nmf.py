@@ -14,7 +14,8 @@ from .._nmf.solver import Stopping
 from .._nmf.survey import survey
 from .._resample import count_workers
 from .._store import HIGHLY_VARIABLE, MaskVar
-from .._store.nmf import base_of_values, count_detected, read_input, write_nmf
+from .._store.inputs import count_detected
+from .._store.nmf import base_of_values, read_input, write_nmf
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def pseudotime(
     if known is not None and (n_iter == 0 or (n_iter in {None, len(known.resamples)} and known.resamples)):
         fitted = known
     else:
-        shape = {"min_support": MIN_SUPPORT, "connect": False} if known is None else known.settings
+        shape: dict[str, Any] = {"min_support": MIN_SUPPORT, "connect": False} if known is None else known.settings
         n_resamples = N_ITER if n_iter is None else n_iter
         fitted = fit_backbone(
             adata,

@@ -1,0 +1,83 @@
+"""Names beside points, kept apart from each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._style import INK, MUTED, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PLACES = [(side * (5 + abs(rise) / 2), rise) for rise in (0, 9, -9, 18, -18, 27, -27, 38, -38) for side in (1, -1)]
+
+
+def label_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
+    """Name each point in the nearest place that is inside the axes and covers no other name or named point.
+
+    A point with no such place stays unnamed. Call this last, when the limits are final.
+    """
+    from matplotlib.patheffects import withStroke
+    from matplotlib.text import Text
+    from matplotlib.transforms import Bbox
+
+    ax.figure.draw_without_rendering()
+    pixels = ax.transData.transform(points)
+    frame, taken = ax.get_window_extent(), [Bbox([at - 2, at + 2]) for at in pixels]
+    style = {
+        "va": "center",
+        "fontsize": "x-small",
+        "color": INK,
+        "path_effects": [withStroke(linewidth=2, foreground="white")],
+        "arrowprops": {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2},
+    }
+    for name, point, at in zip(names, points, pixels, strict=True):
+        text = ax.annotate(plain(name), point, (0, 0), textcoords="offset points", in_layout=False, **style)
+        for shift, rise in _PLACES:
+            text.xyann = (shift if at[0] >= (frame.x0 + frame.x1) / 2 else -shift, rise)
+            text.set_horizontalalignment("left" if text.xyann[0] > 0 else "right")
+            text.get_window_extent()  # moves the text, but its box includes the line
+            box = Text.get_window_extent(text)
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+        else:
+            text.remove()
+
+
+def label_outwards(ax: Axes, labels: Sequence[tuple[str, np.ndarray, np.ndarray, dict[str, Any]]]) -> None:
+    """Set each (text, point, unit direction, style) off from its point, turning it and moving it out until it is clear.
+
+    Every label is drawn; one that had to move far gets a line to its point. Call this last, when the limits are final.
+    """
+    from matplotlib.patheffects import withStroke
+    from matplotlib.text import Text
+
+    ax.figure.draw_without_rendering()
+    frame = ax.get_window_extent().padded(4)
+    taken: list[Any] = []
+    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
+    halo = [withStroke(linewidth=2.5, foreground="white")]
+    for name, point, direction, style in labels:
+        text = ax.annotate(
+            name, point, (0, 0), textcoords="offset points", arrowprops=line, path_effects=halo, zorder=5, **style
+        )
+        for distance, turn in [*product((7, 22, 40, 62), (0, 0.8, -0.8, 1.6, -1.6)), (7, 0)]:
+            angle = np.arctan2(direction[1], direction[0]) + turn
+            x, y = np.cos(angle), np.sin(angle)
+            text.xyann = (distance * x, distance * y)
+            text.set(ha=_side(x, "right", "left"), va=_side(y, "top", "bottom"))
+            text.get_window_extent()  # moves the text, but its box includes the line
+            box = Text.get_window_extent(text)
+            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+                break
+        text.arrow_patch.set_visible(distance > 7)
+        taken.append(box)
+
+
+def _side(offset: float, if_negative: str, if_positive: str) -> str:
+    return "center" if abs(offset) < 0.4 else if_negative if offset < 0 else if_positive
