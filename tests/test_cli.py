@@ -87,7 +87,15 @@ def test_linear_values_stay_and_their_logarithm_is_used(counts, form):
     tpm = 1e6 * counts.X / counts.X.sum(axis=1, keepdims=True)
     values = prepare(ad.AnnData(form(tpm)))
     np.testing.assert_array_equal(values.adata.to_df(), tpm)
-    np.testing.assert_allclose(values.adata.to_df(values.layer), np.log1p(tpm))
+    one_count = np.median(np.where(tpm > 0, tpm, np.inf).min(axis=1))
+    np.testing.assert_allclose(values.adata.to_df(values.layer), np.log1p(tpm / one_count), rtol=0.05)
+
+
+def test_a_root_among_discrete_groups_still_gives_the_page(tmp_path, capsys):
+    scs.io.write(scs.datasets.simulate("clusters", n_cells=150, n_genes=200, n_clusters=3), "in.h5ad")
+    assert main(["run", "in.h5ad", "--root", "c0", "--report", "out.html"]) == 0
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "3 distinct groups" in page and "Trend genes are skipped" in page and "no order" in capsys.readouterr().err
 
 
 def test_counts_are_found_in_raw(counts):

@@ -49,7 +49,10 @@ class Analysis:
         if self.roots:
             tl.pseudotime(self.adata, self.roots, **self.shared)
             _say(f"Pseudotime: {get.pseudotime(self.adata)['pseudotime'].notna().sum():,} cells ordered from the root")
-            self._trends()
+            try:
+                self._trends()
+            except ValueError as error:  # the results so far are worth saving
+                warn(f"Trend genes are skipped: {error}")
         if self.sets is not None:
             tl.gene_set_association(self.adata, self.sets, min_size=self.options.min_set_size, **self.shared)
             table = get.gene_set_association(self.adata)
@@ -68,14 +71,12 @@ class Analysis:
         null = f"null {table['null_similarity'].median():.2f}" if "null_similarity" in table else "no null computed"
         _say(f"Support by gene subsampling: median {median:.2f} (quartiles {low:.2f} to {high:.2f}); {null}")
 
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*found no trajectory")  # the verdict has just said so
-            tl.branches(adata, groupby=self.options.groupby, **self.shared)
+        tl.branches(adata, groupby=self.options.groupby, **self.shared)
         table = get.branches(adata, rejected=True)
         doubt = "; with no trajectory, they describe noise" * (found.verdict == "none")
         _say(f"Branches: {table['kept'].sum()} kept, {(~table['kept']).sum()} rejected{doubt}")
         for name, row in table[table["kept"]].iterrows():
-            support = "" if row["kind"] == "point" else f", support {row['support']:.2f}"
+            support = ", a group and not a path" if row["kind"] == "point" else f", support {row['support']:.2f}"
             _say(f"  {name}: {row['n_cells']:,} cells{support}")
 
     def _markers(self) -> None:
@@ -90,14 +91,13 @@ class Analysis:
     def _trends(self) -> None:
         adata, values = self.adata, self.values
         if values.counts is None and values.signed:
-            warn("Trend genes are skipped: the values are scaled. Add the raw counts as the layer 'counts'.")
-            return
+            raise ValueError("the values are scaled. Add the raw counts as the layer 'counts'.")
+        if get.pseudotime(adata)["pseudotime"].nunique() < 2:
+            raise ValueError("the root lies in a group of cells with no path through it, so they have no order.")
         with warnings.catch_warnings():
             if values.counts is None:
                 # Undoing the logarithm instead would give heavy tails, and false discoveries.
                 warnings.filterwarnings("ignore", ".*not whole numbers")
-                values.steps.append("Without raw counts, trends were fitted to the log values, which costs some power.")
-                _say(values.steps[-1])
             tl.trends(
                 adata,
                 pseudotime="hierarchy_lineage_pseudotime",
@@ -106,6 +106,9 @@ class Analysis:
                 layer=values.counts or values.layer,
                 **self.shared,
             )
+        if values.counts is None:
+            values.steps.append("Without raw counts, trends were fitted to the log values, which costs some power.")
+            _say(values.steps[-1])
         tl.trend_test(adata, n_jobs=self.options.jobs)
         table = get.trend_test(adata)
         _say(f"Trend genes: {_hits(table, table['gene'], 'change along the trajectory')}")

@@ -8,12 +8,12 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from .. import _store
 from .._checks import listing, warn
 from .._hierarchy.structure import MIN_CELLS
-from .._matrix import Matrix, is_counts, stored_values
-from .._store.inputs import _LARGEST_LOG_VALUE
+from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -45,15 +45,25 @@ def prepare(adata: AnnData) -> Values:
         return _preprocess(adata, matrix)
 
     counts, signed = _find_counts(adata), bool(values.min() < 0)
-    if signed or values.max() <= _LARGEST_LOG_VALUE:
+    if signed or values.max() <= LARGEST_LOG_VALUE:
         return Values(adata, ["The values were already normalised, and were left as they are."], None, counts, signed)
-    layer = _free_name(adata, "log1p")
-    adata.layers[layer] = np.log1p(adata.X)
+    layer, unit = _free_name(adata, "log1p"), _one_count(matrix)
+    adata.layers[layer] = np.log1p(adata.X / unit)
     step = (
         f"The values are not whole counts, and reach {values.max():,.0f}, as TPM or FPKM do. They were left as they "
-        f"are, and their logarithm, ln(1 + x), was analysed (layer '{layer}')."
+        f"are, and their logarithm, ln(1 + x / {unit:g}), was analysed (layer '{layer}')."
     )
     return Values(adata, [step], layer, counts)
+
+
+def _one_count(matrix: Matrix) -> float:
+    """Return the smallest value that a typical cell detects, or 1 if that is less.
+
+    With a much smaller pseudocount, the step from no count to one would drown every other difference.
+    """
+    rows = sparse.csr_array(matrix)
+    smallest = np.minimum.reduceat(rows.data, rows.indptr[:-1][np.diff(rows.indptr) > 0])
+    return max(1.0, float(f"{np.median(smallest):.2g}"))
 
 
 def _check_size(n_cells: int, n_genes: int) -> None:

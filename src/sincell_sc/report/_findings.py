@@ -28,16 +28,17 @@ def findings(results: Results) -> dict[str, Any]:
         null = f"against {table['null_similarity'].median():.2f} for the null" if "null_similarity" in table else ""
         method = PERTURBATIONS[record.settings["method"]]
         facts.append((f"{table['similarity'].median():.2f}", f"support by {method}, {null or 'with no null'}"))
-    if results.part("branches"):
+    said = _verdict(results)
+    if results.part("branches") and said["kind"] in {"continuum", "untested"}:
         table = get.branches(results.adata, rejected=True, key=results.key)
         if table["support"].notna().any():
             n_firm = int((table["kept"] & (table["kind"] != "point") & _supported(table)).sum())
             rejected = f", {(~table['kept']).sum()} rejected" * (not table["kept"].all())
             facts.append((str(n_firm), f"supported branch{'es' * (n_firm != 1)}{rejected}"))
-    return {"verdict": verdict(results), "facts": facts, "charts": charts, "summaries": _summaries(results)}
+    return {"verdict": said, "facts": facts, "charts": charts, "summaries": _summaries(results)}
 
 
-def verdict(results: Results) -> dict[str, str]:
+def _verdict(results: Results) -> dict[str, str]:
     """Return the `kind` of verdict, a `headline`, what it means for the reader, and the test's own sentence."""
     if not results.part("structure"):
         stale = f"{results.key}_structure" in results.left_out
@@ -71,7 +72,7 @@ def _structure_chart(results: Results) -> dict[str, Any]:
         "title": "Is there any structure?",
         "note": "Grey: data sets made to look like this one, but with no cell states. There is structure if the data "
         "lie to the right of them and of the dotted line, the least effect that counts.",
-        "axis": "Gain of cell states over one cloud (nats per cell)",
+        "axis": "Shape score",
         "count": "Data sets",
         "series": [_series("No structure", found.null, null=True)],
         "marks": {"observed": found.statistic, "needed": float(found.null.mean() + MIN_EFFECT)},
