@@ -63,7 +63,10 @@ RESULTS = [
     "tl.gene_network(a, threshold=0.2)",
 ]
 OTHERS = [
-    *(f"get.{name}(a{ARGUMENTS.get(name, '')})" for name in scs.get.__all__),
+    *(
+        f"get.{name}({'few' if name == 'cell_correlation' else 'a'}{ARGUMENTS.get(name, '')})"
+        for name in scs.get.__all__
+    ),
     *(f"draw(pl.{name}(a{ARGUMENTS.get(name, '')}))" for name in scs.pl.__all__),
     'report.write(a, folder / "page.html")',
     'io.write(a, folder / "cells.h5ad")',

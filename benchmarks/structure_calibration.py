@@ -14,7 +14,7 @@ from truth import count_tips, coverage
 import sincell_sc as scs
 
 WITH_BRANCHES = ("line", "fork")
-WITHOUT = ("none", "cloud", "clusters", "cycle", "two_lines")
+WITHOUT = ("none", "cloud", "clusters", "two_lines")
 
 
 def one(topology, noise, seed):

@@ -81,7 +81,7 @@ def stress_layout(graph: Graph, start: np.ndarray, n_steps: int = 60) -> np.ndar
         positions = solve @ (ratio.sum(axis=1)[:, None] * positions - ratio @ positions)
     for own in (component == number for number in range(component.max() + 1)):
         positions[own] = _lay_flat(positions[own])
-    return shelve(positions, component, 6 + 0.1 * float(np.ptp(positions)))
+    return shelve(positions, component, float(6 + 0.1 * np.ptp(positions)))
 
 
 def _lay_flat(positions: np.ndarray) -> np.ndarray:

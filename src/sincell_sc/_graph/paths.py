@@ -50,11 +50,12 @@ def _sweep(
     found: np.ndarray,
 ) -> None:
     n_nodes, best = len(order), np.empty(_LANES)
+    visited, shortened, clock = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.int64), 1
     for row in range(n_nodes):
         for lane in range(_LANES):
             found[row, lane] = np.inf
     for lane in range(len(sources)):
-        found[sources[lane], lane] = 0.0
+        found[sources[lane], lane], shortened[sources[lane]] = 0.0, clock
         for entry in range(indptr[sources[lane]], indptr[sources[lane] + 1]):
             stale[indices[entry]] = True
 
@@ -71,15 +72,18 @@ def _sweep(
                 best[lane] = found[node, lane]
             for entry in range(start, stop):
                 other, length = np.uint64(indices[entry]), lengths[entry]
-                for lane in range(_LANES):
-                    through = found[other, lane] + length
-                    best[lane] = through if through < best[lane] else best[lane]
+                if shortened[other] > visited[node]:
+                    for lane in range(_LANES):
+                        through = found[other, lane] + length
+                        best[lane] = through if through < best[lane] else best[lane]
+            clock += 1
+            visited[node] = clock
             n_shorter = 0
             for lane in range(_LANES):
                 n_shorter += best[lane] < found[node, lane]
                 found[node, lane] = best[lane]
             if n_shorter:
-                unsettled = True
+                unsettled, shortened[node] = True, clock
                 for entry in range(start, stop):
                     stale[indices[entry]] = True
         backwards = not backwards

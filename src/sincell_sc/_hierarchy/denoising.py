@@ -14,6 +14,7 @@ from .mixture import fit_mixture, nearest_centre, spread_sample
 _FIT_CELLS = 4000
 _CELLS_PER_STATE = 20
 _STATE_COUNTS = (3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40, 55, 75)
+_LEAST_NOISE = 1e-10  # of the variance; if the fitted cells all coincide, their noise is only rounding
 _NOISE_KEPT = 0.3  # what looks like noise still orders the cells of one stage, so some of it stays
 
 
@@ -80,6 +81,7 @@ def find_states(coordinates: np.ndarray, n_states: int, n_steps: int = 40, fitte
     mixture = fit_mixture(spread_sample(centred if fitted is None else centred[fitted], _FIT_CELLS), n_states, n_steps)
     # Among few cells the mixture finds thin directions by chance, which must not be blown up.
     floor = min(1, 0.25 + 8 * n_dims / n_cells) * np.median(mixture.noise)
+    floor = max(floor, _LEAST_NOISE * np.square(centred).mean())
     spread = np.sqrt(np.maximum(mixture.noise, floor))
     points, centres = centred @ (mixture.axes / spread), mixture.centres @ (mixture.axes / spread)
 
@@ -94,12 +96,14 @@ def find_states(coordinates: np.ndarray, n_states: int, n_steps: int = 40, fitte
     return States(points @ rotation, 1 + signal[::-1], (mixture.axes * spread @ rotation).T, centres @ rotation)
 
 
-def gene_weights(data: Expression, scores: np.ndarray, states: States) -> np.ndarray:
-    """Return a factor for each gene: high if it follows the `states`, low if it is noisy around the PCA `scores`."""
-    signal = np.linalg.qr(states.leading(1.4, 1))[0]
+def gene_weights(data: Expression, scores: np.ndarray, states: States | None) -> np.ndarray:
+    """Return a factor for each column: low if its gene is noisy around the `scores`, high if it follows `states`."""
+    signal = scores[:, :0] if states is None else np.linalg.qr(states.leading(1.4, 1))[0]
     explained = data.back_project(np.column_stack([signal, np.linalg.qr(scores)[0]])) ** 2
     variance = data.summary.variance[data.genes]
     residual = np.maximum(variance - explained[:, signal.shape[1] :].sum(axis=1) / (data.n_cells - 1), 1e-3 * variance)
     noise = residual + 0.2 * residual.mean()
     by_chance = signal.shape[1] * noise / np.maximum(explained[:, : signal.shape[1]].sum(axis=1), noise)
-    return np.sqrt(np.maximum(1 - by_chance, 0.2) / noise)
+    factors = np.zeros(data.matrix.shape[1])
+    factors[data.genes] = np.sqrt(np.maximum(1 - by_chance, 0.2) / noise)
+    return factors

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._resample import resample
 from .._space import Embedding, Expression
 from .._space.scaling import landmark_mds
 from .backbone import fit_backbone, fit_size, noise_level
-from .denoising import States, count_states, find_states
+from .denoising import States, count_states, find_states, gene_weights
 from .elastic import Curves
 from .places import Placed
 from .recipe import Recipe
@@ -75,8 +75,11 @@ def coordinates_of(embedding: Embedding) -> np.ndarray:
 
 
 def plain_coordinates(recipe: Recipe, data: Expression, rng: np.random.Generator) -> np.ndarray:
-    """Return coordinates for a test: without the gene weights, which come from states fitted to these very cells."""
-    return coordinates_of(replace(recipe, denoising=None).place(data, rng))
+    """Return coordinates for a test. Genes are weighted by their noise alone, not by states fitted to these cells."""
+    factors = None
+    if recipe.denoising and recipe.denoising.weighs_genes:
+        factors = gene_weights(data, coordinates_of(recipe.representation.embed(data, rng)), None)
+    return coordinates_of(recipe.place(data, rng, factors))
 
 
 def resample_backbones(

@@ -12,7 +12,7 @@ from .mixture import nearest_centre
 from .skeleton import Skeleton
 
 #: A group of cells is drawn out if its variance along some direction is this many times the noise.
-ELONGATED = 2.5
+ELONGATED = 1.8
 
 #: Two Gaussians any closer leave no valley to speak of.
 MIN_GAP = 4.0

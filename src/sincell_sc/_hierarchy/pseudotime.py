@@ -98,19 +98,20 @@ def resampled_order(
     the cell's own noise as well as the backbone's.
     """
     reached = np.flatnonzero(~np.isnan(time))
-    ranks = np.empty((len(reached), len(resamples)), np.float32)
+    ranks, total = np.empty((len(reached), len(resamples)), np.float32), np.zeros(len(reached))
     for column, fit in enumerate(resamples):
         masses = (np.bincount(fit.places[cells], minlength=fit.graph.n_nodes).astype(np.float64) for cells in anchors)
         node_time = distances_from(fit.graph, np.array([root_node(fit.graph, mass) for mass in masses])).min(axis=1)
         nodes, order = fit.places[reached], np.argsort(node_time, kind="stable")
         counts, before = np.bincount(nodes, minlength=len(order)), np.empty(len(order))
         before[order] = np.cumsum(counts[order]) - counts[order]
+        total += before[nodes] + counts[nodes] / 2
         ranks[:, column] = (before[nodes] + rng.random(len(nodes)) * counts[nodes]) / len(reached)
 
     tails = [(1 - level) / 2, (1 + level) / 2]
     bounds = np.hstack([np.quantile(ranks[part], tails, axis=1, method="weibull") for part in blocks(*ranks.shape)])
     ordered, found = np.sort(time[reached]), np.full((3, len(time)), np.nan)
-    found[0, reached[np.argsort(ranks.mean(axis=1), kind="stable")]] = ordered
+    found[0, reached[np.lexsort((time[reached], total))]] = ordered
     found[1:, reached] = np.interp(bounds, (np.arange(len(reached)) + 0.5) / len(reached), ordered)
     return found
 

@@ -52,9 +52,7 @@ class Recipe:
         if scores is None or gene_factors is not None or not (self.denoising and self.denoising.weighs_genes):
             return embedding
         states = find_states(np.asarray(embedding.coordinates), self.denoising.n_states, 20)
-        gene_factors = np.zeros(data.matrix.shape[1])
-        gene_factors[data.genes] = gene_weights(data, scores, states)
-        return self.place(data, rng, gene_factors)
+        return self.place(data, rng, gene_weights(data, scores, states))
 
     def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of cells that are already placed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -127,7 +128,7 @@ def chains(n_nodes: int, edges: np.ndarray) -> list[list[int]]:
                 path = [start, following]
                 while len(neighbours[path[-1]]) == 2 and path[-1] != start:
                     path.append(sum(neighbours[path[-1]]) - path[-2])
-                walked.update(zip(path, path[1:], strict=False), zip(path[1:], path, strict=False))
+                walked.update(pairwise(path), pairwise(path[::-1]))
                 found.append(path)
     return found
 

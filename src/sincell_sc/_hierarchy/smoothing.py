@@ -31,7 +31,7 @@ class Smoothing:
     def for_size(cls, n_cells: int) -> Smoothing:
         """Return the default for a number of cells."""
         most = max(1, n_cells // 6)
-        return cls(min(30, most), 4, min(14, most), min(n_cells, max(10_000, n_cells // 20)))
+        return cls(min(30, most), 4, min(14, most), min(n_cells, max(5000, n_cells // 20)))
 
     def smooth(self, space: Points) -> Points:
         """Return the cells moved to the mean of their neighbourhoods."""

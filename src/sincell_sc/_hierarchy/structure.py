@@ -56,12 +56,12 @@ class Groups:
     """The groups of cells between valleys of density: their shares of the cells, and which are drawn out."""
 
     shares: np.ndarray
-    elongation: np.ndarray
+    drawn_out: np.ndarray
 
     @property
     def continuous_share(self) -> float:
         """The share of the cells in groups that are drawn out."""
-        return float(self.shares[self.elongation >= ELONGATED].sum())
+        return float(self.shares[self.drawn_out].sum())
 
 
 def verdict(shape: Shape, groups: Groups) -> str:
@@ -104,7 +104,7 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
 
 
 def find_groups(states: States, depth: np.ndarray) -> Groups:
-    """Join neighbouring states that have no valley between them."""
+    """Join neighbouring states that have no valley between them, and ask of each group whether it is drawn out."""
     points = states.leading()
     centres = states.centres[:, : points.shape[1]]
     nearest = nearest_centre(points, centres)
@@ -115,7 +115,7 @@ def find_groups(states: States, depth: np.ndarray) -> Groups:
         populated = middle > 0 and middle + 1.5 * np.sqrt(middle + 1) > _VALLEY * np.sqrt(start * end)
         joined[edge] = populated or np.linalg.norm(centres[a] - centres[b]) < 3
     group = np.unique(component_labels(len(centres), first[joined], second[joined])[nearest], return_inverse=True)[1]
-    return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]))
+    return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]) >= ELONGATED)
 
 
 def _score(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:

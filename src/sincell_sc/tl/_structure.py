@@ -58,7 +58,8 @@ def structure(
         )
 
     generator, depth = np.random.default_rng(stored.record.settings["rng"]), read_depth(adata, stored)
-    shape = measure_shape(plain_coordinates(recipe, data, generator), depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    plain = plain_coordinates(recipe, data, generator)
+    shape = measure_shape(plain, depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     tracer, states = Tracer.tuned(recipe, data, False, generator)
     groups = find_groups(states, depth)
     found = verdict(shape, groups)
