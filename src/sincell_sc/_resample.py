@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,6 +15,8 @@ import numpy as np
 import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that `_thread_pools` finds it.
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from ._dask import Parcel, send
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -81,10 +84,17 @@ def run(
     if getattr(_worker, "busy", False):
         yield from map(task, items)
         return
-    n_workers = count_workers(n_jobs)
+    n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    if local and client is not None:  # the count is the cluster's, but the threads are this machine's
+        n_workers, client = min(n_workers, joblib.cpu_count()), None
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     job = _Job(task, object())
+    if client is None:
+        calls = (joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks)
+    else:
+        sent = send(job, client)
+        calls = (joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
     parallel = joblib.Parallel(
         n_jobs=max(1, min(n_workers, len(chunks))),
         prefer="threads",
@@ -96,12 +106,22 @@ def run(
     bar = tqdm(total=len(items), delay=1, leave=False, file=sys.stderr, **shown)
     with serial_blas(), bar:
         try:
-            for results in parallel(joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks):
+            for results in parallel(calls):
                 bar.update(len(results))
                 yield from results
         except BaseException:
             _abandoned.add(job.token)  # threads cannot be killed, so they look here between items
             raise
+
+
+def interruptible(step: Callable[..., Result], *arguments: Any) -> Result:
+    """Return `step(*arguments)`, a long call that releases the GIL. Ctrl-C leaves it to end unheeded in its thread."""
+    pool = ThreadPoolExecutor(1)
+    outcome = pool.submit(step, *arguments)
+    pool.shutdown(wait=False)
+    while not outcome.done():
+        wait([outcome], timeout=0.1)  # a wait with no end misses Ctrl-C on Windows
+    return outcome.result()
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -134,9 +154,6 @@ class _Job:
     task: Callable[[Any], Any]
     token: object
 
-    def __sizeof__(self) -> int:
-        return 2**20  # joblib sends an argument that reports itself large to each dask worker once, not per chunk
-
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
     _worker.busy = True
@@ -145,6 +162,10 @@ def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
             return [job.task(item) for item in items if job.token not in _abandoned]
     finally:
         _worker.busy = False
+
+
+def _run_parcel(job: Parcel, items: Parcel) -> list[Any]:
+    return _run_chunk(job.content, items.content)
 
 
 def _seeded(task: Callable[[np.random.Generator], Result], seed: int, stream: int, iteration: int) -> Result:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._graph import Graph
+from .._resample import interruptible
 from .._space import Points
 from .clustering import Clustering
 from .communities import communities
@@ -39,7 +40,7 @@ class Cells:
         from scipy.spatial.distance import pdist
 
         if self.graph is None:
-            return pdist(self.coordinates)
+            return interruptible(pdist, self.coordinates)
         n_cells, (first, second, weight) = len(self.coordinates), _edges(self.graph)
         distances = np.ones(n_cells * (n_cells - 1) // 2)
         distances[first * (2 * n_cells - first - 3) // 2 + second - 1] -= weight
@@ -68,7 +69,7 @@ class Partitioner:
         if self.method == "kmedoids":
             from scipy.spatial.distance import squareform
 
-            distances = squareform(cells.distances())
+            distances = interruptible(squareform, cells.distances())
             return [kmedoids(distances, k) for k in counts]
         return cut_linkage(cells.distances(), self.method, counts)
 

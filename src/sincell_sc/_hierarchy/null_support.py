@@ -12,7 +12,7 @@ from .._space.representation import ROUGH
 from .depth import Cloud
 from .recipe import Recipe
 from .similarity import PathReference
-from .support import Perturbation, replays
+from .support import Perturbation, replays, warn_if_undefined
 
 _SURROGATES = 4
 _DIMENSIONS = 20
@@ -58,4 +58,6 @@ def null_support(
             5 + number,
             n_jobs,
         )
-    return np.array([each.similarity for each in found])
+    similarity = np.array([each.similarity for each in found])
+    warn_if_undefined(similarity)
+    return similarity

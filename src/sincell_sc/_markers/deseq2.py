@@ -44,6 +44,11 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
     from pydeseq2.default_inference import DefaultInference
     from pydeseq2.ds import DeseqStats
 
+    if len(bulk.design) <= bulk.design.shape[1] or np.linalg.matrix_rank(bulk.design) < bulk.design.shape[1]:
+        raise ValueError(
+            f"DESeq2 cannot compare the groups: the {len(bulk.design)} cells or samples that have counts are too few, "
+            "or all on one side. Remove the empty cells, or use the default method."
+        )
     expressed, names = np.count_nonzero(bulk.counts, axis=0) > 0, pd.RangeIndex(len(bulk.counts)).astype(str)
     inference = DefaultInference(n_cpus=min(count_workers(n_jobs), 1 + int(expressed.sum()) // _GENES_PER_WORKER))
     design = pd.DataFrame(bulk.design, names).add_prefix("x")

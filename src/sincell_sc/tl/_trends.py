@@ -94,6 +94,7 @@ def trends(
     Sets `uns[key_added]`, which :func:`~sincell_sc.get.trends` and :func:`~sincell_sc.get.trend_fits` read;
     `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]`, `obs[f"{key_added}_offset"]`, `var[f"{key_added}_row"]`,
     and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
+    A cell with no counts is left out of the fit, and its time and offset are NaN.
     """
     _store.check_writable(adata, key_added)
     n_knots = check_count("n_knots", n_knots, 3, trend_inputs.MAX_KNOTS)
