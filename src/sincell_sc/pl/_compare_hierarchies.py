@@ -44,7 +44,7 @@ def compare_hierarchies(adata: AnnData, *, key: str = "compare_hierarchies", ax:
 
     distances = table.to_numpy()
     largest = max(np.nanmax(distances), 0.01)
-    image = ax.imshow(distances, cmap="Blues", vmin=0, vmax=largest)
+    image = ax.imshow(distances, cmap="Blues", vmin=0, vmax=largest, aspect="auto")
     for (row, column), value in np.ndenumerate(distances if n_graphs <= 15 else np.empty((0, 0))):
         shade = "white" if value > 0.6 * largest else INK
         ax.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="small", color=shade)
