@@ -1,3 +1,7 @@
+import os
+
+os.environ["TQDM_DISABLE"] = "1"  # a bar appears after a second, so output would depend on the machine's speed
+
 import matplotlib
 import pytest
 

@@ -1,6 +1,8 @@
 """The runner: order, errors, interruption, threads of the user's own, and other backends."""
 
 import _thread
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -82,3 +84,9 @@ def test_worker_processes_give_the_serial_result(late):
     with joblib.parallel_config(backend="loky", n_jobs=2):
         scs.tl.support(late, n_iter=6)
     assert scs.get.support(late).equals(serial)
+
+
+def test_long_work_shows_a_progress_bar(monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE")
+    code = "import time; from sincell_sc._resample import run; list(run(time.sleep, [0.1] * 14, n_jobs=1, description='Work'))"
+    assert "Work:" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
