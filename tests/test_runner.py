@@ -88,5 +88,5 @@ def test_worker_processes_give_the_serial_result(late):
 
 def test_long_work_shows_a_progress_bar(monkeypatch):
     monkeypatch.delenv("TQDM_DISABLE")
-    code = "import time; from sincell_sc._resample import run; list(run(time.sleep, [0.1] * 14, n_jobs=1, description='Work'))"
+    code = "import time, sincell_sc._resample as r; list(r.run(time.sleep, [0.1] * 14, n_jobs=1, description='Work'))"
     assert "Work:" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr

@@ -65,7 +65,7 @@ def tree_layout(forest: Graph, *, bushy: bool = False) -> np.ndarray:
     positions = np.zeros((hub + 1, 2))
     _place(order, parent, to_parent, leaves, np.zeros(hub + 1), np.zeros(hub + 1), positions)
     if len(centres) > 1:
-        return shelve(positions[:hub], component, np.mean(to_parent) or 1.0)
+        return shelve(positions[:hub], component, float(np.mean(to_parent)) or 1.0)
     return _lay_flat(positions[:hub])
 
 
