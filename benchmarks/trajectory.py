@@ -49,7 +49,7 @@ def seconds(job, n_cells):
     """Time a job after a run on other data. The peers get their PCA, and PAGA its clusters, for free."""
     warnings.simplefilter("ignore")
     for size in (9000 if job is with_scanpy else 1000, n_cells):  # scanpy compiles its search above 8,192 cells
-        adata = simulated("tree", n_cells=size, n_genes=2000, mean_count=0.2, sparse=True, rng=size)
+        adata = simulated("tree", n_cells=size, n_genes=2000, mean_count=0.2, sparse=True, rng=int(size != n_cells))
         del adata.layers["counts"]
         if job in {with_palantir, with_scanpy}:
             scs.pp.reduce(adata, n_comps=50, scale=False, key_added="pca")

@@ -116,6 +116,13 @@ def test_every_route_to_the_pca_of_a_gene_subset_equals_the_svd(shape, limit, sc
         np.testing.assert_allclose(np.abs(found.scores), np.abs(left[:, :4] * spread[:4]), atol=1e-6)
 
 
+@pytest.mark.parametrize("n_genes", [5, 400])
+def test_cross_products_of_very_sparse_values(n_genes):
+    values = np.log1p(np.random.default_rng(0).poisson(0.05, (60, n_genes)))
+    data = Expression(sparse.csr_array(values))
+    np.testing.assert_allclose(data.gene_scatter(), 59 * np.cov(values[:, data.genes].T), atol=1e-12)
+
+
 @pytest.mark.parametrize("leading", [[9, 9, 5], [50, 3, 2], [2, 2, 2]])
 @pytest.mark.parametrize("tail", [0, 1, -30])
 def test_eigenpairs_with_repeats_low_rank_and_negative_values(leading, tail):

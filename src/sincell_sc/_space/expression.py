@@ -7,7 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
+from .._matrix import Matrix, dense, summarize_columns, take_columns
+from .scatter import scatter
 
 
 class Expression:
@@ -85,12 +86,7 @@ class Expression:
     def gene_scatter(self) -> np.ndarray:
         """Return the centred cross-products of `all_genes`, computed once for all gene subsets."""
         if "scatter" not in self._shared:
-            whole = self.with_genes(self.all_genes)
-            scatter = np.zeros((whole.n_genes, whole.n_genes))
-            for cells in blocks(self.n_cells, whole.n_genes):
-                values = whole.block(cells, centre=True)
-                scatter += values.T @ values
-            self._shared["scatter"] = scatter
+            self._shared["scatter"] = scatter(self.matrix, self.all_genes, self.summary.mean[self.all_genes])
         return self._shared["scatter"]
 
     def project(self, loadings: np.ndarray) -> np.ndarray:
