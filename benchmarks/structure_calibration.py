@@ -1,6 +1,6 @@
 """Error rates of the verdict, the branches and the intervals on fresh simulations, with default settings.
 
-python benchmarks/structure_calibration.py [SIMULATIONS [FIRST_SEED]]
+python benchmarks/structure_calibration.py [TOPOLOGY ...]
 """
 
 import sys
@@ -13,6 +13,7 @@ from truth import count_tips, coverage
 
 import sincell_sc as scs
 
+SEEDS = range(1000, 1100)
 WITH_BRANCHES = ("line", "fork")
 WITHOUT = ("none", "cloud", "clusters", "two_lines")
 
@@ -30,13 +31,12 @@ def one(topology, noise, seed):
     return verdict, forked, count_tips(adata), coverage(adata)
 
 
-def main(n_simulations=100, first_seed=1000):
+def main(topologies):
     warnings.simplefilter("ignore", UserWarning)
     row("Truth", "Noise", "`continuum`", "`discrete`", "`none`", "A fork", "Tips right", "Coverage", header=True)
-    for topology in (*WITH_BRANCHES, *WITHOUT):
+    for topology in topologies:
         for noise in ("low", "high"):
-            seeds = range(first_seed, first_seed + n_simulations)
-            verdicts, forked, tips, covered = zip(*(one(topology, noise, seed) for seed in seeds), strict=True)
+            verdicts, forked, tips, covered = zip(*(one(topology, noise, seed) for seed in SEEDS), strict=True)
             rest = [""] * 3
             if topology in WITH_BRANCHES:
                 right = tips.count(2 + WITH_BRANCHES.index(topology))
@@ -45,4 +45,4 @@ def main(n_simulations=100, first_seed=1000):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:] or [*WITH_BRANCHES, *WITHOUT])

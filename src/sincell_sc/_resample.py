@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Integral
@@ -142,6 +142,11 @@ def serial_blas() -> Iterator[None]:
         with _blas_lock:
             if (limit := _blas_limits.pop()) is not None:
                 limit.restore_original_limits()
+
+
+def blas_for(n_entries: int) -> AbstractContextManager[None]:
+    """Hold BLAS at one thread for a small matrix. Its threads spin on after a call, and would slow the next run."""
+    return serial_blas() if n_entries < 2**20 else nullcontext()
 
 
 @cache

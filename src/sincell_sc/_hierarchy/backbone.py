@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._jit import kernel
 from .elastic import Curves, relax
 from .gaps import cut_gaps
 from .mixture import spread_sample
@@ -15,7 +16,7 @@ _MIN_SPAN = 2.5  # forks any closer are one fork
 
 def fit_size(n_states: int) -> int:
     """Return the most cells that a backbone is fitted to; the others are placed on it."""
-    return max(2500, 120 * n_states)
+    return max(2500, 80 * n_states)
 
 
 def noise_level(points: np.ndarray, n_states: int) -> float:
@@ -50,13 +51,10 @@ def fit_backbone(points: np.ndarray, n_states: int, *, connect: bool = False) ->
 
 def arm_evidence(skeleton: Skeleton, arm: list[int], n_cells: int) -> float:
     """Return the log likelihood lost without an arm, over what the noisy flank of a branch would lose by chance."""
-    rest = skeleton.edges[~np.isin(skeleton.edges, arm[:-1]).any(axis=1)]
-    starts, steps = skeleton.nodes[rest[:, 0]], skeleton.nodes[rest[:, 1]] - skeleton.nodes[rest[:, 0]]
-    offsets = skeleton.nodes[arm[:-1], None] - starts
-    along = np.clip((offsets * steps).sum(axis=2) / np.maximum((steps**2).sum(axis=1), 1e-12), 0, 1)
-    squared = ((offsets - along[..., None] * steps) ** 2).sum(axis=2).min(axis=1)
-    loss = n_cells * skeleton.shares[arm[:-1]] @ np.minimum(squared, _MAX_DEPTH**2) / 2
-    return float(loss / (36 + 1.2 * n_cells / max(skeleton.lengths.sum(), 1)))
+    inside = np.zeros(len(skeleton.nodes), bool)
+    inside[arm[:-1]] = True
+    loss, length = _loss_and_length(skeleton.nodes, skeleton.shares, skeleton.edges, inside)
+    return n_cells * loss / (36 + 1.2 * n_cells / max(length, 1))
 
 
 def _smoothed(points: np.ndarray, outline: Skeleton) -> Curves:
@@ -82,3 +80,28 @@ def _joined_forks(skeleton: Skeleton) -> Skeleton:
         if min(degree[chain[0]], degree[chain[-1]]) > 2 and skeleton.along(chain)[-1] < _MIN_SPAN:
             return _joined_forks(skeleton.collapsed(chain))
     return skeleton
+
+
+@kernel
+def _loss_and_length(
+    nodes: np.ndarray, shares: np.ndarray, edges: np.ndarray, inside: np.ndarray
+) -> tuple[float, float]:
+    """Return half the mean squared distance from the nodes `inside` to the other edges, and the length of all edges."""
+    nearest, length = np.full(len(nodes), _MAX_DEPTH**2), 0.0
+    for edge in range(len(edges)):
+        start, end, span = edges[edge, 0], edges[edge, 1], 1e-12
+        for dim in range(nodes.shape[1]):
+            span += (nodes[end, dim] - nodes[start, dim]) ** 2
+        length += span**0.5
+        for node in range(0 if inside[start] or inside[end] else len(nodes)):
+            if inside[node]:
+                squared = along = 0.0
+                for dim in range(nodes.shape[1]):
+                    offset = nodes[node, dim] - nodes[start, dim]
+                    squared, along = squared + offset**2, along + offset * (nodes[end, dim] - nodes[start, dim])
+                foot = min(max(along / span, 0.0), 1.0)
+                nearest[node] = min(nearest[node], squared - 2 * foot * along + foot**2 * span)
+    loss = 0.0
+    for node in range(len(nodes)):
+        loss += inside[node] * shares[node] * nearest[node] / 2
+    return loss, length

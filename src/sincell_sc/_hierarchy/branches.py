@@ -70,7 +70,7 @@ class Roles:
             ends = [end for end in (path, path[::-1]) if degree[end[0]] == 1]
             cycle = not ends and on_cycle(graph.n_nodes, edges, path)
             kinds.append("point" if len(path) == 1 else "cycle" if cycle else ("inner", "terminal", "line")[len(ends)])
-            inner[path] |= kinds[-1] == "inner"
+            inner[path] |= not ends
             cyclic[path] |= cycle
             for end in ends:
                 along = np.cumsum([0.0] + [step[min(pair), max(pair)] for pair in pairwise(end)])

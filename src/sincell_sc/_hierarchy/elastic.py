@@ -30,9 +30,10 @@ def relax(points: np.ndarray, skeleton: Skeleton, whitening: np.ndarray, n_steps
     blur = 0.6 * np.eye(n_nodes) + 0.4 * skeleton.neighbour_mean()
 
     second_moment = points.T @ points / n_cells
+    points = points.astype(np.float32)
     nodes, shares = skeleton.nodes @ np.linalg.inv(whitening), skeleton.shares
     for _ in range(n_steps):
-        means, mass = recentre(points, *likelihoods(points @ whitening, nodes @ whitening, shares))
+        means, mass = recentre(points, *likelihoods(points @ whitening.astype(np.float32), nodes @ whitening, shares))
         mass += 1e-9
         nodes = np.linalg.solve(np.diag(mass) + stiffness, mass[:, None] * means)
         offsets = means - nodes

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._graph import component_labels
+from .._jit import kernel
 from .._space import Points
 from .depth import residuals
 from .elastic import Curves
@@ -47,21 +48,28 @@ def _islands(points: np.ndarray, curves: Curves) -> np.ndarray:
     nearest = nearest_centre(points @ curves.whitening, tree.nodes)
     counts = np.bincount(nearest, minlength=len(tree.nodes))
     crossing = counts[tree.edges].sum(axis=1)
-    mass, n_nodes = 2.0 * counts, np.ones(len(counts))
     empty = crossing == 0
     void = component_labels(len(counts), *tree.edges[empty].T)
     void_length = np.bincount(void[tree.edges[empty, 0]], tree.lengths[empty], len(counts))
+    width = np.where(empty, np.maximum(1, void_length[void[tree.edges[:, 0]]] / 2), 1)
 
-    island = np.arange(len(counts))
-    for edge in np.argsort(-crossing, kind="stable"):
-        first, second = island[tree.edges[edge]]
+    island, order = np.arange(len(counts)), np.argsort(-crossing, kind="stable")
+    _flood(tree.edges[order], crossing[order].astype(np.float64), width[order], 2.0 * counts, island)
+    return np.unique(island[nearest], return_inverse=True)[1]
+
+
+@kernel
+def _flood(edges: np.ndarray, crossing: np.ndarray, width: np.ndarray, mass: np.ndarray, island: np.ndarray) -> None:
+    """Go through the edges from the densest, and join their two islands unless the edge is a gap between them."""
+    n_nodes = np.ones(len(island))
+    for edge in range(len(edges)):
+        first, second = island[edges[edge, 0]], island[edges[edge, 1]]
         lower = min(mass[first] / n_nodes[first], mass[second] / n_nodes[second])
-        width = max(1, void_length[void[tree.edges[edge, 0]]] / 2) if empty[edge] else 1
-        if crossing[edge] > _GAP_DEPTH * lower or np.sqrt(lower * width) - np.sqrt(crossing[edge]) < 3:
-            island[island == second] = first
+        if crossing[edge] > _GAP_DEPTH * lower or (lower * width[edge]) ** 0.5 - crossing[edge] ** 0.5 < 3:
             mass[first] += mass[second]
             n_nodes[first] += n_nodes[second]
-    return np.unique(island[nearest], return_inverse=True)[1]
+            for node in range(len(island)):
+                island[node] = first if island[node] == second else island[node]
 
 
 def cut_gaps(points: np.ndarray, tree: Skeleton, curves: Curves) -> Skeleton:

@@ -49,21 +49,22 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
 
 
 def likelihoods(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return share x exp(-distance² / 2) for each point and centre, and its sum for each point."""
-    left, right = np.empty((len(points), points.shape[1] + 2)), np.empty((points.shape[1] + 2, len(centres)))
-    left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
-    right[:-2], right[-2], right[-1] = centres.T, -0.5, np.log(shares) - 0.5 * np.einsum("ij,ij->i", centres, centres)
-    weights = left @ right
-    np.maximum(weights, -300, out=weights)  # an outlier keeps a density, and `exp` stays on its fast path
+    """Return share x exp(-distance² / 2) for each point and centre, up to a factor for each point; and the row sums.
+
+    Single precision is ample for weights, and three times as fast.
+    """
+    weights = points.astype(np.float32, copy=False) @ centres.T.astype(np.float32)
+    _relative_to_best(weights, (np.log(shares) - 0.5 * np.einsum("ij,ij->i", centres, centres)).astype(np.float32))
     np.exp(weights, out=weights)
-    return weights, weights @ np.ones(len(centres))
+    return weights, weights @ np.ones(len(centres), np.float32)
 
 
 def recentre(points: np.ndarray, weights: np.ndarray, density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the centres and shares that the `likelihoods` imply: EM's second step."""
     inverse = 1 / density
-    mass = inverse @ weights + 1e-12
-    return weights.T @ (points * inverse[:, None]) / mass[:, None], mass / len(points)
+    mass = (inverse @ weights).astype(np.float64) + 1e-12
+    sums = weights.T @ (points.astype(np.float32, copy=False) * inverse[:, None])
+    return sums / mass[:, None], mass / mass.sum()
 
 
 def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -85,6 +86,19 @@ def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
         return points
     order = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))
     return points[order[((np.arange(size) + 0.5) * len(points) / size).astype(np.int64)]]
+
+
+@kernel(fastmath=True)
+def _relative_to_best(logs: np.ndarray, offsets: np.ndarray) -> None:
+    """Add `offsets` to each row and subtract its largest value; floor it where `exp` would leave its fast path."""
+    for point in range(len(logs)):
+        row, best = logs[point], np.float32(-3e38)
+        for centre in range(len(row)):
+            row[centre] += offsets[centre]
+        for centre in range(len(row)):
+            best = max(best, row[centre])
+        for centre in range(len(row)):
+            row[centre] = max(row[centre] - best, np.float32(-60))
 
 
 @kernel(fastmath={"reassoc"})

@@ -32,7 +32,12 @@ class Placed:
 
     def posterior_mean(self, values: np.ndarray) -> np.ndarray:
         """Return for each cell the expected row of `values` (nodes x columns)."""
-        return np.concatenate([weights @ values / density[:, None] for _, weights, density in self._likelihoods()])
+        return np.concatenate(
+            [
+                weights @ values / weights.sum(axis=1, dtype=np.float64, keepdims=True)
+                for _, weights, _ in self._likelihoods()
+            ]
+        )
 
     def likeliest(self) -> np.ndarray:
         """Return each cell's most probable node."""

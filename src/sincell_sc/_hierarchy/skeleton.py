@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._graph import Graph, component_labels
+from .._jit import kernel
 
 
 @dataclass(frozen=True)
@@ -85,33 +86,21 @@ class Skeleton:
 
     def respaced(self, spacing: float) -> Skeleton:
         """Return the same shape and density with evenly spaced nodes between its tips and forks."""
-        paths, degree = chains(len(self.nodes), self.edges), np.maximum(self.degree, 1)
-        ends = {node: place for place, node in enumerate(sorted({path[end] for path in paths for end in (0, -1)}))}
-        nodes, shares, edges = [self.nodes[list(ends)]], [np.zeros(len(ends))], [np.empty((0, 2), np.int64)]
-        n_nodes = len(ends)
-        for path in paths:
-            first, last = ends[path[0]], ends[path[-1]]
-            if len(path) == 1:
-                shares[0][first] = self.shares[path[0]]
-                continue
-            along = self.along(path) + 1e-9 * np.arange(len(path))
-            # Two chains between the same forks, or a loop, need nodes of their own to stay apart.
-            n_steps = max(round(along[-1] / spacing), 3 if first == last else 2)
-            places = np.linspace(0, along[-1], n_steps + 1)
-            segment = np.minimum(np.searchsorted(along, places[1:-1], "right"), len(path) - 1)
-            blend = ((along[segment] - places[1:-1]) / (along[segment] - along[segment - 1]))[:, None]
-            nodes.append(self.nodes[path][segment - 1] * blend + self.nodes[path][segment] * (1 - blend))
-
-            mass = self.shares[path].copy()
-            mass[[0, -1]] /= degree[[path[0], path[-1]]]
-            spread = np.diff(np.interp(_borders(places), _borders(along), np.append(0, np.cumsum(mass))))
-            shares[0][first] += spread[0]
-            shares[0][last] += spread[-1]
-            shares.append(spread[1:-1])
-            numbers = np.concatenate([[first], n_nodes + np.arange(n_steps - 1), [last]])
-            edges.append(np.column_stack([numbers[:-1], numbers[1:]]))
-            n_nodes += n_steps - 1
-        return Skeleton(np.concatenate(nodes), np.concatenate(shares) + 1e-12, np.concatenate(edges))
+        paths = chains(len(self.nodes), self.edges)
+        flat, bounds = np.concatenate(paths), np.cumsum([0, *map(len, paths)])
+        ends = np.unique(np.append(flat[bounds[:-1]], flat[bounds[1:] - 1]))
+        room = len(ends) + 3 * len(paths) + int(self.lengths.sum() / spacing)
+        nodes, shares, edges = (
+            np.empty((room, self.nodes.shape[1])),
+            np.full(room, 1e-12),
+            np.empty((room, 2), np.int64),
+        )
+        nodes[: len(ends)], number = self.nodes[ends], np.searchsorted(ends, flat)
+        mass = self.shares[flat] / np.where(np.isin(flat, ends), np.maximum(self.degree[flat], 1), 1)
+        n_nodes, n_edges = _respace(
+            self.nodes[flat], mass, number, bounds, float(spacing), len(ends), nodes, shares, edges
+        )
+        return Skeleton(nodes[:n_nodes], shares[:n_nodes], edges[:n_edges])
 
 
 def chains(n_nodes: int, edges: np.ndarray) -> list[list[int]]:
@@ -141,5 +130,51 @@ def on_cycle(n_nodes: int, edges: np.ndarray, chain: list[int]) -> bool:
     return bool(part[chain[0]] == part[chain[1]])
 
 
-def _borders(places: np.ndarray) -> np.ndarray:
-    return np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])
+@kernel
+def _respace(
+    points: np.ndarray,
+    mass: np.ndarray,
+    number: np.ndarray,
+    bounds: np.ndarray,
+    spacing: float,
+    n_nodes: int,
+    nodes: np.ndarray,
+    shares: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[int, int]:
+    """Add evenly spaced nodes along each path of `points`, whose ends are the nodes `number`; return the counts.
+
+    Each point's `mass` is spread over the stretch that is nearest to it, and each node takes that of its own stretch.
+    """
+    along, n_edges = np.zeros(len(points)), 0
+    for path in range(len(bounds) - 1):
+        start, last = bounds[path], bounds[path + 1] - 1
+        if start == last:
+            shares[number[start]] += mass[start]
+            continue
+        for point in range(start + 1, last + 1):
+            squared = 0.0
+            for dim in range(points.shape[1]):
+                squared += (points[point, dim] - points[point - 1, dim]) ** 2
+            along[point] = along[point - 1] + squared**0.5 + 1e-9
+        # Two chains between the same forks, or a loop, need nodes of their own to stay apart.
+        n_steps = max(int(along[last] / spacing + 0.5), 3 if number[start] == number[last] else 2)
+        step, point, previous = along[last] / n_steps, start + 1, -1
+        for place in range(n_steps + 1):
+            node = number[start] if place == 0 else number[last] if place == n_steps else n_nodes
+            if node == n_nodes:
+                while along[point] < place * step:
+                    point += 1
+                blend = (along[point] - place * step) / (along[point] - along[point - 1])
+                for dim in range(points.shape[1]):
+                    nodes[node, dim] = blend * points[point - 1, dim] + (1 - blend) * points[point, dim]
+                n_nodes += 1
+            for other in range(start, last + 1):
+                low, high = along[max(other - 1, start)] + along[other], along[other] + along[min(other + 1, last)]
+                overlap = min(high, (2 * place + 1) * step) - max(low, (2 * place - 1) * step)
+                shares[node] += mass[other] * max(overlap, 0.0) / (high - low)
+            if place:
+                edges[n_edges, 0], edges[n_edges, 1] = previous, node
+                n_edges += 1
+            previous = node
+    return n_nodes, n_edges

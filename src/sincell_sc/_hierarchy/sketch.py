@@ -24,6 +24,7 @@ def sketch(points: np.ndarray, n_nodes: int) -> Skeleton:
     EM at the true noise level undoes the blur: its centres settle on the trajectory, not on the cloud around it.
     """
     nodes, shares = split_evenly(points, n_nodes)
+    points = points.astype(np.float32)
     for turn in range(_ROUNDS):
         for _ in range(_STEPS):
             nodes, shares = recentre(points, *likelihoods(points, nodes, shares))

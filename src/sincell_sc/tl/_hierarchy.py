@@ -11,7 +11,7 @@ from .._checks import RNGLike, check_choice, resolve_seed
 from .._cluster.clustering import Clustering, resolve_k
 from .._hierarchy import METHODS, Recipe
 from .._hierarchy.defaults import automatic
-from .._resample import count_workers
+from .._resample import blas_for, count_workers
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.hierarchy import read_expression, write_hierarchy
 from .._store.placing import check_embedding, resolve_representation
@@ -128,7 +128,7 @@ def hierarchy(
     recipe.representation.check_size(data.n_cells, data.n_genes)
 
     generator = np.random.default_rng(seed)
-    with joblib.parallel_config(n_jobs=n_workers):
+    with joblib.parallel_config(n_jobs=n_workers), blas_for(data.n_cells * data.n_genes):
         if method == "auto":
             recipe = automatic(recipe, data, generator)
         embedding = check_embedding(adata, data, recipe.representation, recipe.place(data, generator))
