@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ["TQDM_DISABLE"] = "1"  # a bar appears after a second, so output would depend on the machine's speed
 
@@ -34,3 +35,11 @@ def myoblasts(_vignette):
 def late(_vignette):
     """Its 49 cells at 72 hours."""
     return _vignette[_vignette.obs["hours"] == "72"].copy()
+
+
+@pytest.fixture
+def ctrl_c():
+    """Let SIGINT raise KeyboardInterrupt: a shell starts its background jobs with the signal ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)

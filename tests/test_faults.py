@@ -55,6 +55,7 @@ def test_an_interrupt_in_the_last_run_of_a_call_leaves_adata_as_it_was(name, mon
     assert n_interrupted
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_an_interrupt_does_not_wait_for_a_step_that_cannot_be_split():
     released = threading.Event()
 

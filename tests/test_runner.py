@@ -37,6 +37,7 @@ def test_a_failure_is_raised_once_and_stops_the_rest():
     assert len(started) < 10_000
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_an_interrupt_leaves_adata_as_it_was_and_no_worker_running(late, monkeypatch):
     scs.tl.hierarchy(late, method="mst")
     calls, score = [], support.score
