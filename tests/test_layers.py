@@ -1,6 +1,7 @@
 """The package's conventions: imports point down, slow modules load late, and calls share one shape."""
 
 import ast
+import importlib
 import inspect
 import re
 import subprocess
@@ -42,6 +43,27 @@ def test_imports_point_down(layer):
 def test_every_module_belongs_to_a_layer():
     names = {path.stem for path in ROOT.iterdir() if path.suffix in {"", ".py"} and not path.stem.startswith("__")}
     assert names <= PUBLIC | METHODS | FOUNDATIONS | {"_store"}
+
+
+def test_fast_arithmetic_is_compiled_into_its_caller():
+    """Else a run that compiles and one that loads the cache differ in the last digits; see `_jit.kernel`."""
+    called = {}
+    for path in ROOT.rglob("*.py"):
+        if "@kernel" in path.read_text(encoding="utf-8"):
+            names = vars(importlib.import_module(".".join(path.relative_to(ROOT.parent).with_suffix("").parts)))
+            kernels = {name: each for name, each in names.items() if hasattr(each, "py_func")}
+            for each in kernels.values():
+                own = each.py_func.__globals__
+                called[each] = [
+                    own[name] for name in each.py_func.__code__.co_names if hasattr(own.get(name), "py_func")
+                ]
+
+    def is_fast(kernel):
+        return kernel.targetoptions.get("fastmath") or any(map(is_fast, called[kernel]))
+
+    fast = {callee for callees in called.values() for callee in callees if is_fast(callee)}
+    assert fast
+    assert not [callee for callee in fast if not callee.targetoptions.get("forceinline")]
 
 
 @pytest.mark.parametrize(

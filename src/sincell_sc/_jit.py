@@ -11,6 +11,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """Compile a serial function that releases the GIL, and cache it on disk.
 
     The cache does not notice an edit in another file, so kernels that call each other share a file.
+
+    A kernel that others call needs `forceinline` if it has, or calls one with, `fastmath`. Otherwise the process that
+    compiles it runs the original, later ones run the caller's reoptimised copy, and the two round differently.
     """
     if function is None:
         return partial(kernel, **options)

@@ -174,7 +174,7 @@ def _project(
                 distance[cell] = 0.0
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, forceinline=True)
 def _measure(
     tile: np.ndarray,
     width: int,

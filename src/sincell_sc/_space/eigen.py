@@ -85,7 +85,7 @@ def _extend(matrix: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, star
     return True
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):

@@ -283,7 +283,7 @@ def _fit_genes(
         loglik[gene] = best
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
 def _row_terms(
     family: int,
     columns: np.ndarray,

@@ -146,7 +146,7 @@ def _log(x: float) -> float:
     return 2 * s * series + np.int32(exponent) * 0.6931471805599453
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, forceinline=True)
 def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, logs: np.ndarray) -> None:
     """From log(mu / theta), fill r = mu / (mu + theta), 1 - r and -log(1 - r)."""
     for i in range(size):
@@ -159,7 +159,7 @@ def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, log
         logs[i] = _log(total) + (odds - (total - 1)) * inverse
 
 
-@kernel(fastmath=_FAST)
+@kernel(fastmath=_FAST, forceinline=True)
 def _sweep(
     counts: np.ndarray,
     weights: np.ndarray,
@@ -259,13 +259,13 @@ def _sweep(
     return log_sum, score_sum, curve_sum, trace, likelihood
 
 
-@kernel(fastmath=_FAST)
+@kernel(fastmath=_FAST, forceinline=True)
 def _add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
     for i in range(len(values)):
         out[i] += factor * values[i]
 
 
-@kernel(fastmath=_FAST)
+@kernel(fastmath=_FAST, forceinline=True)
 def _project(
     values: np.ndarray,
     x: np.ndarray,
@@ -370,7 +370,7 @@ def _diagonalise(
     return information
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel
 def _reml(rho: float, sums: np.ndarray, ridge: np.ndarray, rotated: np.ndarray, square: np.ndarray) -> float:
     """Return twice the REML score of the local model, up to a constant; leave the border's Cholesky factor."""
     n_knots, n_covariates = rotated.shape[1], rotated.shape[2] - 3
