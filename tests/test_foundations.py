@@ -13,7 +13,7 @@ from sklearn.metrics import mutual_info_score
 from sincell_sc._cluster import kmedoids
 from sincell_sc._graph import Graph, distances_from, imc_graph, minimum_spanning_tree, neighbor_graph
 from sincell_sc._graph.layout import tree_layout
-from sincell_sc._matrix import summarize_columns
+from sincell_sc._matrix import digest_rows, row_blocks, summarize_columns
 from sincell_sc._space import METRICS, Expression, GeneSpace, Points, metrics, pca
 from sincell_sc._space.eigen import leading_eigenpairs
 from sincell_sc._stats.ranks import centred_ranks
@@ -121,6 +121,25 @@ def test_cross_products_of_very_sparse_values(n_genes):
     values = np.log1p(np.random.default_rng(0).poisson(0.05, (60, n_genes)))
     data = Expression(sparse.csr_array(values))
     np.testing.assert_allclose(data.gene_scatter(), 59 * np.cov(values[:, data.genes].T), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [1, 4, 9, 33])
+def test_sparse_products_and_sums_over_several_blocks_equal_the_dense_ones(n_columns):
+    rng = np.random.default_rng(n_columns)
+    values = rng.random((70_001, 70)) * (rng.random((70_001, 70)) < np.linspace(0, 0.6, 70))
+    data, plain = Expression(sparse.csr_array(values)), Expression(values)
+    loadings, scores, centred = (
+        rng.random((69, n_columns)),
+        rng.random((70_001, n_columns)),
+        plain.block(slice(None), centre=True),
+    )
+    assert len(row_blocks(data.matrix)) > 1
+    np.testing.assert_allclose(data.summary.variance, values.var(axis=0, ddof=1))
+    np.testing.assert_array_equal(data.summary.digest, plain.summary.digest)
+    np.testing.assert_array_equal(digest_rows(data.matrix), digest_rows(values))
+    np.testing.assert_allclose(data.project(loadings), centred @ loadings, atol=1e-10)
+    np.testing.assert_allclose(data.back_project(scores), centred.T @ scores, atol=1e-8)
+    np.testing.assert_allclose(data.gene_scatter(), centred.T @ centred, atol=1e-8)
 
 
 @pytest.mark.parametrize("leading", [[9, 9, 5], [50, 3, 2], [2, 2, 2]])

@@ -8,7 +8,7 @@ from helpers import DATA, refused, round_trip, simulated
 from scipy import sparse
 
 import sincell_sc as scs
-from sincell_sc._space import Points, scan
+from sincell_sc._space import Points, space
 
 
 @pytest.fixture
@@ -71,8 +71,9 @@ def test_bad_options_are_named(cells, options):
         scs.pp.snn(cells, **options)
 
 
-@pytest.mark.parametrize("case", ["plain", "ties", "far apart", "offset", "tiny"])
-def test_the_scan_gives_the_lists_of_the_tree(case):
+@pytest.mark.parametrize("k", [1, 7, 13, 40, 1500])  # the last is more than the other groups hold
+@pytest.mark.parametrize("case", ["plain", "ties", "far apart", "offset", "tiny", "flat", "copies"])
+def test_the_scan_gives_the_lists_of_the_tree(case, k, monkeypatch):
     rng = np.random.default_rng(0)
     points, groups = rng.normal(size=(2100, 17)), rng.integers(3, size=2100)
     points = {
@@ -81,12 +82,13 @@ def test_the_scan_gives_the_lists_of_the_tree(case):
         "far apart": points + 1e6 * groups[:, None],
         "offset": points + 1e9,
         "tiny": points * 1e-40,
+        "flat": points[:, :2],
+        "copies": points[rng.integers(99, size=2100)],
     }[case]
     for options in ({}, {"groups": groups}):
-        assert scan.worth_scanning(points, len(points))
-        found = Points(points).nearest(7, **options)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(scan, "_MIN_DIMENSIONS", 99)
-            expected = Points(points).nearest(7, **options)
+        monkeypatch.setattr(space, "_SCAN_FROM", -np.inf)
+        found = Points(points).nearest(k, **options)
+        monkeypatch.setattr(space, "_SCAN_FROM", np.inf)
+        expected = Points(points).nearest(k, **options)
         np.testing.assert_array_equal(found[0], expected[0])
         np.testing.assert_array_equal(found[1], expected[1])

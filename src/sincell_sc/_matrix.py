@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ._jit import kernel
+from ._resample import in_threads
 
 #: C-ordered float64, or float64 CSR with sorted indices and no stored zeros. It may be the user's own: never write.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -22,6 +23,11 @@ def blocks(n_items: int, width: int, entries: int = BLOCK_ENTRIES) -> list[slice
     """Cut `n_items` rows of `width` entries into slices of about `entries` entries."""
     step = max(1, entries // max(1, width))
     return [slice(start, min(start + step, n_items)) for start in range(0, n_items, step)]
+
+
+def row_blocks(matrix: Matrix) -> list[slice]:
+    """Cut the cells into slices that are each worth a thread's while."""
+    return blocks(matrix.shape[0], len(stored_values(matrix)) // max(1, matrix.shape[0]), 2**20)
 
 
 def dense(block: Matrix) -> np.ndarray:
@@ -66,13 +72,17 @@ def summarize_columns(matrix: Matrix) -> ColumnSummary:
     """Return each gene's moments, summed about the first cell's value so that a large mean costs no precision."""
     n_cells, n_genes = matrix.shape
     origin = dense(matrix[:1])[0].copy()
-    sums, digest = np.zeros((3, n_genes)), np.zeros(n_genes, np.uint64)
-    if isinstance(matrix, np.ndarray):
-        _sum_dense_columns(matrix, matrix.view(np.uint64), origin, sums, digest)
-    else:
-        _sum_sparse_columns(
-            matrix.indptr, matrix.indices, matrix.data, matrix.data.view(np.uint64), origin, sums, digest
-        )
+
+    def add_up(cells: slice) -> tuple[np.ndarray, np.ndarray]:
+        sums, digest = np.zeros((3, n_genes)), np.zeros(n_genes, np.uint64)
+        if isinstance(matrix, np.ndarray):
+            _sum_dense_columns(matrix[cells], *_bits(matrix, cells), cells.start, origin, sums, digest)
+        else:
+            _sum_sparse_columns(matrix.data, *_bits(matrix, cells), cells.start, origin, sums, digest)
+        return sums, digest
+
+    sums, digest = map(sum, zip(*in_threads(add_up, row_blocks(matrix)), strict=True))
+    if not isinstance(matrix, np.ndarray):
         n_zeros = n_cells - sums[2]
         sums[0] -= n_zeros * origin
         sums[1] += n_zeros * origin**2
@@ -82,13 +92,26 @@ def summarize_columns(matrix: Matrix) -> ColumnSummary:
 
 def digest_rows(matrix: Matrix) -> np.ndarray:
     """Return a 64-bit digest of each row that ignores the order of cells and genes and the storage format."""
-    n_rows, n_columns = matrix.shape
-    digest, column_digest = np.zeros(n_rows, np.uint64), np.zeros(n_columns, np.uint64)
-    if isinstance(matrix, np.ndarray):
-        _digest_dense_rows(matrix.view(np.uint64), column_digest, digest)
-    else:
-        _digest_sparse_rows(matrix.indptr, matrix.indices, matrix.data.view(np.uint64), column_digest, digest)
+    digest, parts, is_dense = np.zeros(matrix.shape[0], np.uint64), row_blocks(matrix), isinstance(matrix, np.ndarray)
+
+    def of_columns(cells: slice) -> np.ndarray:
+        found = np.zeros(matrix.shape[1], np.uint64)
+        (_digest_dense_columns if is_dense else _digest_sparse_columns)(*_bits(matrix, cells), found)
+        return found
+
+    def of_rows(cells: slice) -> None:
+        (_digest_dense_rows if is_dense else _digest_sparse_rows)(*_bits(matrix, cells), keys, digest[cells])
+
+    keys = sum(in_threads(of_columns, parts))  # a digest of a column's values stands in for its position
+    in_threads(of_rows, parts)
     return digest
+
+
+def _bits(matrix: Matrix, cells: slice) -> tuple[np.ndarray, ...]:
+    """Return the bits of some rows' values for a kernel; if sparse, of all values, and where those rows lie."""
+    if isinstance(matrix, np.ndarray):
+        return (matrix[cells].view(np.uint64),)
+    return matrix.data.view(np.uint64), matrix.indptr[cells.start : cells.stop + 1], matrix.indices
 
 
 @kernel
@@ -102,7 +125,7 @@ def _mix(bits: np.uint64, key: np.uint64) -> np.uint64:
 
 @kernel
 def _sum_dense_columns(
-    values: np.ndarray, bits: np.ndarray, origin: np.ndarray, sums: np.ndarray, digest: np.ndarray
+    values: np.ndarray, bits: np.ndarray, first: int, origin: np.ndarray, sums: np.ndarray, digest: np.ndarray
 ) -> None:
     for cell in range(values.shape[0]):
         for gene in range(values.shape[1]):
@@ -110,48 +133,58 @@ def _sum_dense_columns(
             sums[0, gene] += shifted
             sums[1, gene] += shifted * shifted
         for gene in range(values.shape[1]):
-            digest[gene] += _mix(bits[cell, gene], np.uint64(cell))
+            digest[gene] += _mix(bits[cell, gene], np.uint64(first + cell))
 
 
 @kernel
 def _sum_sparse_columns(
-    indptr: np.ndarray,
-    indices: np.ndarray,
     values: np.ndarray,
     bits: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    first: int,
     origin: np.ndarray,
     sums: np.ndarray,
     digest: np.ndarray,
 ) -> None:
     for cell in range(len(indptr) - 1):
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            gene = indices[entry]
+        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            gene = np.uint64(indices[entry])
             shifted = values[entry] - origin[gene]
             sums[0, gene] += shifted
             sums[1, gene] += shifted * shifted
             sums[2, gene] += 1
-            digest[gene] += _mix(bits[entry], np.uint64(cell))
+            digest[gene] += _mix(bits[entry], np.uint64(first + cell))
 
 
 @kernel
-def _digest_dense_rows(bits: np.ndarray, column_digest: np.ndarray, digest: np.ndarray) -> None:
-    """Key each value by a digest of its column's values, which stands in for the column's position."""
+def _digest_dense_columns(bits: np.ndarray, digest: np.ndarray) -> None:
     for row in range(bits.shape[0]):
         for column in range(bits.shape[1]):
-            column_digest[column] += _mix(bits[row, column], np.uint64(1))
+            digest[column] += _mix(bits[row, column], np.uint64(1))
+
+
+@kernel
+def _digest_dense_rows(bits: np.ndarray, keys: np.ndarray, digest: np.ndarray) -> None:
     for row in range(bits.shape[0]):
         total = np.uint64(0)
         for column in range(bits.shape[1]):
-            total += _mix(bits[row, column], column_digest[column])
+            total += _mix(bits[row, column], keys[column])
         digest[row] = total
 
 
 @kernel
+def _digest_sparse_columns(bits: np.ndarray, indptr: np.ndarray, indices: np.ndarray, digest: np.ndarray) -> None:
+    for entry in range(np.uint64(indptr[0]), np.uint64(indptr[-1])):
+        digest[np.uint64(indices[entry])] += _mix(bits[entry], np.uint64(1))
+
+
+@kernel
 def _digest_sparse_rows(
-    indptr: np.ndarray, indices: np.ndarray, bits: np.ndarray, column_digest: np.ndarray, digest: np.ndarray
+    bits: np.ndarray, indptr: np.ndarray, indices: np.ndarray, keys: np.ndarray, digest: np.ndarray
 ) -> None:
-    for entry in range(indptr[-1]):
-        column_digest[indices[entry]] += _mix(bits[entry], np.uint64(1))
     for row in range(len(digest)):
-        for entry in range(indptr[row], indptr[row + 1]):
-            digest[row] += _mix(bits[entry], column_digest[indices[entry]])
+        total = np.uint64(0)
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += _mix(bits[entry], keys[np.uint64(indices[entry])])
+        digest[row] = total

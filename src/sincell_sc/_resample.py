@@ -102,9 +102,7 @@ def run(
         batch_size=1,
         return_as="generator",
     )
-    shown = {"desc": description} if description else {"disable": True}  # leaves TQDM_DISABLE its say
-    bar = tqdm(total=len(items), delay=1, leave=False, file=sys.stderr, **shown)
-    with serial_blas(), bar:
+    with serial_blas(), progress(items, description) as bar:
         try:
             for results in parallel(calls):
                 bar.update(len(results))
@@ -112,6 +110,24 @@ def run(
         except BaseException:
             _abandoned.add(job.token)  # threads cannot be killed, so they look here between items
             raise
+
+
+def in_threads(
+    task: Callable[[Item], Result], items: Sequence[Item], *, n_jobs: int | None = None, description: str | None = None
+) -> list[Result]:
+    """Return what `run` yields, always from this machine's threads: `task` may write to shared arrays.
+
+    This is for the parts of one fit, which are too short for a cluster and for joblib's polling.
+    """
+    if getattr(_worker, "busy", False):
+        return list(map(task, items))
+    job, results = _Job(task, object()), []
+    n_workers = min(count_workers(n_jobs), joblib.cpu_count(), len(items)) if len(items) > 1 else 1
+    with serial_blas(), progress(items, description) as bar, ThreadPoolExecutor(n_workers) as pool:
+        for found in (pool.map if n_workers > 1 else map)(partial(_run_chunk, job), ([item] for item in items)):
+            bar.update()
+            results += found
+    return results
 
 
 def interruptible(step: Callable[..., Result], *arguments: Any) -> Result:
@@ -122,6 +138,13 @@ def interruptible(step: Callable[..., Result], *arguments: Any) -> Result:
     while not outcome.done():
         wait([outcome], timeout=0.1)  # a wait with no end misses Ctrl-C on Windows
     return outcome.result()
+
+
+def progress(items: Sequence[Any], description: str | None) -> tqdm:
+    """Return a bar over `items` that appears after a second; never without a `description`, nor inside a task."""
+    hidden = not description or getattr(_worker, "busy", False)
+    shown = {"disable": True} if hidden else {"desc": description}  # leaves TQDM_DISABLE its say
+    return tqdm(items, delay=1, leave=False, file=sys.stderr, **shown)
 
 
 def count_workers(n_jobs: int | None) -> int:

@@ -51,7 +51,9 @@ def spanning_forest(graph: Graph) -> Graph:
 
 def _joining_edges(graph: Graph, component: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     first, second, length = graph.edges()
-    order = np.lexsort((first * graph.n_nodes + second, length))
+    order = np.argsort(length)
+    if not np.diff(length[order]).all():  # only ties need the slower sort
+        order = np.lexsort((first * graph.n_nodes + second, length))
     kept = order[join(component, first[order], second[order])]
     return first[kept], second[kept], length[kept]
 

@@ -17,14 +17,14 @@ MAX_COMPONENTS = 60
 _CELLS_PER_COMPONENT = 16
 
 
-def automatic(recipe: Recipe, data: Expression, rng: np.random.Generator) -> Recipe:
+def automatic(recipe: Recipe, data: Expression, seed: int) -> Recipe:
     """Add the denoising and the smoothing; choose the size of an adaptive PCA."""
     representation = recipe.representation
     if representation.adaptive:
         components = pca(data, MAX_COMPONENTS, scale=representation.scale, tolerance=ROUGH)
         coordinates, n_states = choose_components(components.scores, components.variance, data.batches)
         representation = replace(representation, n_comps=coordinates.shape[1])
-    elif (placed := recipe.place(data, rng).coordinates) is not None:
+    elif (placed := recipe.place_once(data, seed).coordinates) is not None:
         n_states = count_states(placed)
     else:
         return replace(recipe, smoothing=replace(Smoothing.for_size(data.n_cells), n_rounds=0))

@@ -12,7 +12,7 @@ from .._resample import resample
 from .._space import Embedding, Expression
 from .._space.scaling import landmark_mds
 from .backbone import fit_backbone, fit_size, noise_level
-from .denoising import States, count_states, find_states, gene_weights
+from .denoising import States, count_states, find_states
 from .elastic import Curves
 from .places import Placed
 from .recipe import Recipe
@@ -34,9 +34,9 @@ class Tracer:
     gene_factors: np.ndarray | None = None
 
     @classmethod
-    def tuned(cls, recipe: Recipe, data: Expression, connect: bool, rng: np.random.Generator) -> tuple[Tracer, States]:
+    def tuned(cls, recipe: Recipe, data: Expression, connect: bool, seed: int) -> tuple[Tracer, States]:
         """Make those choices, and return the states that they were made from as well."""
-        embedding = recipe.place(data, rng)
+        embedding = recipe.place_once(data, seed)
         coordinates = coordinates_of(embedding)
         n_states = count_states(coordinates)
         states = find_states(coordinates, n_states)
@@ -72,14 +72,6 @@ class Resampled:
 def coordinates_of(embedding: Embedding) -> np.ndarray:
     """Return the cells' coordinates; for a direct distance, some that reproduce it."""
     return landmark_mds(embedding.space, _MDS_DIMENSIONS) if embedding.coordinates is None else embedding.coordinates
-
-
-def plain_coordinates(recipe: Recipe, data: Expression, rng: np.random.Generator) -> np.ndarray:
-    """Return coordinates for a test. Genes are weighted by their noise alone, not by states fitted to these cells."""
-    factors = None
-    if recipe.denoising and recipe.denoising.weighs_genes:
-        factors = gene_weights(data, coordinates_of(recipe.representation.embed(data, rng)), None)
-    return coordinates_of(recipe.place(data, rng, factors))
 
 
 def resample_backbones(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._jit import kernel
+from .._lanes import WIDE, empty_lanes, load_wide, store, total
 
 _RIDGE = 1e-4  # of the mean variance; keeps the noise covariance invertible when cells coincide
-_RUN = 256
 _TAILS = 8  # Student's degrees of freedom. Shallow cells are noisier, and must not pass for states of their own.
 
 
@@ -27,22 +27,24 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
     n_cells, n_dims = points.shape
     origin = points.mean(axis=0)
     points = points - origin
-    total = points.T @ points / n_cells
-    ridge = (_RIDGE * np.trace(total) / n_dims or 1.0) * np.eye(n_dims)
+    covariance = points.T @ points / n_cells
+    ridge = _RIDGE * np.trace(covariance) / n_dims or 1.0
     centres, shares = split_evenly(points, n_states)
-    scatter = total - (centres.T * shares) @ centres
-    power, by_dimension = (n_dims + _TAILS + 1) // 2, np.ascontiguousarray(points.T)
+    scatter = covariance - (centres.T * shares) @ centres
+    power = (n_dims + _TAILS + 1) // 2
     tails = 2 * power - n_dims  # one more if that makes the power whole
-    density, trust, squared = np.empty((3, n_cells))
-    for _ in range(n_steps):
-        noise, axes = np.linalg.eigh(scatter + ridge)
-        whitening = axes / np.sqrt(noise * tails)
-        whitened, white_centres = whitening.T @ by_dimension, centres @ whitening
-        trusted = white_centres @ whitened
-        _weigh(trusted, whitened, (white_centres**2).sum(axis=1), power, shares, density, trust, squared)
-        mass = trusted.sum(axis=1) + 1e-12
-        centres = trusted @ points / mass[:, None]
-        scatter = (by_dimension * trust @ points - (centres.T * mass) @ centres) / mass.sum()
+
+    n_runs = -(-n_cells // WIDE)
+    padded = np.zeros((n_runs * WIDE, n_dims + 1))
+    padded[:n_cells, :-1], padded[:n_cells, -1] = points, 1
+    runs, fits = empty_lanes(n_runs, n_dims + 1, wide=True), empty_lanes(2, n_runs, wide=True)
+    runs[:] = padded.reshape(n_runs, WIDE, -1).transpose(0, 2, 1)
+    work = empty_lanes(4, max(n_dims, len(shares)), wide=True)
+    scratch = np.empty((2, len(shares) + n_dims, n_dims + 2))
+    _iterate(runs, n_steps, power, tails, ridge, centres, shares, scatter, fits, work, *scratch)
+
+    noise, axes = np.linalg.eigh(scatter + ridge * np.eye(n_dims))
+    density, squared = fits.reshape(2, -1)[:, :n_cells]
     log_likelihood = np.log(density).mean() - 0.5 * np.log(noise).sum()
     spread = np.minimum(squared * tails / n_dims, 4).mean()  # from Student's scale to a variance, outliers aside
     return Mixture(centres + origin, shares, noise * max(spread, 1), axes, float(log_likelihood))
@@ -101,61 +103,95 @@ def _relative_to_best(logs: np.ndarray, offsets: np.ndarray) -> None:
             row[centre] = max(row[centre] - best, np.float32(-60))
 
 
-@kernel(fastmath={"reassoc"})
-def _weigh(
-    products: np.ndarray,
-    points: np.ndarray,
-    norms: np.ndarray,
+@kernel
+def _iterate(
+    runs: np.ndarray,
+    n_steps: int,
     power: int,
+    tails: int,
+    ridge: float,
+    centres: np.ndarray,
     shares: np.ndarray,
-    density: np.ndarray,
-    trust: np.ndarray,
-    squared: np.ndarray,
+    scatter: np.ndarray,
+    fits: np.ndarray,
+    work: np.ndarray,
+    white: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Do EM's first step for the density (1 + distance²)^-power, a run of cells at a time so that it vectorises.
+    """Do EM for the density (1 + distance²)^-power, on `runs` of cells whose last coordinate is 1 (0 if spare).
 
-    `products` (states x cells) becomes each cell's weight in each state's mean, and `trust` their sum. `shares` is
-    updated, and `squared` is each cell's expected squared distance from its state.
+    `scatter` (its lower triangle) ends as that of the last weighing, and `fits` as each cell's density and expected
+    squared distance from its state in it. The other arrays are scratch, with a row for each state and then each axis.
     """
-    n_states, n_cells = products.shape
-    weights, base, totals = np.empty((n_states, _RUN)), np.empty(_RUN), np.zeros(n_states)
-    for start in range(0, n_cells, _RUN):
-        stop = min(start + _RUN, n_cells)
-        own_density, own_trust, own_squared = density[start:stop], trust[start:stop], squared[start:stop]
-        size = stop - start
-        for cell in range(size):
-            own_density[cell], own_trust[cell], own_squared[cell] = 0.0, 0.0, 1.0
-        for dim in range(len(points)):
-            values = points[dim, start:stop]
-            for cell in range(size):
-                own_squared[cell] += values[cell] * values[cell]
+    n_states, n_dims = centres.shape
+    for step in range(n_steps):
+        for i in range(n_dims):  # Cholesky's factor, by which the cells are whitened
+            for j in range(i + 1):
+                entry = tails * (scatter[i, j] + (ridge if i == j else 0.0))
+                for k in range(j):
+                    entry -= white[n_states + i, k] * white[n_states + j, k]
+                white[n_states + i, j] = entry**-0.5 if i == j else entry * white[n_states + j, j]
+            for state in range(n_states):
+                entry = centres[state, i]
+                for k in range(i):
+                    entry -= white[n_states + i, k] * white[state, k]
+                white[state, i] = entry * white[n_states + i, i]
+                white[state, n_dims] = white[state, i] ** 2 + (white[state, n_dims] if i else 1.0)
+        sums.fill(0.0)
+
+        for run in range(len(runs)):
+            present = load_wide(runs, run, n_dims)
+            norm = density = trust = squared = 0.0 * present
+            for i in range(n_dims):
+                whitened = load_wide(runs, run, i)
+                for k in range(i):
+                    whitened = whitened - white[n_states + i, k] * load_wide(work, 0, k)
+                whitened = whitened * white[n_states + i, i]
+                store(work, 0, i, whitened)
+                norm = norm + whitened * whitened
+            for state in range(n_states):
+                distance = norm + white[state, n_dims]
+                for i in range(n_dims):
+                    distance = distance - 2 * white[state, i] * load_wide(work, 0, i)
+                base = 1.0 / distance
+                store(work, 1, state, distance)
+                store(work, 2, state, base)
+                weight, remaining = shares[state] * present, power
+                while remaining:
+                    if remaining & 1:
+                        weight = weight * base
+                    base, remaining = base * base, remaining >> 1
+                weight = weight + 1e-290
+                store(work, 3, state, weight)
+                density = density + weight
+            inverse = present / density
+            for state in range(n_states):
+                posterior = load_wide(work, 3, state) * inverse
+                trusted = posterior * load_wide(work, 2, state)  # the cell's weight in the state's mean
+                trust, squared = trust + trusted, squared + posterior * load_wide(work, 1, state)
+                sums[state, n_dims + 1] += total(posterior)
+                for i in range(n_dims + 1):
+                    sums[state, i] += total(trusted * load_wide(runs, run, i))
+            for i in range(n_dims):
+                trusted = trust * load_wide(runs, run, i)
+                for j in range(i + 1):
+                    sums[n_states + i, j] += total(trusted * load_wide(runs, run, j))
+            store(fits, 0, run, density)
+            store(fits, 1, run, squared - 1.0)
+
+        n_cells = all_mass = 0.0
         for state in range(n_states):
-            closeness, weight = products[state, start:stop], weights[state]
-            for cell in range(size):
-                closeness[cell] = base[cell] = 1 / (own_squared[cell] + norms[state] - 2 * closeness[cell])
-                weight[cell] = shares[state]
-            remaining = power
-            while remaining:
-                for cell in range(size):
-                    weight[cell] *= base[cell] if remaining & 1 else 1.0
-                    base[cell] *= base[cell]
-                remaining >>= 1
-            for cell in range(size):
-                weight[cell] += 1e-290
-                own_density[cell] += weight[cell]
-        for cell in range(size):
-            base[cell], own_squared[cell] = 1 / own_density[cell], -1.0
+            sums[state, n_dims] += 1e-12
+            n_cells, all_mass = n_cells + sums[state, n_dims + 1], all_mass + sums[state, n_dims]
         for state in range(n_states):
-            closeness, weight, total = products[state, start:stop], weights[state], 0.0
-            for cell in range(size):
-                posterior = weight[cell] * base[cell]
-                total += posterior
-                own_squared[cell] += posterior / closeness[cell]
-                closeness[cell] *= posterior
-                own_trust[cell] += closeness[cell]
-            totals[state] += total
-    for state in range(n_states):
-        shares[state] = totals[state] / n_cells + 1e-12
+            shares[state] = sums[state, n_dims + 1] / n_cells + 1e-12
+            for i in range(n_dims):
+                centres[state, i] = sums[state, i] / sums[state, n_dims]
+                for j in range(i + 1):
+                    sums[n_states + i, j] -= sums[state, i] * centres[state, j]
+        for i in range(n_dims if step + 1 < n_steps else 0):
+            for j in range(i + 1):
+                scatter[i, j] = sums[n_states + i, j] / all_mass
 
 
 @kernel
@@ -168,12 +204,12 @@ def _split_groups(
         for group in (widest, newest):
             start, stop = spans[group, 0], spans[group, 1]
             for dim in range(n_dims):
-                origin, total, squares = points[order[start], dim], 0.0, 0.0
+                origin, sums, squares = points[order[start], dim], 0.0, 0.0
                 for position in range(start, stop):
                     shifted = points[order[position], dim] - origin
-                    total, squares = total + shifted, squares + shifted * shifted
-                centres[group, dim] = origin + total / (stop - start)
-                spread[group, dim] = squares - total * total / (stop - start)
+                    sums, squares = sums + shifted, squares + shifted * shifted
+                centres[group, dim] = origin + sums / (stop - start)
+                spread[group, dim] = squares - sums * sums / (stop - start)
         if newest + 1 == len(spans):
             break
         widest = cut = 0

@@ -54,6 +54,25 @@ class Recipe:
         states = find_states(np.asarray(embedding.coordinates), self.denoising.n_states, 20)
         return self.place(data, rng, gene_weights(data, scores, states))
 
+    def place_once(self, data: Expression, seed: int, *, plain: bool = False) -> Embedding:
+        """Return `place` for the user's own data, which several calls need.
+
+        With `plain`, for a test, genes are weighted by their noise alone and not by states fitted to these cells.
+        """
+        weighing = self.denoising if self.denoising and self.denoising.weighs_genes else None
+        plain = plain and weighing is not None
+
+        def compute() -> Embedding:
+            rng = np.random.default_rng(seed)
+            scores = self.representation.embed(data, rng).coordinates if plain else None
+            return self.place(data, rng, None if scores is None else gene_weights(data, scores, None))
+
+        if self.representation.reduction is None:  # there is nothing to save, and the genes would be kept alive
+            return compute()
+        batches = None if data.batches is None else data.batches.tobytes()
+        settings = self.representation, weighing, seed, batches, data.genes.tobytes()
+        return data.remember("plain cells" if plain else "cells", settings, compute)
+
     def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of cells that are already placed."""
         space = embedding.space

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
-from typing import ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from .._matrix import Matrix, dense, summarize_columns, take_columns
-from .scatter import scatter
+from .products import product, scatter, transposed_product
+
+Result = TypeVar("Result")
 
 
 class Expression:
@@ -18,7 +21,7 @@ class Expression:
     `batches` gives each cell's batch as a code from 0.
     """
 
-    _last: ClassVar[tuple[object, dict[str, np.ndarray]]] = (None, {})
+    _last: ClassVar[tuple[object, dict[str, tuple[object, Any]]]] = (None, {})
 
     def __init__(self, matrix: Matrix, *, embedding: bool = False, batches: np.ndarray | None = None) -> None:
         self.matrix = matrix
@@ -32,7 +35,7 @@ class Expression:
             self.genes = distinct[~self.summary.constant[distinct]]
         #: The genes that pass the filter; `with_genes` leaves them as they are.
         self.all_genes = self.genes
-        self._shared: dict[str, np.ndarray] = {}
+        self._shared: dict[str, tuple[object, Any]] = {}
 
     @property
     def n_cells(self) -> int:
@@ -62,12 +65,19 @@ class Expression:
     def share_with_last(self) -> None:
         """Take over the work done on the last data that called this, if they had the same values.
 
-        A user's calls follow one another on one matrix, and each would otherwise form the same cross-products.
+        A user's calls follow one another on one matrix, and each would otherwise start with the same PCA.
         """
         identity = (self.embedding, self.n_cells, self.summary.digest.tobytes())
         last_identity, last_shared = Expression._last
         self._shared = last_shared if last_identity == identity else self._shared
         Expression._last = (identity, self._shared)
+
+    def remember(self, name: str, settings: object, compute: Callable[[], Result]) -> Result:
+        """Return `compute()`, not to be written to; or its last result under `name`, if the `settings` are the same."""
+        known = self._shared.get(name)
+        if known is None or known[0] != settings:
+            known = self._shared[name] = settings, compute()
+        return known[1]
 
     def gene_factors(self, scale: bool) -> np.ndarray:
         """Return what each gene in use is multiplied by: 1, or with `scale` 1 over its standard deviation."""
@@ -85,16 +95,16 @@ class Expression:
 
     def gene_scatter(self) -> np.ndarray:
         """Return the centred cross-products of `all_genes`, computed once for all gene subsets."""
-        if "scatter" not in self._shared:
-            self._shared["scatter"] = scatter(self.matrix, self.all_genes, self.summary.mean[self.all_genes])
-        return self._shared["scatter"]
+        return self.remember(
+            "scatter", None, lambda: scatter(self.matrix, self.all_genes, self.summary.mean[self.all_genes])
+        )
 
     def project(self, loadings: np.ndarray) -> np.ndarray:
         """Return the centred genes in use times `loadings`."""
         padded = np.zeros((self.matrix.shape[1], loadings.shape[1]))
         padded[self.genes] = loadings
-        return self.matrix @ padded - self.summary.mean @ padded
+        return product(self.matrix, padded) - self.summary.mean @ padded
 
     def back_project(self, scores: np.ndarray) -> np.ndarray:
         """Return the transpose of the centred genes in use times `scores`."""
-        return (self.matrix.T @ (scores - scores.mean(axis=0)))[self.genes]
+        return transposed_product(self.matrix, scores - scores.mean(axis=0))[self.genes]

@@ -4,10 +4,10 @@ import numpy as np
 
 from .._jit import kernel
 from .._matrix import blocks
-from .._resample import run
+from .._resample import in_threads
 from .._stats.ranks import centred_ranks
 from .expression import Expression
-from .neighbors import search_rows
+from .neighbors import empty_lists, search_rows
 from .space import Space
 
 METRICS = ("euclidean", "l1", "cosine", "pearson", "spearman", "mi")
@@ -58,14 +58,14 @@ class GeneSpace(Space):
 
     def _search(self, cells: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray) -> None:
         if self.n_cells**2 <= _KEPT_ENTRIES:
-            search_rows(self.matrix(), cells, groups, groups[cells], index, distance)
+            search_rows(self.matrix(), cells, groups, groups[cells], empty_lists(1, index.shape[1]), index, distance)
             return
 
         def search(part: slice) -> None:
-            rows = self._compute(cells[part], self._every)
-            search_rows(rows, np.arange(len(rows)), groups, groups[cells[part]], index[part], distance[part])
+            rows, best = self._compute(cells[part], self._every), empty_lists(1, index.shape[1])
+            search_rows(rows, np.arange(len(rows)), groups, groups[cells[part]], best, index[part], distance[part])
 
-        list(run(search, blocks(len(cells), self.n_cells, _KEPT_ENTRIES), description="Neighbours", local=True))
+        in_threads(search, blocks(len(cells), self.n_cells, _KEPT_ENTRIES), description="Neighbours")
 
     def _compute(self, cells: np.ndarray, others: np.ndarray) -> np.ndarray:
         distances = np.empty((len(cells), len(others)))

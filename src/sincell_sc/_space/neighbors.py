@@ -1,4 +1,4 @@
-"""Exact nearest neighbours: in a k-d tree, in rows of a distance matrix, or behind bounds from a matrix product.
+"""Exact nearest neighbours: in a k-d tree, in rows of a distance matrix, or behind single-precision bounds.
 
 All searches rank by (distance, index) and pass over the cells in the query's own group.
 """
@@ -8,40 +8,45 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import kernel
+from .._lanes import at_most, empty_lanes, larger, load, lowest_bit, shifted, spread, square, store, where
 
-#: Cells whose products with a query `search_products` goes through.
-TILE = 512
-
-_RUN = 32  # products tested at once
-_LEAF = 64  # cells in a leaf; a constant, so that the scan of a leaf vectorises
+#: Cells in a leaf: one for each bit of an integer.
+LEAF = 64
 
 
 class KDTree(NamedTuple):
     """A balanced tree in preorder: a node over m leaves has m // 2 of them on its left."""
 
     order: np.ndarray  # the cells, leaf by leaf
-    leaves: np.ndarray  # leaves x dimensions x _LEAF coordinates; infinite in the last leaf's spare places
+    leaves: np.ndarray  # leaves x (dimensions, 8 vectors) x 8 coordinates; NaN in the last leaf's spare places
     spans: np.ndarray  # each node's first leaf, and the one after its last
     boxes: np.ndarray  # nodes x (low, high) x dimensions
 
 
 def build_tree(points: np.ndarray) -> KDTree:
     """Split `points` along the widest dimension until each leaf is full."""
-    n_leaves, n_dims = -(-len(points) // _LEAF), points.shape[1]
+    n_leaves, n_dims = -(-len(points) // LEAF), points.shape[1]
     order = np.arange(len(points))
     spans, boxes = np.empty((2 * n_leaves - 1, 2), np.int64), np.empty((2 * n_leaves - 1, 2, n_dims))
     spans[0] = 0, n_leaves
     _split(points, order, spans, boxes)
-    packed = np.full((n_leaves * _LEAF, n_dims), np.inf)
+    packed = np.full((n_leaves * LEAF, n_dims), np.nan)
     packed[: len(points)] = points[order]
-    return KDTree(order, packed.reshape(n_leaves, _LEAF, n_dims).transpose(0, 2, 1).copy(), spans, boxes)
+    leaves = empty_lanes(n_leaves, n_dims * 8)
+    leaves.reshape(n_leaves, n_dims, LEAF)[:] = packed.reshape(n_leaves, LEAF, n_dims).transpose(0, 2, 1)
+    return KDTree(order, leaves, spans, boxes)
+
+
+def empty_lists(n_lists: int, k: int, dtype: type = np.float64) -> np.ndarray:
+    """Return room for sorted lists of `k` cells: in each row vectors of distances, each followed by its cells."""
+    return empty_lanes(n_lists, 2 * -(-k * np.dtype(dtype).itemsize // 64), dtype=dtype)
 
 
 def node_groups(tree: KDTree, groups: np.ndarray) -> np.ndarray:
     """Return the group of each node whose cells all share one, else -1."""
     ordered = groups[tree.order]
     changes = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
-    first, last = tree.spans[:, 0] * _LEAF, np.minimum(tree.spans[:, 1] * _LEAF, len(ordered)) - 1
+    first, last = tree.spans[:, 0] * LEAF, np.minimum(tree.spans[:, 1] * LEAF, len(ordered)) - 1
     return np.where(changes[first] == changes[last], ordered[first], -1)
 
 
@@ -49,7 +54,7 @@ def node_groups(tree: KDTree, groups: np.ndarray) -> np.ndarray:
 def _split(points: np.ndarray, order: np.ndarray, spans: np.ndarray, boxes: np.ndarray) -> None:
     for node in range(len(spans)):
         first_leaf, end_leaf = spans[node, 0], spans[node, 1]
-        start, stop = first_leaf * _LEAF, min(end_leaf * _LEAF, len(order))
+        start, stop = first_leaf * LEAF, min(end_leaf * LEAF, len(order))
         low, high = boxes[node, 0], boxes[node, 1]
         for dim in range(len(low)):
             low[dim], high[dim] = np.inf, -np.inf
@@ -63,7 +68,7 @@ def _split(points: np.ndarray, order: np.ndarray, spans: np.ndarray, boxes: np.n
             for dim in range(len(low)):
                 if high[dim] - low[dim] > high[widest] - low[widest]:
                     widest = dim
-            _partition(points[:, widest], order, start, stop - 1, start + n_left * _LEAF)
+            _partition(points[:, widest], order, start, stop - 1, start + n_left * LEAF)
             spans[node + 1, 0], spans[node + 1, 1] = first_leaf, first_leaf + n_left
             spans[node + 2 * n_left, 0], spans[node + 2 * n_left, 1] = first_leaf + n_left, end_leaf
 
@@ -94,17 +99,21 @@ def search_tree(
     node_group: np.ndarray,
     queries: np.ndarray,
     query_groups: np.ndarray,
+    best: np.ndarray,
     index: np.ndarray,
     squared: np.ndarray,
-) -> None:
-    """Fill `index` and `squared` (queries x k, set to -1 and infinity) with each query's nearest cells."""
+) -> int:
+    """Fill `index` and `squared` (queries x k) with each query's nearest cells; return the number of leaves read.
+
+    `best` is one of `empty_lists`. A row with too few cells ends in -1 and infinity.
+    """
     order, leaves, spans, boxes = tree
-    scanned = np.empty(_LEAF)
-    pending, bounds = np.empty(64, np.int64), np.empty(64)
-    last = index.shape[1] - 1
+    scanned, pending, bounds = np.empty((1, 8, 8)), np.empty(64, np.int64), np.empty(64)
+    last, n_read = index.shape[1] - 1, 0
     for query in range(len(queries)):
         group, worst = query_groups[query], np.inf
         pending[0], bounds[0], depth = 0, 0.0, 1
+        _clear(best)
         while depth:
             depth -= 1
             node = pending[depth]
@@ -124,21 +133,25 @@ def search_tree(
                 depth += 2
                 continue
 
-            for place in range(_LEAF):
-                scanned[place] = 0.0
-            for dim in range(queries.shape[1]):  # differences, not dot products: duplicates come out at exactly 0
-                value = queries[query, dim]
-                for place in range(_LEAF):
-                    scanned[place] += (leaves[leaf, dim, place] - value) ** 2
-            n_close = 0
-            for place in range(_LEAF):
-                n_close += scanned[place] <= worst
-            for place in range(min(_LEAF, len(order) - leaf * _LEAF) if n_close else 0):
-                if scanned[place] <= worst:
-                    cell = order[leaf * _LEAF + place]
-                    if groups[cell] != group:
-                        _offer(index, squared, query, cell, scanned[place])
-                        worst = squared[query, last]
+            close, n_read = 0, n_read + 1
+            for part in range(0, 8, 2):
+                low = high = spread(0.0)
+                for dim in range(queries.shape[1]):  # differences, not dot products: duplicates come out at exactly 0
+                    own = queries[query, dim]
+                    low = low + square(load(leaves, leaf, 8 * dim + part) - own)
+                    high = high + square(load(leaves, leaf, 8 * dim + part + 1) - own)
+                store(scanned, 0, part, low)
+                store(scanned, 0, part + 1, high)
+                close |= (at_most(low, spread(worst)) | at_most(high, spread(worst)) << 8) << 8 * part
+            while close:
+                place = lowest_bit(close)
+                close &= close - 1
+                cell = order[leaf * LEAF + place]
+                if groups[cell] != group:
+                    _offer(best, 0, np.float64(cell), scanned[0, place >> 3, place & 7])
+            worst = best[0, 2 * (last >> 3), last & 7]
+        _copy_out(best, index, squared, query)
+    return n_read
 
 
 @kernel
@@ -147,63 +160,137 @@ def search_rows(
     queries: np.ndarray,
     groups: np.ndarray,
     query_groups: np.ndarray,
+    best: np.ndarray,
     index: np.ndarray,
     distance: np.ndarray,
 ) -> None:
     """Fill `index` and `distance` as `search_tree` does, from the distances in `rows[queries]`."""
+    last = index.shape[1] - 1
     for query in range(len(queries)):
         row, group, worst = rows[queries[query]], query_groups[query], np.inf
+        _clear(best)
         for cell in range(len(row)):
             if (row[cell] < worst) & (groups[cell] != group):
-                _offer(index, distance, query, cell, row[cell])
-                worst = distance[query, -1]
+                _offer(best, 0, np.float64(cell), row[cell])
+                worst = best[0, 2 * (last >> 3), last & 7]
+        _copy_out(best, index, distance, query)
 
 
 @kernel
-def search_products(
-    products: np.ndarray,
-    lengths: np.ndarray,
-    factor: float,
-    cells: np.ndarray,
-    coordinates: np.ndarray,
+def shortlist(
+    rows: np.ndarray,
+    boxes: np.ndarray,
     groups: np.ndarray,
+    tiles: np.ndarray,
+    apart: np.ndarray,
     queries: np.ndarray,
+    lengths: np.ndarray,
     own: np.ndarray,
+    size: int,
+    lists: np.ndarray,
+    limits: np.ndarray,
+) -> None:
+    """List for each query the `size` places with the lowest |x|² - 2 x q; `limits` gets the last one's value.
+
+    `tiles` of 16 leaves are visited in the given order, by four queries at a time. See `scan` for the arrays.
+    """
+    n_dims, found, reach = queries.shape[1], np.empty((4, 2, 16), np.float32), np.inf
+    zero = spread(np.float32(0))
+    _clear(lists)
+    for tile in tiles:
+        if apart[tile] > reach:
+            continue
+        reach = -np.inf
+        for first in range(0, len(queries), 4):
+            needed = 0
+            for query in range(first, first + 4):
+                bound = zero
+                for dim in range(n_dims):
+                    value = queries[query, dim]
+                    gap = larger(
+                        larger(load(boxes, tile, 2 * dim) - value, value - load(boxes, tile, 2 * dim + 1)), zero
+                    )
+                    bound = bound + gap * gap
+                needed |= at_most(bound, spread(np.float32(1.001 * (limits[query] + lengths[query]))))
+            needed |= needed << 16  # each leaf has two halves
+            while needed:
+                bit = lowest_bit(needed)
+                needed &= needed - 1
+                half = 32 * tile + 2 * (bit & 15) + (bit >> 4)
+                a = b = c = d = load(rows, half, 2 * n_dims)
+                e = f = g = h = load(rows, half, 2 * n_dims + 1)
+                for dim in range(n_dims):
+                    low, high = load(rows, half, 2 * dim), load(rows, half, 2 * dim + 1)
+                    w, x = queries[first, dim], queries[first + 1, dim]
+                    y, z = queries[first + 2, dim], queries[first + 3, dim]
+                    a, b, c, d = a + w * low, b + x * low, c + y * low, d + z * low
+                    e, f, g, h = e + w * high, f + x * high, g + y * high, h + z * high
+                store(found, 0, 0, a), store(found, 1, 0, b), store(found, 2, 0, c), store(found, 3, 0, d)
+                store(found, 0, 1, e), store(found, 1, 1, f), store(found, 2, 1, g), store(found, 3, 1, h)
+                for turn in range(4):
+                    query = first + turn
+                    limit = spread(limits[query])
+                    close = at_most(load(found, turn, 0), limit) | at_most(load(found, turn, 1), limit) << 16
+                    while close:
+                        place = lowest_bit(close)
+                        close &= close - 1
+                        if groups[32 * half + place] != own[query]:
+                            _offer(lists, query, np.float32(32 * half + place), found[turn, place >> 4, place & 15])
+                            limits[query] = lists[query, 2 * ((size - 1) >> 4), (size - 1) & 15]
+            for query in range(first, first + 4):
+                reach = max(reach, limits[query] + lengths[query])
+
+
+@kernel
+def measure_listed(
+    lists: np.ndarray,
+    size: int,
+    order: np.ndarray,
+    coordinates: np.ndarray,
+    queries: np.ndarray,
+    best: np.ndarray,
     index: np.ndarray,
     squared: np.ndarray,
-) -> float:
-    """Offer each query the cells whose bound is within its list; return the largest squared distance listed."""
-    worst = 0.0
+) -> None:
+    """Fill `index` and `squared` as `search_tree` does, from the cells of each query's `shortlist` alone."""
     for query in range(len(queries)):
-        row, limit = products[query], np.float32(squared[query, -1] * factor - lengths[query])
-        n_close = np.int32(0)
-        for place in range(TILE):
-            n_close = np.int32(n_close + (row[place] <= limit))
-        for start in range(0, TILE if n_close else 0, _RUN):
-            close = False
-            for place in range(_RUN):
-                close |= row[np.uint64(start + place)] <= limit
-            for place in range(start, min(start + _RUN, len(cells)) if close else 0):
-                if row[place] <= limit and groups[cells[place]] != own[query]:
-                    total = 0.0
-                    for dim in range(queries.shape[1]):
-                        total += (coordinates[cells[place], dim] - queries[query, dim]) ** 2
-                    if total <= squared[query, -1]:
-                        _offer(index, squared, query, cells[place], total)
-                        limit = np.float32(squared[query, -1] * factor - lengths[query])
-        worst = max(worst, squared[query, -1])
-    return worst
+        _clear(best)
+        for place in range(size):
+            position = int(lists[query, 2 * (place >> 4) + 1, place & 15])
+            if position >= 0:
+                cell, total = order[position], 0.0
+                for dim in range(queries.shape[1]):
+                    total += (coordinates[cell, dim] - queries[query, dim]) ** 2
+                _offer(best, 0, np.float64(cell), total)
+        _copy_out(best, index, squared, query)
 
 
-@kernel(inline="always")
-def _offer(index: np.ndarray, distance: np.ndarray, query: int, cell: int, value: float) -> None:
-    """Insert a cell into a query's sorted list, if it ranks before the last one."""
-    place = index.shape[1] - 1
-    if value < distance[query, place] or cell < index[query, place]:
-        while place and (
-            value < distance[query, place - 1]
-            or (value == distance[query, place - 1] and cell < index[query, place - 1])
-        ):
-            index[query, place], distance[query, place] = index[query, place - 1], distance[query, place - 1]
-            place -= 1
-        index[query, place], distance[query, place] = cell, value
+@kernel(forceinline=True)
+def _clear(lists: np.ndarray) -> None:
+    for row in range(len(lists)):
+        for part in range(lists.shape[1]):
+            for lane in range(lists.shape[2]):
+                lists[row, part, lane] = -1.0 if part & 1 else np.inf
+
+
+@kernel(forceinline=True)
+def _offer(lists: np.ndarray, row: int, cell: float, distance: float) -> None:
+    """Insert a cell into a sorted list, whose last one drops out. There is no branch to mispredict."""
+    new_cell, new_distance = spread(cell), spread(distance)
+    cells_before, distances_before, follows_kept = new_cell, new_distance, 1
+    for part in range(0, lists.shape[1], 2):
+        distances, cells = load(lists, row, part), load(lists, row, part + 1)
+        kept = at_most(distances, new_distance) & ~(at_most(new_distance, distances) & at_most(new_cell, cells))
+        is_new = kept << 1 | follows_kept
+        store(
+            lists, row, part, where(kept, distances, where(is_new, new_distance, shifted(distances_before, distances)))
+        )
+        store(lists, row, part + 1, where(kept, cells, where(is_new, new_cell, shifted(cells_before, cells))))
+        cells_before, distances_before, follows_kept = cells, distances, kept >> lists.shape[2] - 1
+
+
+@kernel(forceinline=True)
+def _copy_out(best: np.ndarray, index: np.ndarray, distance: np.ndarray, query: int) -> None:
+    for place in range(index.shape[1]):
+        part, lane = 2 * (place >> 3), place & 7
+        distance[query, place], index[query, place] = best[0, part, lane], best[0, part + 1, lane]

@@ -1,91 +1,76 @@
-"""Exact nearest neighbours in many dimensions, where the boxes of a k-d tree rule out little.
+"""Nearest neighbours in many dimensions, where the boxes of a k-d tree rule out little.
 
-A single-precision matrix product bounds each distance from below. Only the few cells that pass are measured, as
-the tree measures them, so both searches give the same lists.
+Single-precision products bound each distance from below and give a shortlist, which is then measured as the tree
+measures. If the last bound on it lies beyond the k-th distance, no other cell can be nearer: the lists are exact.
 """
 
-from functools import partial
-from typing import NamedTuple
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._matrix import blocks
-from .._resample import run
-from .neighbors import TILE, build_tree, search_products
+from .._lanes import empty_lanes
+from .neighbors import LEAF, empty_lists, measure_listed, shortlist
 
-_MIN_DIMENSIONS = 16
-_MIN_PRODUCTS = 2e7  # queries x cells x dimensions
-_MIN_PARALLEL = 20 * _MIN_PRODUCTS  # below it, starting threads costs more than they save
-_QUERIES = 256  # at a time, so that their products with a tile stay in the cache
+#: Most cells whose places single precision can hold.
+MAX_CELLS = 2**24
 
-
-def worth_scanning(queries: np.ndarray, n_cells: int) -> bool:
-    """Say whether the cells are so many and so wide that `scan` beats their tree."""
-    return queries.shape[1] >= _MIN_DIMENSIONS and queries.size * n_cells >= _MIN_PRODUCTS
+_TILE = 16 * LEAF
+_SPARE = 3  # cells on a shortlist beyond k
+_ROUNDING = float(np.finfo(np.float32).eps)
 
 
-def scan(
-    coordinates: np.ndarray,
-    order: np.ndarray,
-    groups: np.ndarray,
-    points: np.ndarray,
-    own: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
-) -> None:
-    """Fill `index` and `distance` with the cells nearest to each of `points` that are not in its `own` group."""
-    tiles, visit = _Tiles.of(coordinates, order, points), build_tree(points).order
-    parts = [visit[part] for part in blocks(len(points), 1, _QUERIES)]
-    search = partial(_search, tiles, coordinates, groups, points, own, index, distance)
-    n_jobs = 1 if points.size * len(coordinates) < _MIN_PARALLEL else None
-    list(run(search, parts, n_jobs=n_jobs, description="Neighbours", local=True))
+@dataclass(frozen=True)
+class Scanner:
+    """Cells in the `order` of their tree, centred and scaled into a cube that holds the queries too."""
 
-
-class _Tiles(NamedTuple):
-    """Cells that lie together, as rows (x, |x|²) after centring and scaling, with their boxes."""
-
+    coordinates: np.ndarray
     order: np.ndarray
-    rows: np.ndarray
-    boxes: np.ndarray  # (low, high) x tiles x dimensions
+    groups: np.ndarray  # in that order
     centre: np.ndarray
     scale: float
-    shrink: float  # of squared lengths, by more than single precision can err
+    rows: np.ndarray  # for each 32 cells, two vectors for each dimension of (-2 x, |x|²); NaN in spare places
+    leaf_boxes: np.ndarray  # for each tile of 16 leaves, the vectors (low, high) for each dimension
+    tile_boxes: np.ndarray  # (low, high) x tiles x dimensions
 
     @classmethod
-    def of(cls, coordinates: np.ndarray, order: np.ndarray, points: np.ndarray) -> "_Tiles":
-        ordered, centre, starts = coordinates[order], coordinates.mean(axis=0), np.arange(0, len(order), TILE)
-        boxes = np.array([np.minimum.reduceat(ordered, starts), np.maximum.reduceat(ordered, starts)])
-        scale = 1 / max(np.abs(boxes - centre).max(), np.abs(points - centre).max(), 1e-100)
-        shrink = 1 - 2 * (len(centre) + 4) * float(np.finfo(np.float32).eps)
-        ordered = (ordered - centre) * scale
-        rows = np.zeros((len(starts) * TILE, len(centre) + 1), np.float32)
-        rows[: len(order), :-1], rows[: len(order), -1] = ordered, shrink * np.einsum("ij,ij->i", ordered, ordered)
-        return cls(order, rows.reshape(len(starts), TILE, -1), boxes, centre, scale, shrink)
+    def of(cls, coordinates: np.ndarray, order: np.ndarray, groups: np.ndarray, queries: np.ndarray) -> Scanner:
+        """Prepare the search of some `queries`."""
+        (n_cells, n_dims), n_tiles, centre = coordinates.shape, -(-len(order) // _TILE), coordinates.mean(axis=0)
+        ordered = coordinates[np.pad(order, (0, n_tiles * _TILE - n_cells), "edge")] - centre
+        scale = 1 / max(np.abs(ordered).max(), np.abs(queries - centre).max(), 1e-100)
+        ordered *= scale
+        values = np.column_stack([-2 * ordered, _short_lengths(ordered)])
+        values[n_cells:] = np.nan
+        rows = empty_lanes(len(values) // 32, 2 * (n_dims + 1), dtype=np.float32)
+        rows.reshape(len(rows), -1, 32)[:] = values.reshape(len(rows), 32, -1).transpose(0, 2, 1)
+
+        leaves = ordered.reshape(n_tiles, 16, LEAF, n_dims)
+        low, high = leaves.min(axis=2) - 2 * _ROUNDING, leaves.max(axis=2) + 2 * _ROUNDING
+        boxes = empty_lanes(n_tiles, 2 * n_dims, dtype=np.float32)
+        boxes[:, 0::2], boxes[:, 1::2] = low.transpose(0, 2, 1), high.transpose(0, 2, 1)
+        tile_boxes = np.array([low.min(axis=1), high.max(axis=1)])
+        return cls(coordinates, order, groups[order], centre, scale, rows, boxes, tile_boxes)
+
+    def search(self, queries: np.ndarray, own: np.ndarray, index: np.ndarray, squared: np.ndarray) -> np.ndarray:
+        """Fill the lists of queries that lie together, and return those for which ties or rounding leave a doubt."""
+        n_queries, size = len(queries), index.shape[1] + _SPARE
+        padded = np.minimum(np.arange(-(-n_queries // 4) * 4), n_queries - 1)
+        scaled = (queries[padded] - self.centre) * self.scale
+        low, high = self.tile_boxes
+        gaps = np.maximum(np.maximum(low - scaled.max(axis=0), scaled.min(axis=0) - high), 0)
+        tiles = np.argsort(np.square((low + high) / 2 - scaled.mean(axis=0)).sum(axis=1))
+        lengths, limits = _short_lengths(scaled), np.full(len(scaled), np.inf, np.float32)
+        lists = empty_lists(len(scaled), size, np.float32)
+        cells = self.rows, self.leaf_boxes, self.groups, tiles, np.square(gaps).sum(axis=1)
+        shortlist(*cells, scaled.astype(np.float32), lengths, own[padded], size, lists, limits)
+        best = empty_lists(1, index.shape[1])
+        measure_listed(lists, size, self.order, self.coordinates, queries, best, index, squared)
+        beyond = (limits + lengths)[:n_queries]
+        return np.flatnonzero((squared[:, -1] * self.scale**2 >= beyond) & (beyond < np.inf))
 
 
-def _search(
-    tiles: _Tiles,
-    coordinates: np.ndarray,
-    groups: np.ndarray,
-    points: np.ndarray,
-    own: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
-    part: np.ndarray,
-) -> None:
-    """Fill the rows `part` of `index` and `distance`, going through the tiles from near to far."""
-    queries, own, found, squared = points[part], own[part], index[part], distance[part]
-    scaled = (queries - tiles.centre) * tiles.scale
-    rows = np.column_stack([-2 * scaled, np.ones(len(part))]).astype(np.float32)
-    lengths = tiles.shrink * (scaled**2).sum(axis=1) - 1e-30
-    low, high = tiles.boxes
-    apart = (np.maximum(np.maximum(low - queries.max(axis=0), queries.min(axis=0) - high), 0) ** 2).sum(axis=1)
-    products, worst = np.empty((len(part), TILE), np.float32), np.inf
-    for tile in np.argsort((((low + high) / 2 - queries.mean(axis=0)) ** 2).sum(axis=1)).tolist():
-        if apart[tile] <= worst * (1 + 1e-9):
-            np.matmul(rows, tiles.rows[tile].T, out=products)
-            cells = tiles.order[tile * TILE : (tile + 1) * TILE]
-            worst = search_products(
-                products, lengths, tiles.scale**2, cells, coordinates, groups, queries, own, found, squared
-            )
-    index[part], distance[part] = found, np.sqrt(squared)
+def _short_lengths(points: np.ndarray) -> np.ndarray:
+    """Return squared lengths, shortened by more than single precision can err."""
+    return (1 - 2 * (points.shape[1] + 4) * _ROUNDING) * np.einsum("ij,ij->i", points, points) - 1e-30

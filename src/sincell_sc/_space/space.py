@@ -1,18 +1,22 @@
 """The interface through which clusterings and graphs see distances, and its form for coordinates."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
 from .._matrix import blocks
-from .._resample import run
-from .neighbors import KDTree, build_tree, node_groups, search_tree
-from .scan import scan, worth_scanning
+from .._resample import in_threads
+from .neighbors import KDTree, build_tree, empty_lists, node_groups, search_tree
+from .scan import MAX_CELLS, Scanner
 
 #: Most edges in a graph of cells.
 MAX_EDGES = 50_000_000
 
-_QUERIES_PER_TASK = 2048
+_FEW_QUERIES, _PROBES = 512, 24
+_QUERIES_PER_WALK, _QUERIES_PER_SCAN = 2048, 256
+# The tree gives way to the scan when a query reads this many leaves x dimensions, plus this share of them all.
+_SCAN_FROM, _SCAN_SHARE = 250, 0.02
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -39,7 +43,7 @@ class Space(ABC):
         """
         every = np.arange(self.n_cells)
         cells = every if cells is None else cells
-        index, distance = _empty_lists(len(cells), k)
+        index, distance = _unfilled(len(cells), k)
         self._search(cells, every if groups is None else groups, index, distance)
         return index, distance
 
@@ -96,7 +100,7 @@ class Points(Space):
 
     def query(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the `k` cells nearest to each of some other `points`, and their distances, as `nearest` does."""
-        index, distance = _empty_lists(len(points), k)
+        index, distance = _unfilled(len(points), k)
         points = np.require(points, np.float64, ["C", "W"])
         self._query(points, np.ones(len(points), np.int64), np.zeros(self.n_cells, np.int64), index, distance)
         return index, distance
@@ -114,27 +118,41 @@ class Points(Space):
         return pairs["i"], pairs["j"], pairs["v"]
 
     def _search(self, cells: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray) -> None:
-        self._query(self.coordinates[cells], groups[cells], groups, index, distance)
+        is_all = np.array_equal(cells, np.arange(self.n_cells))
+        self._query(self.coordinates if is_all else self.coordinates[cells], groups[cells], groups, index, distance)
 
     def _query(
         self, points: np.ndarray, own: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray
     ) -> None:
-        if worth_scanning(points, self.n_cells):
-            scan(self.coordinates, self.tree.order, groups, points, own, index, distance)
-            return
-        tree, node_group = self.tree, node_groups(self.tree, groups)
-        if len(points) <= 2 * _QUERIES_PER_TASK:
-            search_tree(tree, groups, node_group, points, own, index, distance)
+        tree, node_group, k = self.tree, node_groups(self.tree, groups), index.shape[1]
+
+        def walk(rows: np.ndarray | slice) -> int:
+            found, squared = index[rows], distance[rows]
+            n_read = search_tree(tree, groups, node_group, points[rows], own[rows], empty_lists(1, k), found, squared)
+            index[rows], distance[rows] = found, squared
+            return n_read
+
+        def scan(scanner: Scanner, rows: np.ndarray) -> None:
+            found, squared = index[rows], distance[rows]
+            doubtful = scanner.search(points[rows], own[rows], found, squared)
+            index[rows], distance[rows] = found, squared
+            walk(rows[doubtful])
+
+        if len(points) <= _FEW_QUERIES:
+            walk(slice(None))
         else:
-            visit = build_tree(points).order  # queries that lie together read the same leaves
-
-            def search(part: slice) -> None:
-                rows = visit[part]
-                found, squared = index[rows], distance[rows]
-                search_tree(tree, groups, node_group, points[rows], own[rows], found, squared)
-                index[rows], distance[rows] = found, squared
-
-            list(run(search, blocks(len(points), 1, _QUERIES_PER_TASK), description="Neighbours", local=True))
+            # Both searches give the same lists, so a few queries can find out which is the faster.
+            probes = np.arange(0, len(points), len(points) // _PROBES)
+            work = walk(probes) / len(probes) * points.shape[1]
+            visit = tree.order if points is self.coordinates else build_tree(points).order  # neighbours read alike
+            if work < _SCAN_FROM + _SCAN_SHARE * len(tree.leaves) * points.shape[1] or self.n_cells > MAX_CELLS:
+                search, size = walk, _QUERIES_PER_WALK
+            else:
+                search, size = (
+                    partial(scan, Scanner.of(self.coordinates, tree.order, groups, points)),
+                    _QUERIES_PER_SCAN,
+                )
+            in_threads(search, [visit[part] for part in blocks(len(points), 1, size)], description="Neighbours")
         np.sqrt(distance, out=distance)
 
 
@@ -148,5 +166,5 @@ def check_edges(n_edges: int) -> None:
         )
 
 
-def _empty_lists(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.full((n_queries, k), -1), np.full((n_queries, k), np.inf)
+def _unfilled(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((n_queries, k), np.int64), np.empty((n_queries, k))

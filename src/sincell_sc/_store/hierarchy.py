@@ -11,6 +11,7 @@ import pandas as pd
 from .._graph import Graph, spanning_forest
 from .._hierarchy import Hierarchy, Recipe
 from .._hierarchy.depth import technical_depth
+from .._hierarchy.ensemble import coordinates_of
 from .._space import Expression
 from .graphs import graph_entries, neighbors_entry, read_graph
 from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
@@ -31,6 +32,15 @@ class Replayable:
     graph: Graph
     source: Source
     data: Expression
+
+    @property
+    def seed(self) -> int:
+        """The seed that the hierarchy was built with."""
+        return self.record.settings["rng"]
+
+    def plain_coordinates(self) -> np.ndarray:
+        """Return the coordinates in which a test looks for shape."""
+        return coordinates_of(self.recipe.place_once(self.data, self.seed, plain=True))
 
     def check_from_genes(self, what: str) -> None:
         """Refuse a test on genes if the hierarchy was built from an embedding."""

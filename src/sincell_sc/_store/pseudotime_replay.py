@@ -26,7 +26,7 @@ def pseudotime_without(
     """Return a function from held-out genes (a mask over `var`) to pseudotime and weights on the stored lineages."""
     key = record.settings["key"]
     fitted = read_backbone(adata, key)
-    tracer, _ = Tracer.tuned(stored.recipe, stored.data, fitted.settings["connect"], np.random.default_rng(0))
+    tracer, _ = Tracer.tuned(stored.recipe, stored.data, fitted.settings["connect"], stored.seed)
     anchors = anchor_cells(fitted.backbone.placed, record.settings["root_nodes"])
     weights = np.asarray(record.slot(adata, "obsm", f"{key}_lineage_weights"))
     # The gene weights have seen every gene, so each replay finds its own.

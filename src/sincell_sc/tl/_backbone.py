@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._hierarchy.branches import supported_backbone
-from .._hierarchy.ensemble import Tracer, plain_coordinates, resample_backbones
+from .._hierarchy.ensemble import Tracer, resample_backbones
 from .._hierarchy.structure import MIN_CELLS, measure_shape
 from .._resample import count_workers, serial_blas
 from .._store.backbone import Fitted, has_backbone, read_backbone
@@ -58,15 +56,14 @@ def fit_backbone(
     if known is not None and settings.items() <= known.settings.items():
         return known
 
-    generator = np.random.default_rng(stored.record.settings["rng"])
-    tracer, states = Tracer.tuned(stored.recipe, stored.data, bool(connect), generator)
+    tracer, states = Tracer.tuned(stored.recipe, stored.data, bool(connect), stored.seed)
     if known is not None and draws.items() <= known.settings.items():
         resamples = known.resamples
     else:
         resamples = resample_backbones(tracer, stored.data, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     shaped = True
     if resamples:  # the skewed tails of one cloud recur in every resample, so recurring is not enough
-        plain, depth = plain_coordinates(stored.recipe, stored.data, generator), read_depth(adata, stored)
+        plain, depth = stored.plain_coordinates(), read_depth(adata, stored)
         shaped = measure_shape(plain, depth, n_iter=_SURROGATES, seed=seed, n_jobs=n_jobs).present
     with serial_blas():
         backbone = supported_backbone(tracer, tracer.points(states), resamples, min_support, seed, shaped=shaped)

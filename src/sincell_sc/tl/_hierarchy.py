@@ -130,8 +130,8 @@ def hierarchy(
     generator = np.random.default_rng(seed)
     with joblib.parallel_config(n_jobs=n_workers), blas_for(data.n_cells * data.n_genes):
         if method == "auto":
-            recipe = automatic(recipe, data, generator)
-        embedding = check_embedding(adata, data, recipe.representation, recipe.place(data, generator))
+            recipe = automatic(recipe, data, seed)
+        embedding = check_embedding(adata, data, recipe.representation, recipe.place_once(data, seed))
         if batch_key is not None and embedding.coordinates is None:
             raise ValueError('Batches are merged in coordinates. Pass a `reduction` with `batch_key`, such as "pca".')
         fit = recipe.connect(embedding, generator)

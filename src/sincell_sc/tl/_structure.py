@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed, warn
-from .._hierarchy.ensemble import Tracer, plain_coordinates
+from .._hierarchy.ensemble import Tracer
 from .._hierarchy.structure import find_groups, measure_shape, verdict
 from .._resample import MAX_ITERATIONS
 from .._store.hierarchy import read_depth, read_replayable
@@ -57,10 +57,9 @@ def structure(
             "that can be trusted, build it from the genes or from a PCA."
         )
 
-    generator, depth = np.random.default_rng(stored.record.settings["rng"]), read_depth(adata, stored)
-    plain = plain_coordinates(recipe, data, generator)
-    shape = measure_shape(plain, depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
-    tracer, states = Tracer.tuned(recipe, data, False, generator)
+    depth = read_depth(adata, stored)
+    shape = measure_shape(stored.plain_coordinates(), depth, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
+    tracer, states = Tracer.tuned(recipe, data, False, stored.seed)
     groups = find_groups(states, depth)
     found = verdict(shape, groups)
     n_parts = {"none": 1, "discrete": len(groups.shares)}.get(found) or tracer.count_parts(states)
