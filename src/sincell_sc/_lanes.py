@@ -122,6 +122,16 @@ def larger(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def smaller(_: Any, left: Any, right: Any) -> Any:
+    """Return the smaller number in each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return left(left, left), generate
+
+
+@intrinsic
 def square(_: Any, value: Any) -> Any:
     """Return the squares, rounded as scalar code rounds them: they are not fused with an addition."""
 

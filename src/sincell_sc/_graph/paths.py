@@ -1,42 +1,90 @@
 """Shortest paths from many sources at once.
 
-Sweeps run back and forth over the nodes in breadth-first order and relax the distances to 64 sources together, in
-vector registers, until nothing changes. A tree is done in two sweeps and a neighbour graph in a handful, several
-times sooner than Dijkstra's algorithm source by source.
+Sweeps run back and forth over the nodes and relax the distances to 32 sources together, in vector registers, until
+nothing changes. A tree is done in two sweeps and a neighbour graph in about a dozen, many times sooner than
+Dijkstra's algorithm source by source.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._jit import kernel
+from .._lanes import WIDE, at_most, empty_lanes, load_wide, smaller, store
+from .._matrix import blocks
+from .._resample import in_threads
 from .graph import Graph
 
-_LANES = 64
+_THREADS_FROM = 50_000  # entries of the graph
 
 
 def distances_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
     """Return the path lengths (nodes x sources); infinite where there is no path."""
-    distances = np.empty((graph.n_nodes, len(sources)))
-    for start, found in _batches(graph, np.asarray(sources, np.int64)):
-        distances[:, start : start + _LANES] = found[:, : len(sources) - start]
+    lined, distances = _Lined.up(graph, len(sources)), np.empty((graph.n_nodes, len(sources)))
+    for batch in blocks(len(sources), 1, WIDE):
+        distances[:, batch] = lined.sweep(sources[batch])[lined.place, 0, : batch.stop - batch.start]
     return distances
 
 
 def pair_distances(graph: Graph, sources: np.ndarray, indptr: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the path length to each target; `targets[indptr[s] : indptr[s + 1]]` belong to `sources[s]`."""
-    lengths = np.empty(len(targets))
-    for start, found in _batches(graph, sources):
-        _gather(found, indptr[start : start + _LANES + 1], targets, lengths)
+    lined, lengths = _Lined.up(graph, len(sources)), np.empty(len(targets))
+
+    def fill(batch: slice) -> None:
+        _gather(lined.sweep(sources[batch]), lined.place, indptr[batch.start : batch.stop + 1], targets, lengths)
+
+    in_threads(fill, blocks(len(sources), 1, WIDE), n_jobs=1 if len(graph.indices) < _THREADS_FROM else None)
     return lengths
 
 
-def _batches(graph: Graph, sources: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order, _ = graph.breadth_first()
-    found, stale = np.empty((graph.n_nodes, _LANES)), np.zeros(graph.n_nodes, np.bool_)
-    for start in range(0, len(sources), _LANES):
-        _sweep(graph.indptr, graph.indices, graph.lengths, order, sources[start : start + _LANES], stale, found)
-        yield start, found
+@dataclass(frozen=True)
+class _Lined:
+    """A graph renumbered in the order of the sweeps, so that neighbours lie together in memory."""
+
+    graph: Graph
+    place: np.ndarray  # each node's new number
+
+    @classmethod
+    def up(cls, graph: Graph, n_sources: int) -> _Lined:
+        """Order a tree breadth first. Elsewhere paths turn back less often along the distance from one end."""
+        order, _ = graph.breadth_first()
+        if n_sources > 2 * WIDE and len(graph.indices) > 2 * graph.n_nodes:
+            order = order[np.argsort(distances_from(graph, order[-1:])[order, 0], kind="stable")]
+        place, lists = np.empty_like(order), (graph.indptr, graph.indices, graph.lengths)
+        renumbered = [np.empty_like(each) for each in lists]
+        _renumber(*lists, order, place, *renumbered)
+        return cls(Graph(*renumbered), place)
+
+    def sweep(self, sources: np.ndarray) -> np.ndarray:
+        """Return the distances (new numbers x 1 x `WIDE`) from some sources, which have their old numbers."""
+        graph, found = self.graph, empty_lanes(len(self.place), 1, wide=True)
+        found.fill(np.inf)
+        stale, clocks = np.zeros(len(found), np.bool_), np.zeros((3, len(found)), np.uint64)
+        _sweep(graph.indptr, graph.indices, graph.lengths, self.place[sources], stale, *clocks, found)
+        return found
+
+
+@kernel
+def _renumber(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    lengths: np.ndarray,
+    order: np.ndarray,
+    place: np.ndarray,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_lengths: np.ndarray,
+) -> None:
+    for number in range(len(order)):
+        place[order[number]] = number
+    new_indptr[0] = filled = 0
+    for number in range(len(order)):
+        for entry in range(indptr[order[number]], indptr[order[number] + 1]):
+            new_indices[filled], new_lengths[filled] = place[indices[entry]], lengths[entry]
+            filled += 1
+        new_indptr[number + 1] = filled
 
 
 @kernel
@@ -44,18 +92,17 @@ def _sweep(
     indptr: np.ndarray,
     indices: np.ndarray,
     lengths: np.ndarray,
-    order: np.ndarray,
     sources: np.ndarray,
     stale: np.ndarray,
+    visited: np.ndarray,
+    shortened: np.ndarray,
+    changed: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    n_nodes, best = len(order), np.empty(_LANES)
-    visited, shortened, clock = np.zeros(n_nodes, np.int64), np.zeros(n_nodes, np.int64), 1
-    for row in range(n_nodes):
-        for lane in range(_LANES):
-            found[row, lane] = np.inf
+    """Relax `found`. A node reads only the neighbours that were `shortened` since it was last `visited`."""
+    n_nodes, clock = len(found), 1
     for lane in range(len(sources)):
-        found[sources[lane], lane], shortened[sources[lane]] = 0.0, clock
+        found[sources[lane], 0, lane], shortened[sources[lane]] = 0.0, clock
         for entry in range(indptr[sources[lane]], indptr[sources[lane] + 1]):
             stale[indices[entry]] = True
 
@@ -63,34 +110,29 @@ def _sweep(
     while unsettled:
         unsettled = False
         for position in range(n_nodes):
-            node = np.uint64(order[n_nodes - 1 - position if backwards else position])
+            node = np.uint64(n_nodes - 1 - position if backwards else position)
             if not stale[node]:
                 continue
-            stale[node] = False
-            start, stop = indptr[node], indptr[node + np.uint64(1)]
-            for lane in range(_LANES):
-                best[lane] = found[node, lane]
+            start, stop = np.uint64(indptr[node]), np.uint64(indptr[node + np.uint64(1)])
+            n_changed, seen = np.uint64(0), visited[node]
             for entry in range(start, stop):
-                other, length = np.uint64(indices[entry]), lengths[entry]
-                if shortened[other] > visited[node]:
-                    for lane in range(_LANES):
-                        through = found[other, lane] + length
-                        best[lane] = through if through < best[lane] else best[lane]
+                changed[n_changed] = entry
+                n_changed += np.uint64(shortened[np.uint64(indices[entry])] > seen)
+            best = before = load_wide(found, node, 0)
+            for turn in range(n_changed):
+                best = smaller(best, load_wide(found, indices[changed[turn]], 0) + lengths[changed[turn]])
             clock += 1
-            visited[node] = clock
-            n_shorter = 0
-            for lane in range(_LANES):
-                n_shorter += best[lane] < found[node, lane]
-                found[node, lane] = best[lane]
-            if n_shorter:
+            stale[node], visited[node] = False, clock
+            if at_most(before, best) != (1 << WIDE) - 1:
+                store(found, node, 0, best)
                 unsettled, shortened[node] = True, clock
                 for entry in range(start, stop):
-                    stale[indices[entry]] = True
+                    stale[np.uint64(indices[entry])] = True
         backwards = not backwards
 
 
 @kernel
-def _gather(found: np.ndarray, indptr: np.ndarray, targets: np.ndarray, lengths: np.ndarray) -> None:
+def _gather(found: np.ndarray, place: np.ndarray, indptr: np.ndarray, targets: np.ndarray, lengths: np.ndarray) -> None:
     for lane in range(len(indptr) - 1):
         for pair in range(indptr[lane], indptr[lane + 1]):
-            lengths[pair] = found[targets[pair], lane]
+            lengths[pair] = found[place[targets[pair]], 0, lane]
