@@ -14,7 +14,7 @@ from scipy.io import mmwrite
 
 from sincell_sc import io
 from sincell_sc._matrix import dense
-from sincell_sc.io import _table
+from sincell_sc.io import _rows, _table
 
 CLEAN = ",g1,NA,g3\nc1,1.5,0,3\nNA,0,2.25,1000\n007,4,0,0.001\n"
 EXPECTED = pd.DataFrame([[1.5, 0, 3], [0, 2.25, 1000], [4, 0, 0.001]], ["c1", "NA", "007"], ["g1", "NA", "g3"])
@@ -46,7 +46,9 @@ def check(adata, expected=EXPECTED):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "\xa0,"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", ',"",""\n'),
         CLEAN.replace("\n", "\n\n,,,\n  \n"),
         "," + CLEAN.replace("\n", "\n,"),
         CLEAN[1:],
@@ -72,7 +74,8 @@ def test_compressed_tables(read, ending, module):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_random_tables_come_back_exactly(read, seed):
+def test_random_tables_come_back_exactly(read, seed, monkeypatch):
+    monkeypatch.setattr(_rows, "_BLOCK_FIELDS", 10)
     rng = np.random.default_rng(seed)
     shape = rng.integers(1, 9, 2)
     values = rng.poisson(1, shape) * (rng.normal(size=shape) if seed % 2 else 1)
@@ -81,6 +84,17 @@ def test_random_tables_come_back_exactly(read, seed):
     saved = table if cells == "rows" else table.T
     text = saved.to_csv(sep=str(sep), decimal=str(decimal), index_label=[False, "id"][rng.integers(2)])
     check(read(text, cells=cells), table)
+    check(read(text, cells=cells, decimal=decimal), table)
+
+
+@pytest.mark.parametrize("row", ["x,1,2,3", "x,1", "x,,1", '"x,y",1', 'x,1,"2', "x,nan,1", "x,1\0\0,2", "x,1e999,1"])
+def test_a_bad_row_is_named_wherever_it_lies_in_a_block(read, row, monkeypatch):
+    monkeypatch.setattr(_rows, "_BLOCK_FIELDS", 6)
+    for place in range(7):
+        lines = [",a,b", *(f"c{i},0,{i}" for i in range(7))]
+        lines.insert(place + 1, row)
+        with pytest.raises(ValueError, match=f"line {place + 2}\\b"):
+            read("\n".join(lines))
 
 
 def test_numbers_as_names(read):
@@ -123,6 +137,10 @@ def test_sparse_counts_stay_sparse_and_repeated_names_are_numbered(read):
         (CLEAN.replace("2.25", "2_5"), {}, "'2_5' in line 3"),
         (CLEAN.replace("2.25", "TRUE"), {}, "'TRUE' in line 3"),
         (CLEAN.replace("2.25", "2,25"), {}, "line 3, .* has 5 fields"),
+        (",a,b\nc,0,TRUE\nd,FALSE,0\ne,0,0\n", {}, "'TRUE' in line 2"),
+        (",a,b\nc,1,2,3\nd,1\ne,1,2\nf,1,2\n", {}, "line 2, .* has 4 fields"),
+        (";a;b\nc;1.234.567;5\n", {}, "'1.234.567' in line 2.* groups thousands"),
+        ("x\n,1\n,2\n", {}, "cannot be read"),
         (CLEAN[:-7], {}, "line 4, .* has 3 fields"),
         (CLEAN.replace("\nNA", '\n"NA'), {}, "quote in line 3"),
         (CLEAN.replace("\nNA", "\n"), {}, "line 3 has nothing in its first column"),

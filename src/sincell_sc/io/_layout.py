@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ._numbers import is_number
+from ._numbers import is_missing, is_number
 
 #: What people call a column of genes, and any column of names.
 GENE_LABEL = re.compile(
@@ -20,22 +20,29 @@ _LABEL = re.compile(
 
 _SEPARATORS = "\t;,| "
 _HEAD_LINES, _LEAST_LINES, _HEAD_CHARACTERS = 500, 20, 500_000
+_TELLING_FIELDS = 100
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The form of a table. After `margin` empty fields, a row has its name and then a value for each of `columns`."""
+    """The form of a table. A row has `margin` empty fields, and from `first_value` on a value for each of `columns`."""
 
     sep: str
     header_line: int  # from 1
     margin: int
-    corner: str  # the header of the names; if it is not a `label`, that column may hold values
+    first_value: int
+    corner: str  # the header's first field
     columns: list[str]
 
     @property
-    def label(self) -> bool:
-        """Whether the header says that the first column holds names."""
-        return _LABEL.fullmatch(self.corner) is not None
+    def width(self) -> int:
+        """The number of fields in a row."""
+        return self.first_value + len(self.columns)
+
+    @property
+    def named(self) -> bool:
+        """Whether the field before a row's first value is its name."""
+        return self.first_value > self.margin
 
 
 def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
@@ -43,8 +50,10 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
     head = _head(lines)
     if not head:
         raise ValueError("it is empty.")
-    splits = {each: {number: _split(line, each) for number, line in head.items()} for each in sep or _SEPARATORS}
-    sep = max(splits, key=lambda each: sum(sum(map(is_number, row[1:])) for row in splits[each].values()))
+    splits = {each: {number: split(line, each) for number, line in head.items()} for each in sep or _SEPARATORS}
+    sep = max(
+        splits, key=lambda each: sum(sum(map(is_number, row[1:_TELLING_FIELDS])) for row in splits[each].values())
+    )
     rows = {number: row for number, row in splits[sep].items() if row}
     data = [row for row in rows.values() if any(map(is_number, row[1:]))]
     if not data:
@@ -53,7 +62,7 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
         )
     margin = min(next(at for at, field in enumerate(row) if field) for row in data)
     width = Counter(len(row) for row in reversed(data)).most_common(1)[0][0] - margin
-    line = next((number for number, row in rows.items() if _fills_table(row[margin:], width)), None)
+    line = next((number for number, row in rows.items() if row[margin:] and _fills_table(row[margin:], width)), None)
     if line is None:
         raise ValueError("most of its fields are empty. Write 0 where a gene was not seen.")
 
@@ -65,23 +74,44 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
         header = ["", *header]
     if len(header) != width:
         raise ValueError(f"the header in line {line} has {len(header)} fields, but the rows have {width}. Mend it.")
-    layout = Layout(sep, line, margin, header[0], header[1:])
-    if "" in layout.columns:
+    _check_header(header, line, margin)
+    below = [row[margin:] for number, row in rows.items() if number > line and row[margin:]]
+    if not below:
+        raise ValueError(f"it has no rows below the header in line {line}.")
+    n_names = _count_name_columns(header, below)
+    return Layout(sep, line, margin, margin + n_names, header[0], header[n_names:])
+
+
+def split(line: str, sep: str) -> list[str]:
+    """Return the fields of a line that may be no row at all, without the empty ones at its end."""
+    try:
+        fields = [field.strip() for field in next(csv.reader([line], delimiter=sep, skipinitialspace=True))]
+    except csv.Error:  # with the wrong separator a long line is one overlong field
+        return []
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _check_header(header: list[str], line: int, margin: int) -> None:
+    corner, *columns = header
+    if "" in columns:
         raise ValueError(f"column {margin + header.index('', 1) + 1} has no name in line {line}. Name or remove it.")
-    numbers = [name for name in layout.columns if is_number(name)]
-    if 2 * len(numbers) > len(layout.columns) and not (layout.label and len(set(numbers)) == len(numbers)):
+    numbers = [name for name in columns if is_number(name)]
+    if 2 * len(numbers) > len(columns) and not (_LABEL.fullmatch(corner) and len(set(numbers)) == len(numbers)):
         raise ValueError(
             f"line {line} holds numbers where the header should be. Add a line of names or, if the numbers are "
             "names, empty its first field."
         )
-    return layout
 
 
-def trimmed(fields: list[str]) -> list[str]:
-    """Return a row without the empty fields at its end."""
-    while fields and not fields[-1].strip():
-        fields.pop()
-    return fields
+def _count_name_columns(header: list[str], rows: list[list[str]]) -> int:
+    """Return 1, or 0 if the first column holds values, or 2 if R or pandas put row numbers before the names."""
+    if not _LABEL.fullmatch(header[0]) and 2 * sum(is_number(row[0]) for row in rows) > len(rows):
+        return 0
+    first, second = [*rows[0], ""][:2]
+    is_text = not is_number(second) and not is_missing(second)
+    return 2 if not header[0] and first.isdigit() and is_text and len(header) > 2 else 1
 
 
 def _head(lines: Iterable[str]) -> dict[int, str]:
@@ -92,13 +122,6 @@ def _head(lines: Iterable[str]) -> dict[int, str]:
         if len(head) >= _HEAD_LINES or (len(head) >= _LEAST_LINES and size > _HEAD_CHARACTERS):
             break
     return head
-
-
-def _split(line: str, sep: str) -> list[str]:
-    try:
-        return trimmed([field.strip() for field in next(csv.reader([line], delimiter=sep, skipinitialspace=True))])
-    except csv.Error:  # with the wrong separator a long line is one overlong field
-        return []
 
 
 def _fills_table(row: list[str], width: int) -> bool:

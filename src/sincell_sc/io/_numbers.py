@@ -1,13 +1,12 @@
-"""From the fields of a table to numbers, whichever decimal mark they have."""
+"""What a number looks like, and which of "." and "," is a table's decimal mark."""
 
 import re
 
-import numpy as np
-
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
-_GROUPED = {
-    mark: re.compile(rf"\s*[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d*)?\s*") for mark, other in (".,", ",.")
-}
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?", re.ASCII)
+_OTHER = {".": ",", ",": "."}
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{_OTHER[mark]}]\d*)?") for mark in _OTHER}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+_REMEDY = 'Set `decimal` to the decimal mark, "." or ",".'
 
 
 def is_number(field: str) -> bool:
@@ -15,38 +14,46 @@ def is_number(field: str) -> bool:
     return _NUMBER.fullmatch(field) is not None
 
 
-class Numbers:
-    """Converts rows. With no `decimal` given, either mark is taken for one, and `check` says whether that was safe."""
+def is_missing(field: str) -> bool:
+    """Say whether a field stands for no value."""
+    return field.lower() in _MISSING
+
+
+class Marks:
+    """The `decimal` mark of the rows so far, and the marks that are `doubtful` wherever they occur.
+
+    pandas takes its marks on trust: told that commas group thousands, it reads "1,5" as 15.
+    """
 
     def __init__(self, decimal: str | None, sep: str) -> None:
-        self._grouping = {".": ",", ",": ".", None: None}[decimal]
-        self._seen: dict[str, str] = {}  # each mark with the place of its first use
-        self._sure = {"."} if sep == "," else set()  # marks that cannot be grouping thousands
+        self.decimal, self._thousands, self._sep = decimal or ".", _OTHER.get(decimal or ""), sep
+        self.doubtful = [self._thousands] if self._thousands else [".", ","]
+        self._first_uses: dict[str, str] = {}
 
-    def convert(self, fields: list[str], line: int) -> np.ndarray | None:
-        """Return the values of a row, or None if a field is not a finite number."""
-        text = "\0".join(fields)
-        if self._grouping and self._grouping in text:
-            if not all(_GROUPED[self._grouping].fullmatch(field) for field in fields if self._grouping in field):
-                return None
-            text = text.replace(self._grouping, "")
-            fields = text.split("\0")
-        for mark in ".,":
-            if not self._grouping and mark in text and not (mark in self._sure and mark in self._seen):
-                marked = [field for field in fields if mark in field]
-                self._seen.setdefault(mark, f"{marked[0]!r} in line {line}")
-                if not all(map(_GROUPED[mark].fullmatch, marked)):
-                    self._sure.add(mark)
-        try:
-            values = np.array(text.replace(",", ".").split("\0") if "," in text else fields, np.float64)
-        except ValueError:
-            return None
-        return values if "_" not in text and len(values) == len(fields) and np.isfinite(values).all() else None
+    def admit(self, fields: list[str], line: int) -> str:
+        """Check the marks of a row's values, and return the values one a line, without marks of thousands."""
+        text = "\n".join(fields)
+        for mark in self.doubtful:
+            if mark in text:
+                self._note(mark, [field for field in fields if mark in field], line)
+        return text.replace(self._thousands, "") if self._thousands else text
 
     def check(self) -> None:
-        """Refuse a table in which a mark may have grouped thousands."""
-        remedy = 'Set `decimal` to the decimal mark, "." or ",".'
-        if len(self._seen) == 2:
-            raise ValueError(f"it has both {' and '.join(self._seen.values())}. {remedy}")
-        for mark in self._seen.keys() - self._sure:
-            raise ValueError(f"the {mark!r} of {self._seen[mark]} may mark decimals or thousands. {remedy}")
+        """Refuse a table whose only mark may have grouped thousands."""
+        for mark, use in self._first_uses.items():
+            if mark in self.doubtful:
+                raise ValueError(f"the {mark!r} of {use} may mark decimals or thousands. {_REMEDY}")
+
+    def _note(self, mark: str, marked: list[str], line: int) -> None:
+        ungrouped = next((field for field in marked if not _GROUPED[mark].fullmatch(field)), None)
+        if self._thousands:
+            if ungrouped:
+                raise ValueError(f"the {mark!r} of {ungrouped[:40]!r} in line {line} groups no thousands. {_REMEDY}")
+        elif all(map(is_number, marked)):  # or else the row is refused for its text
+            self.decimal = mark
+            self._first_uses.setdefault(mark, f"{marked[0]!r} in line {line}")
+            if len(self._first_uses) == 2:
+                uses = " and ".join(dict.fromkeys(self._first_uses.values()))
+                raise ValueError(f"its numbers have both marks: see {uses}. {_REMEDY}")
+            if ungrouped or (mark, self._sep) == (".", ","):
+                self.doubtful = [_OTHER[mark]]
