@@ -44,7 +44,7 @@ def test_more_certain_cells_are_larger(adata):
     adata = adata.copy()
     cells = scs.get.nmf_cells(adata)
     adata.obsm["X_umap"] = cells[["share", "support"]].to_numpy()
-    points = scs.pl.nmf_cells(adata, size="share").collections[0]
+    points = scs.pl.nmf_cells(adata, size_by="share").collections[0]
     assert spearmanr(points.get_offsets()[:, 0], points.get_sizes())[0] == pytest.approx(1)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from .. import _store
 from .._hierarchy.drawing import draw_backbone
 from .._store.backbone import read_backbone
+from ._axes import leading_axes
 from ._branches import branches
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def backbone(adata: AnnData, *, basis: str | None = None, key: str = "hierarchy"
     """
     names, embedding = branches(adata, rejected=True, key=key).index, None
     if basis is not None:
-        embedding = np.pad(_store.read_embedding(adata, basis, argument="basis")[:, :2], ((0, 0), (0, 1)))[:, :2]
+        embedding = leading_axes(_store.read_embedding(adata, basis, argument="basis"), 2)
     drawing = draw_backbone(read_backbone(adata, key).backbone, embedding)
     lines = pd.DataFrame(np.concatenate(drawing.lines), columns=["x", "y"])
     lines.insert(0, "branch", names.repeat([len(line) for line in drawing.lines]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._store.enrichment import read_enrichment
-from ._markers import select_groups
+from ._groups import select_groups
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,17 +9,17 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-def hierarchy(adata: AnnData, *, key: str = "hierarchy", tree: bool = False) -> igraph.Graph:
+def hierarchy(adata: AnnData, *, tree: bool = False, key: str = "hierarchy") -> igraph.Graph:
     """Return a hierarchy as an igraph object.
 
     Parameters
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.hierarchy`, or a subset of it.
-    key
-        The `key_added` of the hierarchy.
     tree
         Return only the graph's spanning tree.
+    key
+        The `key_added` of the hierarchy.
 
     Returns
     -------

@@ -25,9 +25,9 @@ def integration_quality(
     batch_key: str,
     use_rep: str | Sequence[str] = "X_integrated",
     *,
+    k: int = 20,
     label_key: str | None = None,
     uncorrected: str | None = None,
-    k: int = 20,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Score any embeddings, such as Harmony's or Scanorama's, by the measures of :func:`~sincell_sc.pp.integrate`.
@@ -43,12 +43,12 @@ def integration_quality(
         The `obs` column that names each cell's batch.
     use_rep
         The `obsm` entry to score, or a list of them.
+    k
+        The number of nearest other cells.
     label_key
         An `obs` column of cell types. With it, mixing is measured within the types that batches share.
     uncorrected
         The `obsm` entry from before the correction. By default `X_pca` if there is one, else a PCA of the genes.
-    k
-        The number of nearest other cells.
     n_jobs
         The number of threads; all cores by default.
 

@@ -1,15 +1,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from .. import _store
-from .._checks import check_count, check_number, listing
+from .._checks import check_count, check_number
+from ._groups import select_groups
 
 if TYPE_CHECKING:
+    import pandas as pd
     from anndata import AnnData
 
 
@@ -17,11 +18,11 @@ def markers(
     adata: AnnData,
     group: str | Sequence[str] | None = None,
     *,
+    max_padj: float | None = None,
     min_pct: float = 0,
     min_diff_pct: float = 0,
     min_log2fc: float = 0,
     only_positive: bool = False,
-    max_padj: float | None = None,
     n_genes: int | None = None,
     key: str = "markers",
 ) -> pd.DataFrame:
@@ -36,6 +37,8 @@ def markers(
         Annotated data after :func:`~sincell_sc.tl.markers`.
     group
         The group or groups to return; all by default.
+    max_padj
+        Keep genes with an adjusted p-value up to this.
     min_pct
         Keep genes that this share of the group, or of the reference, detects.
     min_diff_pct
@@ -44,8 +47,6 @@ def markers(
         Keep genes with this absolute log2 fold change.
     only_positive
         Keep genes that are higher in the group.
-    max_padj
-        Keep genes with an adjusted p-value up to this.
     n_genes
         Keep this many genes of each group, after the other filters.
     key
@@ -77,15 +78,3 @@ def markers(
     table = table.astype({"gene": str}).reset_index(drop=True)
     table.attrs = dict(record.settings)
     return table
-
-
-def select_groups(table: pd.DataFrame, group: Any) -> pd.DataFrame:
-    """Return the rows of one group, of several, or of all for None."""
-    if group is None:
-        return table
-    names = list(dict.fromkeys(map(str, group if pd.api.types.is_list_like(group) else [group])))
-    known = table["group"].cat.categories
-    if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"`group` names {listing(unknown)}, but the groups that were tested are {listing(known, 30)}.")
-    table = table[table["group"].isin(names)]
-    return table.assign(group=table["group"].cat.set_categories(names))

@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
+#: Each method in words.
+PERTURBATIONS = {"genes": "gene subsampling", "cells": "cell subsampling", "replicates": "in-silico replicates"}
+
 
 def support(adata: AnnData, *, method: str = "genes", key: str = "hierarchy") -> pd.DataFrame:
     """Return the support of a hierarchy.

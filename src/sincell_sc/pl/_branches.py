@@ -5,17 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..get._backbone import backbone
-from ..get._branches import branches as branch_table
+from .. import get
 from ._cells import basis_labels, cell_axes, cell_values, draw_cells
 from ._labels import label_outwards
-from ._style import INK, plain
+from ._style import INK, WEAK, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
-
-_WEAK = "#5c5c5c"
 
 
 def branches(
@@ -59,7 +56,7 @@ def branches(
     -------
     The axes.
     """
-    table, (cells, lines) = branch_table(adata, rejected=True, key=key), backbone(adata, basis=basis, key=key)
+    table, (cells, lines) = get.branches(adata, rejected=True, key=key), get.backbone(adata, basis=basis, key=key)
     name = f"{key}_branch" if color is None else color
     values = cell_values(adata, name, layer)
     ax = cell_axes(ax, 2, None if basis is None else basis_labels(basis))
@@ -67,19 +64,19 @@ def branches(
     if color is None and ax.get_legend():
         ax.get_legend().remove()
 
-    labels = []
+    labels, centre = [], cells.to_numpy().mean(axis=0)
     for branch, points in lines.groupby("branch", sort=False):
         row, line = table.loc[branch], points[["x", "y"]].to_numpy()
         if not row["kept"] and (not rejected or len(line) < 2):
             continue
         weak = row["support"] < table.attrs["min_support"] and row["kind"] != "point"
         dashes = (0, (3, 2)) if weak else (0, (1, 1.2)) if row["gap"] else "-"
-        shade, width = (_WEAK, 1.3) if weak else (INK, 2.2)
+        shade, width = (WEAK, 1.3) if weak else (INK, 2.2)
         ax.plot(*line.T, color=shade, linewidth=width, linestyle=dashes, zorder=3, solid_capstyle="round")
         if row["kept"] and row["kind"] != "cycle":
             ax.plot(*line[[0, -1]].T, "o", color="white", markeredgecolor=INK, markersize=5, zorder=4)
         if text := _label(str(branch), row):
-            at, outward = _label_place(line, row, cells.to_numpy().mean(axis=0))
+            at, outward = _label_place(line, row, centre)
             style = {"fontweight": "bold" if row["kept"] else "normal", "color": shade, "in_layout": False}
             labels.append(
                 (text, at, outward, style | {"fontsize": "small" if row["kept"] and len(table) < 10 else "x-small"})

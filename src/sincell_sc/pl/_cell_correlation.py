@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _store, get
 from .._store import HIGHLY_VARIABLE, MaskVar
-from ._nmf_heatmap import draw_group_bar, draw_heatmap, sample_cells, similar_order
+from ._cell_heatmap import draw_group_bar, draw_heatmap, sample_cells, similar_order
 from ._style import axes
 
 if TYPE_CHECKING:

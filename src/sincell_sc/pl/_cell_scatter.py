@@ -25,10 +25,10 @@ def cell_scatter(
     second: str,
     *,
     n_labels: int = 6,
-    layer: str | None = None,
-    mask_var: MaskVar = None,
     logged: bool | None = None,
     base: float | None = None,
+    layer: str | None = None,
+    mask_var: MaskVar = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the genes of one cell against those of another on a log2 scale, with R² and the two-fold lines.
@@ -43,15 +43,15 @@ def cell_scatter(
         The name of the cell on the vertical axis.
     n_labels
         The number of genes to name, of those that differ most.
-    layer
-        The layer to use in place of `X`.
-    mask_var
-        The genes to use: a boolean `var` column or array, or None for all.
     logged
         Whether the values are log(1 + x). By default they are taken to be if they are not whole numbers and none is
         above 30.
     base
         The base of that logarithm; by default the one that scanpy recorded, else e.
+    layer
+        The layer to use in place of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or None for all.
     ax
         The axes to draw on.
 

@@ -10,13 +10,12 @@ import pandas as pd
 from .. import _store
 from .._checks import check_choice, listing
 from .._matrix import dense
-from ._style import FAINT, axes, legend, palette, plain
+from ..get._axes import leading_axes
+from ._style import FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
-
-_MAX_VECTOR_ITEMS = 5_000  # more are drawn as pixels, which keeps a PDF small
 
 
 def count_dimensions(ax: Axes | None, projection: str | None) -> int:
@@ -33,7 +32,7 @@ def basis_positions(adata: AnnData, basis: str, n_dims: int = 2) -> np.ndarray:
     values = _store.read_embedding(adata, basis, argument="basis")
     if n_dims == 3 and values.shape[1] < 3:
         raise ValueError(f"basis={basis!r} has {values.shape[1]} dimensions, too few for a 3-D figure.")
-    return np.column_stack([values[:, :n_dims], np.zeros((len(values), max(0, n_dims - values.shape[1])))])
+    return leading_axes(values, n_dims)
 
 
 def basis_labels(basis: str, n_dims: int = 2) -> list[str]:
@@ -64,6 +63,15 @@ def group_colors(adata: AnnData, column: str | None, groups: pd.Categorical) -> 
     )
 
 
+def explain_groups(ax: Axes, adata: AnnData, column: str | None, groups: pd.Categorical) -> np.ndarray:
+    """Add a legend of the groups that occur, and return each cell's colour; grey for one without a group."""
+    from matplotlib.colors import to_rgba_array
+
+    colors, present = group_colors(adata, column, groups), np.unique(groups.codes[groups.codes >= 0])
+    legend(ax, list(groups.categories[present]), [colors[code] for code in present], column)
+    return to_rgba_array([*colors, FAINT])[groups.codes]
+
+
 def cell_axes(ax: Axes | None, n_dims: int = 2, labels: list[str] | None = None) -> Axes:
     """Return axes for cells: named by `labels`, or bare and to scale for a layout."""
     ax = axes(ax, (5.6, 4.4), "3d" if n_dims == 3 else None)
@@ -90,7 +98,6 @@ def draw_cells(
 ) -> None:
     """Scatter the cells, coloured by `values`, with a legend or a colour bar under `title`. Missing values are grey."""
     from matplotlib import colormaps
-    from matplotlib.colors import to_rgba_array
 
     n_cells = len(positions)
     order = np.random.default_rng(0).permutation(n_cells)  # so that no group hides another by its place in the file
@@ -98,21 +105,17 @@ def draw_cells(
         "s": cell_size(n_cells) if size is None else size if np.ndim(size) == 0 else np.asarray(size)[order],
         "linewidths": 0,
         "alpha": alpha,
-        "rasterized": n_cells > _MAX_VECTOR_ITEMS,
+        "rasterized": n_cells > MAX_VECTOR_ITEMS,
         "zorder": 2,
     }
     if values is None:
         ax.scatter(*positions[order].T, color=palette(1)[0], **style)
     elif isinstance(values, pd.Categorical):
-        colors = group_colors(adata, title, values)
-        ax.scatter(*positions[order].T, c=to_rgba_array([*colors, FAINT])[values.codes[order]], **style)
-        present = np.unique(values.codes[values.codes >= 0])
-        legend(ax, list(values.categories[present]), [colors[code] for code in present], title)
+        ax.scatter(*positions[order].T, c=explain_groups(ax, adata, title, values)[order], **style)
     else:
         colormap = colormaps[cmap].with_extremes(bad=FAINT)
         points = ax.scatter(*positions[order].T, c=values[order], cmap=colormap, plotnonfinite=True, **style)
-        bar = ax.figure.colorbar(points, ax=ax, shrink=0.6, aspect=18, label=plain(title or ""))
-        bar.outline.set_visible(False)
+        color_bar(ax, points, title or "", shrink=0.6, aspect=18)
 
 
 def cell_size(n_cells: int) -> float:
@@ -125,4 +128,4 @@ def draw_edges(ax: Axes, starts: np.ndarray, ends: np.ndarray, **style: Any) -> 
     path = np.stack([starts, ends, np.full_like(starts, np.nan)], axis=1).reshape(-1, starts.shape[1])
     step = 3 * 20_000  # the renderer refuses paths that are much longer
     for start in range(0, len(path), step):
-        ax.plot(*path[start : start + step].T, rasterized=len(starts) > _MAX_VECTOR_ITEMS, **style)
+        ax.plot(*path[start : start + step].T, rasterized=len(starts) > MAX_VECTOR_ITEMS, **style)

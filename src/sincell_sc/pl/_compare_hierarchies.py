@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
-from ._style import INK, axes, plain
+from ._style import INK, axes, color_bar, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -54,5 +54,5 @@ def compare_hierarchies(adata: AnnData, *, key: str = "compare_hierarchies", ax:
     ax.set_ylim(n_graphs - 0.5, top)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    ax.figure.colorbar(image, ax=ax, shrink=0.6, label="1 − similarity").outline.set_visible(False)
+    color_bar(ax, image, "1 − similarity", shrink=0.6)
     return ax

@@ -7,23 +7,20 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number
-from ._markers import DOWN, UP
-from ._style import FAINT, INK, MUTED, axes, legend, plain
+from ._style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-_LONGEST_NAME = 48
-
 
 def enrichment(
     adata: AnnData,
     group: str | Sequence[str] | None = None,
     *,
-    n_sets: int | None = None,
     max_padj: float = 0.05,
+    n_sets: int | None = None,
     key: str = "markers",
     ax: Axes | None = None,
 ) -> Axes:
@@ -35,10 +32,10 @@ def enrichment(
         Annotated data after :func:`~sincell_sc.tl.enrichment`.
     group
         The group or groups; all by default.
-    n_sets
-        How many sets of each group; by default about 15 in all.
     max_padj
         Colour the sets with an adjusted p-value up to this.
+    n_sets
+        How many sets of each group; by default about 15 in all.
     key
         The `key` that it was run with, or its `key_added`.
     ax
@@ -69,7 +66,7 @@ def enrichment(
         color=np.where(table["padj"] <= check_number("max_padj", max_padj, 0, 1, above=True), colors, FAINT),
     )
 
-    names = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in sets]
+    names = [shortened(name) for name in sets]
     width = 0.085 * max(map(len, names)) + (4.8 if len(groups) == 1 else 2.6 + 0.36 * len(groups))
     ax = axes(ax, (width, max(1.2 + 0.26 * len(sets), 2.2 if len(groups) == 1 else 3.2)))
     ax.set_yticks(range(len(sets)), [plain(name) for name in names])

@@ -9,7 +9,7 @@ from .. import _store, get
 from .._checks import check_choice
 from .._store.quality import PASSED
 from ._cells import cell_size, cell_values, draw_cells
-from ._style import FAINT, MUTED, axes, legend, palette, plain
+from ._style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 def flag_outliers(
     adata: AnnData,
     *,
-    batch: str | None = None,
     color: str | None = None,
+    batch: str | None = None,
     size: float | None = None,
+    cmap: str = "viridis",
+    layer: str | None = None,
     key: str = "outlier",
     ax: Axes | None = None,
 ) -> Axes:
@@ -33,12 +35,16 @@ def flag_outliers(
     ----------
     adata
         Annotated data after :func:`~sincell_sc.pp.flag_outliers`.
-    batch
-        Draw the cells of this batch only.
     color
         A column of `obs`, or a gene, to colour by instead.
+    batch
+        Draw the cells of this batch only.
     size
         The marker area.
+    cmap
+        The colour map for numbers.
+    layer
+        The layer that a gene's values come from.
     key
         The `key_added` that it was run with.
     ax
@@ -61,13 +67,13 @@ def flag_outliers(
     measures = [record.slot(adata, "obs", f"{key}_{name}") for name in ("counts", "genes")]
     positions = np.column_stack(measures).clip(min=1)[shown]
     reasons = pd.Categorical(record.slot(adata, "obs", f"{key}_reason"))[shown].remove_unused_categories()
-    values = None if color is None else cell_values(adata, color)[shown]
+    values = None if color is None else cell_values(adata, color, layer)[shown]
 
     ax = axes(ax, (6.4, 3.8))
     if values is None:
         _draw_reasons(ax, positions, reasons, cell_size(len(positions)) if size is None else size)
     else:
-        draw_cells(ax, adata, positions, values, color, size=size)
+        draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap)
     if thresholds["batch"].nunique() == 1:
         for line, threshold in zip((ax.axvline, ax.axhline), thresholds["threshold"], strict=False):
             if np.isfinite(threshold):
@@ -90,6 +96,6 @@ def _draw_reasons(ax: Axes, positions: np.ndarray, reasons: pd.Categorical, size
     for name, color in colors.items():
         cells = positions[np.asarray(reasons == name)]
         area = size if name == PASSED else max(size, 6)
-        ax.scatter(*cells.T, s=area, color=color, linewidths=0, rasterized=len(cells) > 5000, zorder=2)
+        ax.scatter(*cells.T, s=area, color=color, linewidths=0, rasterized=len(cells) > MAX_VECTOR_ITEMS, zorder=2)
         labels.append(f"{name} ({len(cells):,})")
     legend(ax, labels, list(colors.values()))

@@ -26,9 +26,9 @@ _NEGATIVE = "#e8998d"
 def gene_network(
     adata: AnnData,
     *,
+    color: str | None = None,
     max_genes: int = 150,
     n_labels: int = 12,
-    color: str | None = None,
     key: str = "gene_network",
     ax: Axes | None = None,
 ) -> Axes:
@@ -38,12 +38,12 @@ def gene_network(
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.gene_network`.
+    color
+        A `var` column of groups to colour the genes by; by default their connected parts.
     max_genes
         The most genes to draw: the hubs, each with its strongest partner.
     n_labels
         The number of hubs to name.
-    color
-        A `var` column of groups to colour the genes by; by default their connected parts.
     key
         The `key_added` of the network.
     ax

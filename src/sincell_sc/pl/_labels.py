@@ -12,6 +12,8 @@ from ._style import INK, MUTED, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.text import Annotation
+    from matplotlib.transforms import Bbox
 
 _PLACES = [(side * (5 + abs(rise) / 2), rise) for rise in (0, 9, -9, 18, -18, 27, -27, 38, -38) for side in (1, -1)]
 
@@ -22,7 +24,6 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
     A point with no such place stays unnamed. Call this last, when the limits are final.
     """
     from matplotlib.patheffects import withStroke
-    from matplotlib.text import Text
     from matplotlib.transforms import Bbox
 
     ax.figure.draw_without_rendering()
@@ -40,9 +41,7 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
         for shift, rise in _PLACES:
             text.xyann = (shift if at[0] >= (frame.x0 + frame.x1) / 2 else -shift, rise)
             text.set_horizontalalignment("left" if text.xyann[0] > 0 else "right")
-            text.get_window_extent()  # moves the text, but its box includes the line
-            box = Text.get_window_extent(text)
-            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+            if _is_clear(box := _box(text), frame, taken):
                 taken.append(box)
                 break
         else:
@@ -55,11 +54,10 @@ def label_outwards(ax: Axes, labels: Sequence[tuple[str, np.ndarray, np.ndarray,
     Every label is drawn; one that had to move far gets a line to its point. Call this last, when the limits are final.
     """
     from matplotlib.patheffects import withStroke
-    from matplotlib.text import Text
 
     ax.figure.draw_without_rendering()
     frame = ax.get_window_extent().padded(4)
-    taken: list[Any] = []
+    taken: list[Bbox] = []
     line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for name, point, direction, style in labels:
@@ -71,12 +69,21 @@ def label_outwards(ax: Axes, labels: Sequence[tuple[str, np.ndarray, np.ndarray,
             x, y = np.cos(angle), np.sin(angle)
             text.xyann = (distance * x, distance * y)
             text.set(ha=_side(x, "right", "left"), va=_side(y, "top", "bottom"))
-            text.get_window_extent()  # moves the text, but its box includes the line
-            box = Text.get_window_extent(text)
-            if frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken):
+            if _is_clear(box := _box(text), frame, taken):
                 break
         text.arrow_patch.set_visible(distance > 7)
         taken.append(box)
+
+
+def _box(label: Annotation) -> Bbox:
+    from matplotlib.text import Text
+
+    label.get_window_extent()  # moves the text, but its box includes the line
+    return Text.get_window_extent(label)
+
+
+def _is_clear(box: Bbox, frame: Bbox, taken: list[Bbox]) -> bool:
+    return frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken)
 
 
 def _side(offset: float, if_negative: str, if_positive: str) -> str:

@@ -5,19 +5,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .. import get
 from .._checks import check_choice, check_number, listing
 from .._store.lineages import read_clusters, read_coordinates, read_lineages
-from ..get._lineage_curves import lineage_curves
-from ..get._lineage_edges import lineage_edges
-from ..get._lineages import lineages as get_lineages
+from ..get._axes import leading_axes
 from ._cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
-from ._style import INK, plain
+from ._style import INK, WEAK, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-_WEAK = "#666666"
 _GAP = 0.1  # of continuity
 
 
@@ -25,12 +23,12 @@ def lineages(
     adata: AnnData,
     *,
     kind: str = "curves",
-    basis: str | None = None,
     color: str | None = None,
+    basis: str | None = None,
+    projection: str | None = None,
     lineage: int | str | None = None,
     min_support: float = 0.5,
     labels: bool = True,
-    projection: str | None = None,
     size: float | None = None,
     cmap: str = "viridis",
     layer: str | None = None,
@@ -48,18 +46,18 @@ def lineages(
         Annotated data after :func:`~sincell_sc.tl.lineages`, or a subset of it.
     kind
         `"curves"`, or `"tree"` for the edges between the clusters' centres.
-    basis
-        An embedding to draw on, such as `"umap"`; by default the coordinates of the fit.
     color
         A column of `obs`, or a gene. By default the clusters, or the pseudotime of `lineage`.
+    basis
+        An embedding to draw on, such as `"umap"`; by default the coordinates of the fit.
+    projection
+        `"2d"` or `"3d"`.
     lineage
         The name of the only lineage to draw, such as `1`.
     min_support
         Curves and edges with less support are dashed.
     labels
         Write each lineage's name and support at its tip, or each cluster's name and each edge's support.
-    projection
-        `"2d"` or `"3d"`.
     size
         The marker area.
     cmap
@@ -77,7 +75,7 @@ def lineages(
     """
     check_choice("kind", kind, ("curves", "tree"))
     min_support, n_dims = check_number("min_support", min_support, 0, 1), count_dimensions(ax, projection)
-    table = get_lineages(adata, key=key)
+    table = get.lineages(adata, key=key)
     if lineage is not None and str(lineage) not in table.index:
         raise ValueError(f"lineage={lineage!r} is unknown. Choose one of {listing(table.index, 30)}.")
     groupby, use_rep = table.attrs["groupby"], table.attrs["use_rep"]
@@ -93,7 +91,7 @@ def lineages(
         values = cell_values(adata, color, layer)
     shown = table if lineage is None else table.loc[[str(lineage)]]
     if kind == "curves":
-        curves = lineage_curves(adata, basis=None if basis in {None, use_rep} else basis, key=key)
+        curves = get.lineage_curves(adata, basis=None if basis in {None, use_rep} else basis, key=key)
     else:
         clusters, names = read_clusters(adata, groupby)
         centers = dict(zip(names, clusters.centers(positions), strict=True))
@@ -107,18 +105,14 @@ def lineages(
     if kind == "curves":
         _draw_curves(ax, shown, curves, n_dims, min_support, labels)
     else:
-        _draw_tree(ax, shown, lineage_edges(adata, key=key), centers, min_support, labels)
+        _draw_tree(ax, shown, get.lineage_edges(adata, key=key), centers, min_support, labels)
     return ax
 
 
 def _positions(adata: AnnData, basis: str, settings: dict[str, Any], n_dims: int) -> np.ndarray:
     if basis == settings["use_rep"] == "X":
-        return _padded(read_coordinates(adata, basis, settings["n_pcs"])[0], n_dims)
+        return leading_axes(read_coordinates(adata, basis, settings["n_pcs"])[0], n_dims)
     return basis_positions(adata, basis, n_dims)
-
-
-def _padded(points: np.ndarray, n_dims: int) -> np.ndarray:
-    return np.pad(points[:, :n_dims], ((0, 0), (0, max(0, n_dims - points.shape[1]))))
 
 
 def _draw_curves(
@@ -126,9 +120,9 @@ def _draw_curves(
 ) -> None:
     tips: list[np.ndarray] = []
     sides: list[int] = []
-    near = 0.12 * np.ptp(_padded(curves.filter(regex=r"^x\d").to_numpy(), n_dims), axis=0)
+    near = 0.12 * np.ptp(leading_axes(curves.filter(regex=r"^x\d").to_numpy(), n_dims), axis=0)
     for row in table.itertuples():
-        points = _padded(curves[curves["lineage"] == row.Index].filter(regex=r"^x\d").to_numpy(), n_dims)
+        points = leading_axes(curves[curves["lineage"] == row.Index].filter(regex=r"^x\d").to_numpy(), n_dims)
         if not len(points):
             continue
         _draw_line(ax, points, row.support < min_support)
@@ -166,7 +160,7 @@ def _draw_tree(
 
 def _draw_line(ax: Axes, points: np.ndarray, weak: bool) -> None:
     ax.plot(*points.T, color="white", linewidth=3.2, alpha=0.8, zorder=3)
-    style = {"color": _WEAK, "linewidth": 1.3, "linestyle": (0, (3, 2))} if weak else {"color": INK, "linewidth": 1.8}
+    style = {"color": WEAK, "linewidth": 1.3, "linestyle": (0, (3, 2))} if weak else {"color": INK, "linewidth": 1.8}
     ax.plot(*points.T, **style, zorder=4 if weak else 4.5)
 
 

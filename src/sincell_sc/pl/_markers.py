@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from .. import get
 from .._checks import check_count, check_number, listing
 from ._labels import label_points
-from ._style import FAINT, MUTED, axes, legend, plain
+from ._style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
 
 if TYPE_CHECKING:
-    import pandas as pd
     from anndata import AnnData
     from matplotlib.axes import Axes
-
-UP, DOWN = "#D55E00", "#0072B2"
 
 
 def markers(
@@ -24,7 +22,8 @@ def markers(
     *,
     max_padj: float = 0.05,
     min_log2fc: float = 0.25,
-    labels: int | str | Sequence[str] = 10,
+    n_labels: int = 10,
+    labels: str | Sequence[str] | None = None,
     key: str = "markers",
     ax: Axes | None = None,
 ) -> Axes:
@@ -42,8 +41,10 @@ def markers(
         Colour the genes with an adjusted p-value up to this.
     min_log2fc
         Colour only those with this absolute log2 fold change.
+    n_labels
+        The number of the best coloured genes to name, where there is room.
     labels
-        The genes to name, or how many of the best coloured ones. A name that finds no free place is left out.
+        The genes to name instead.
     key
         The `key_added` of the test.
     ax
@@ -60,12 +61,13 @@ def markers(
     table = table.assign(height=table["power"] if by_area else -table["log10_pvalue"])
     significant = by_area | (table["padj"] <= check_number("max_padj", max_padj, 0, 1))
     called = significant & (table["log2fc"].abs() >= check_number("min_log2fc", min_log2fc))
-    named = _named(table, called, labels)
+    named = table[called].head(check_count("n_labels", n_labels, least=0)) if labels is None else _named(table, labels)
 
     ax = axes(ax, (5.6, 4))
     up, down = called & (table["log2fc"] > 0), called & (table["log2fc"] < 0)
+    style = {"s": 10, "linewidths": 0, "rasterized": len(table) > MAX_VECTOR_ITEMS}
     for rows, color in ((table[~(up | down)], FAINT), (table[down], DOWN), (table[up], UP)):
-        ax.scatter(rows["log2fc"], rows["height"], s=10, color=color, linewidths=0, rasterized=len(table) > 5000)
+        ax.scatter(rows["log2fc"], rows["height"], color=color, **style)
     if significant.any() and not by_area:
         ax.axhline(table["height"][significant].min(), color=MUTED, linewidth=0.6, linestyle="--", zorder=0)
     reach = 1.25 * max(np.nanmax(table["log2fc"].abs().to_numpy(), initial=0), min_log2fc, 0.1)
@@ -82,10 +84,8 @@ def markers(
     return ax
 
 
-def _named(table: pd.DataFrame, called: pd.Series, labels: int | str | Sequence[str]) -> pd.DataFrame:
-    if isinstance(labels, int | np.integer):
-        return table[called].head(check_count("labels", labels, least=0))
-    genes, known = [labels] if isinstance(labels, str) else list(labels), set(table["gene"])
+def _named(table: pd.DataFrame, labels: str | Sequence[str]) -> pd.DataFrame:
+    genes, known = list(labels) if pd.api.types.is_list_like(labels) else [labels], set(table["gene"])
     if unknown := [gene for gene in genes if gene not in known]:
         raise ValueError(f"`labels` names {listing(unknown)}, which were not tested. Check the spelling.")
     return table[table["gene"].isin(genes)]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
+from .._checks import check_count
 from ._cells import basis_positions, cell_axes, cell_values, draw_cells
 from ._style import INK, plain
 
@@ -21,6 +22,8 @@ def metadata_pca(
     color: str | None = None,
     n_arrows: int = 8,
     size: float | None = None,
+    cmap: str = "viridis",
+    layer: str | None = None,
     key: str = "metadata_pca",
     ax: Axes | None = None,
 ) -> Axes:
@@ -36,6 +39,10 @@ def metadata_pca(
         The number of columns to show, the longest arrows first.
     size
         The marker area.
+    cmap
+        The colour map for numbers.
+    layer
+        The layer that a gene's values come from.
     key
         The `key_added` that it was run with.
     ax
@@ -45,12 +52,12 @@ def metadata_pca(
     -------
     The axes.
     """
-    loadings = get.metadata_pca(adata, key=key)
+    loadings, n_arrows = get.metadata_pca(adata, key=key), check_count("n_arrows", n_arrows, least=0)
     shares = [*loadings.attrs["variance_ratio"], 0][:2]
     positions = basis_positions(adata, f"X_{key}")
-    values = None if color is None else cell_values(adata, color)
+    values = None if color is None else cell_values(adata, color, layer)
     ax = cell_axes(ax, 2, [f"PC {axis + 1} ({share:.1%} of variance)" for axis, share in enumerate(shares)])
-    draw_cells(ax, adata, positions, values, color, size=size, alpha=0.7)
+    draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap, alpha=0.7)
 
     tips = loadings.reindex(columns=["PC1", "PC2"], fill_value=0.0)
     lengths = np.hypot(tips["PC1"], tips["PC2"])

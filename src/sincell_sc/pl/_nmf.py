@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import get
-from ._nmf_panels import split
+from ._panels import split
 from ._style import FAINT, INK, MUTED, axes, palette
 
 if TYPE_CHECKING:

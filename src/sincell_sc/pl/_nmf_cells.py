@@ -21,9 +21,9 @@ _LEVELS = (0.25, 0.5, 1)
 def nmf_cells(
     adata: AnnData,
     *,
-    basis: str | None = None,
     k: int | None = None,
-    size: str | None = "support",
+    basis: str | None = None,
+    size_by: str | None = "support",
     key: str = "nmf",
     ax: Axes | None = None,
 ) -> Axes:
@@ -33,12 +33,12 @@ def nmf_cells(
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.nmf`.
+    k
+        Any surveyed K; by default the chosen one.
     basis
         An entry of `obsm`. By default UMAP, t-SNE or PCA, the first that is there; else the two principal components
         of the cells' mixing shares.
-    k
-        Any surveyed K; by default the chosen one.
-    size
+    size_by
         `"support"`, `"share"`, `"silhouette"`, or None for one size.
     key
         The `key_added` of the factorisation.
@@ -49,7 +49,7 @@ def nmf_cells(
     -------
     The axes.
     """
-    check_choice("size", size, ("support", "share", "silhouette", None))
+    check_choice("size_by", size_by, ("support", "share", "silhouette", None))
     table = get.nmf_cells(adata, k=k, key=key)
     basis = basis or next((name for name in _BASES if name in adata.obsm or f"X_{name}" in adata.obsm), None)
     if basis is None:
@@ -60,9 +60,9 @@ def nmf_cells(
     def area(confidence: np.ndarray | float) -> np.ndarray:
         return 1.5 * cell_size(len(table)) * (0.06 + 0.94 * np.clip(np.nan_to_num(confidence), 0, 1) ** 2)
 
-    ax = cell_axes(ax, 2, labels)
-    draw_cells(ax, adata, positions, table["group"].array, key, size=None if size is None else area(table[size]))
-    if size is not None:
+    ax, sizes = cell_axes(ax, 2, labels), None if size_by is None else area(table[size_by])
+    draw_cells(ax, adata, positions, table["group"].array, key, size=sizes)
+    if size_by is not None:
         from matplotlib.legend import Legend
         from matplotlib.lines import Line2D
 
@@ -70,7 +70,7 @@ def nmf_cells(
         style = {"ncols": len(_LEVELS), "frameon": False, "handletextpad": 0, "columnspacing": 0.6, "borderpad": 0}
         names = [f"{level:g}" for level in _LEVELS]
         ax.add_artist(Legend(ax, dots, names, loc="lower right", bbox_to_anchor=(1, 1), fontsize="small", **style))
-        ax.set_title(f"K = {table.attrs['k']}, size by {size}", loc="left", fontsize="medium")
+        ax.set_title(f"K = {table.attrs['k']}, size by {size_by}", loc="left", fontsize="medium")
     return ax
 
 

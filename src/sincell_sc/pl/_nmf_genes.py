@@ -7,7 +7,7 @@ import numpy as np
 from .. import _store, get
 from .._checks import check_count
 from .._matrix import dense
-from ._nmf_heatmap import draw_group_bar, draw_heatmap, sample_cells
+from ._cell_heatmap import draw_group_bar, draw_heatmap, sample_cells
 from ._style import MUTED, axes, plain
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    n_genes: int = 6,
     by: str = "score",
+    n_genes: int = 6,
     max_cells: int = 1000,
     key: str = "nmf",
     ax: Axes | None = None,
@@ -35,11 +35,11 @@ def nmf_genes(
         Annotated data after :func:`~sincell_sc.tl.nmf`.
     k
         Any surveyed K; by default the chosen one.
+    by
+        Rank by `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
     n_genes
         The number of genes of each group. Those with a loading under the median, whose scores are mostly noise, are
         taken last.
-    by
-        Rank by `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
     max_cells
         The most cells to draw; of more, a random sample.
     key

@@ -7,7 +7,7 @@ import numpy as np
 from .. import get
 from .._checks import check_choice
 from ._cells import group_colors
-from ._nmf_panels import split
+from ._panels import split
 from ._style import INK, axes
 
 if TYPE_CHECKING:

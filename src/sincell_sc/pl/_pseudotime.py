@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..get._pseudotime import pseudotime as read_order
+from .. import get
 from ._cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
 from ._style import FAINT, axes
 
@@ -51,7 +51,7 @@ def pseudotime(
     -------
     The axes.
     """
-    table = read_order(adata, key=key)
+    table = get.pseudotime(adata, key=key)
     time = table["pseudotime"].to_numpy()
     values = None if color is None else cell_values(adata, color, layer)
     if basis is not None:
@@ -71,14 +71,7 @@ def pseudotime(
         draw_edges(ax, *ends, color=FAINT, linewidth=float(np.clip(200 / (len(cells) or 1), 0.3, 1.5)), zorder=1)
         label += f", with {table.attrs['level']:.0%} interval"
     size = 0.4 * cell_size(len(cells)) if size is None else size
-    draw_cells(
-        ax,
-        adata,
-        np.column_stack([rank, time[cells]]),
-        None if values is None else values[cells],
-        color,
-        size=size,
-        cmap=cmap,
-    )
+    values = None if values is None else values[cells]
+    draw_cells(ax, adata, np.column_stack([rank, time[cells]]), values, color, size=size, cmap=cmap)
     ax.set(xlabel="Cells, in order", ylabel=label)
     return ax

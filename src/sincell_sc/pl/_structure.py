@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import get
 from .._hierarchy.structure import MIN_EFFECT
-from ..get._structure import structure as read_verdict
 from ._style import INK, MUTED, axes, palette
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def structure(adata: AnnData, *, key: str = "hierarchy", ax: Axes | None = None)
     -------
     The axes.
     """
-    result = read_verdict(adata, key=key)
+    result = get.structure(adata, key=key)
     needed = result.null.mean() + MIN_EFFECT
     low, high = min(result.null.min(), result.statistic, 0), max(result.null.max(), result.statistic, needed)
     ax = axes(ax, (5.2, 3.2))

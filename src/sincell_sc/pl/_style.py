@@ -9,11 +9,19 @@ import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colorbar import Colorbar
 
 INK = "#222222"
 MUTED = "#9a9a9a"
 FAINT = "#d4d4d4"
+WEAK = "#5c5c5c"  # lines with little support
+UP, DOWN = "#D55E00", "#0072B2"
 
+#: More points or lines are drawn as pixels, which keeps a PDF small.
+MAX_VECTOR_ITEMS = 5_000
+
+_LONGEST_NAME = 48
 _MAX_LEGEND_ENTRIES = 60
 # Okabe and Ito's colours, which stay distinct for colour-blind readers, without black.
 _FEW_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7B4F9D", "#C9B900")
@@ -32,6 +40,12 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.2, 3.8), projection: st
 def plain(text: Any) -> str:
     """Return a user's name for something so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def shortened(name: str) -> str:
+    """Cut the middle out of a long name: related gene sets differ at the end."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
 
 
 def palette(n_colors: int) -> list[str]:
@@ -65,3 +79,17 @@ def legend(ax: Axes, names: Sequence[Any], colors: Sequence[Any], title: str | N
         )
         for text, name in zip(drawn.get_texts(), names, strict=True):
             text.set_text(plain(name))
+
+
+def color_bar(ax: Axes, drawn: ScalarMappable, label: str, **place: Any) -> Colorbar:
+    """Add a colour bar without a frame."""
+    bar = ax.figure.colorbar(drawn, ax=ax, label=plain(label), **place)
+    bar.outline.set_visible(False)
+    return bar
+
+
+def name_rows(ax: Axes, rows: Any, names: Sequence[str], **style: Any) -> None:
+    """Make the vertical axis a list of names, without a line or ticks."""
+    ax.set_yticks(rows, [plain(name) for name in names], **style)
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)

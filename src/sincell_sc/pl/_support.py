@@ -1,19 +1,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..get._support import support as read_table
-from ._style import INK, MUTED, axes, palette, plain
+from .. import get
+from ..get._support import PERTURBATIONS
+from ._style import INK, MUTED, axes, name_rows, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
-
-_PERTURBATIONS = {"genes": "gene subsampling", "cells": "cell subsampling", "replicates": "in-silico replicates"}
 
 
 def support(
@@ -42,23 +42,7 @@ def support(
     """
     from matplotlib.patches import Patch
 
-    if isinstance(adata, Mapping):
-        sets = {str(name): member for name, member in adata.items()}
-    else:
-        sets = (
-            {str(i + 1): member for i, member in enumerate(adata)} if isinstance(adata, list | tuple) else {"": adata}
-        )
-    keys = [key] if isinstance(key, str) else list(key)
-    tables = {
-        " ".join([name, each] if len(keys) > 1 or not name else [name]).strip(): read_table(
-            member, method=method, key=each
-        )
-        for name, member in sets.items()
-        for each in keys
-    }
-    if not tables:
-        raise ValueError("There is nothing to draw. Pass at least one data set and one `key`.")
-
+    tables = _tables(adata, [key] if isinstance(key, str) else list(key), method)
     ax = axes(ax, (5.2, 1.2 + 0.85 * len(tables)))
     lowest = 0.0
     for row, (table, color) in enumerate(zip(tables.values(), palette(len(tables)), strict=True)):
@@ -80,13 +64,24 @@ def support(
         )
     else:
         ax.set_title("Stability alone: no null was measured", loc="left", fontsize="small", color=MUTED)
-    ax.set_yticks(range(len(tables)), [plain(name) for name in tables])
+    name_rows(ax, range(len(tables)), list(tables))
     ax.set(
-        xlim=(lowest - 0.02, 1.02), ylim=(len(tables) - 0.5, -0.55), xlabel=f"Similarity under {_PERTURBATIONS[method]}"
+        xlim=(lowest - 0.02, 1.02), ylim=(len(tables) - 0.5, -0.55), xlabel=f"Similarity under {PERTURBATIONS[method]}"
     )
-    ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
     return ax
+
+
+def _tables(data: Any, keys: list[str], method: str) -> dict[str, pd.DataFrame]:
+    """Return the support of each hierarchy in each data set, under the name of its row."""
+    if not isinstance(data, Mapping):
+        data = dict(enumerate(data, 1)) if isinstance(data, list | tuple) else {"": data}
+    tables = {}
+    for (name, adata), key in product(data.items(), keys):
+        row = f"{name} {key}".strip() if len(keys) > 1 or name == "" else str(name)
+        tables[row] = get.support(adata, method=method, key=key)
+    if not tables:
+        raise ValueError("There is nothing to draw. Pass at least one data set and one `key`.")
+    return tables
 
 
 def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str, side: int) -> None:
@@ -95,10 +90,8 @@ def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str, side:
         return
     if np.ptp(values) > 1e-9:
         half = "low" if side < 0 else "high"
-        body = ax.violinplot(values, [row], orientation="horizontal", widths=0.6, showextrema=False, side=half)[
-            "bodies"
-        ][0]
-        body.set(facecolor=color, alpha=0.6)
+        violin = ax.violinplot(values, [row], orientation="horizontal", widths=0.6, showextrema=False, side=half)
+        violin["bodies"][0].set(facecolor=color, alpha=0.6)
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
     ax.plot([low, high], [row + 0.05 * side] * 2, color=INK, linewidth=1.5, solid_capstyle="butt")
     ax.plot(median, row + 0.05 * side, "o", color="white", markeredgecolor=INK, markersize=4)

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import get
 from .._store.trend_clusters import UNASSIGNED
-from ..get._trend_clusters import trend_clusters as get_clusters
-from ._style import FAINT, axes, legend, palette
-from ._trend_style import scaled_curves, smoother_names, smoother_title
+from ._smoothers import read_patterns
+from ._style import FAINT, axes, legend, name_rows, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,12 +32,11 @@ def trend_clusters(adata: AnnData, *, key: str = "trends", ax: Axes | None = Non
     -------
     The axes.
     """
-    table = get_clusters(adata, key=key)
+    table = get.trend_clusters(adata, key=key)
     assigned = table[table["cluster"] != UNASSIGNED]
     if assigned.empty:
         raise ValueError("No gene is in a cluster, so there is nothing to draw.")
-    values, grid = scaled_curves(adata, list(assigned["gene"]), _N_POINTS, key)
-    smoothers, time = smoother_names(grid).to_numpy()[::_N_POINTS], grid["time"].to_numpy().reshape(-1, _N_POINTS)
+    values, time, smoothers, title = read_patterns(adata, list(assigned["gene"]), _N_POINTS, key)
     clusters, colors = assigned["cluster"].unique(), palette(len(smoothers))
 
     ax, labels = axes(ax, (5.4, 1.0 + 0.62 * len(clusters))), []
@@ -50,11 +49,9 @@ def trend_clusters(adata: AnnData, *, key: str = "trends", ax: Axes | None = Non
             ax.plot(time[index], mean[index], color=color, linewidth=1.5)
         ax.axhline(0.5 - row, color=FAINT, linewidth=0.6)
         labels.append(f"Cluster {cluster}\n{members.sum():,} genes, support {assigned['support'][members].mean():.2f}")
-    ax.set_yticks(-np.arange(len(clusters)), labels, size="small")
+    name_rows(ax, -np.arange(len(clusters)), labels, size="small")
     ax.set(xlim=(time.min(), time.max()), ylim=(0.5 - len(clusters), 0.5), xlabel="Pseudotime")
     ax.set_title(f"Scaled log mean ({len(table) - len(assigned):,} of {len(table):,} genes unassigned)", size="medium")
-    ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
     if len(smoothers) > 1:
-        legend(ax, list(smoothers), colors, smoother_title(grid))
+        legend(ax, smoothers, colors, title)
     return ax

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import get
 from .._checks import check_count, check_number
-from ..get._trend_test import trend_test
-from ._style import axes, plain
-from ._trend_style import scaled_curves, smoother_names
+from ._smoothers import read_patterns
+from ._style import axes, color_bar, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,9 +22,9 @@ def trend_heatmap(
     adata: AnnData,
     test: str = "association",
     *,
-    n_genes: int = 40,
     max_padj: float = 0.05,
-    genes: Sequence[str] | None = None,
+    n_genes: int = 40,
+    genes: str | Sequence[str] | None = None,
     cmap: str = "RdBu_r",
     key: str = "trends",
     ax: Axes | None = None,
@@ -37,10 +37,10 @@ def trend_heatmap(
         Annotated data after :func:`~sincell_sc.tl.trend_test`.
     test
         The stored test that ranks the genes.
-    n_genes
-        The most genes to draw.
     max_padj
         The adjusted p-value that a gene must reach.
+    n_genes
+        The most genes to draw.
     genes
         Genes to draw in place of those that a test chooses.
     cmap
@@ -55,7 +55,7 @@ def trend_heatmap(
     The axes.
     """
     if genes is None:
-        table = trend_test(adata, test, key=key)
+        table = get.trend_test(adata, test, key=key)
         genes = table["gene"][table["padj"] <= check_number("max_padj", max_padj, 0, 1)]
         genes = list(genes[: check_count("n_genes", n_genes)])
         if not genes:
@@ -63,8 +63,7 @@ def trend_heatmap(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not names:
         raise ValueError("`genes` is empty. Name at least one.")
-    values, grid = scaled_curves(adata, names, _N_POINTS, key)
-    smoothers, time = smoother_names(grid).to_numpy()[::_N_POINTS], grid["time"].to_numpy().reshape(-1, _N_POINTS)
+    values, time, smoothers, _ = read_patterns(adata, names, _N_POINTS, key)
     order = _order_by_peak(np.nan_to_num(values), time)
 
     named = len(names) <= _MAX_NAMED_GENES
@@ -81,8 +80,7 @@ def trend_heatmap(
     ax.set_yticks(range(len(names) * named), [plain(names[row]) for row in order if named], style="italic", size=8)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
-    bar = ax.figure.colorbar(image, ax=ax, shrink=0.5, aspect=14, label="Scaled log mean")
-    bar.outline.set_visible(False)
+    color_bar(ax, image, "Scaled log mean", shrink=0.5, aspect=14)
     return ax
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..get._trend_knots import trend_knots as get_knots
+from .. import get
 from ._style import FAINT, INK, axes, palette
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def trend_knots(adata: AnnData, *, key: str = "trends", ax: Axes | None = None) 
     -------
     The axes.
     """
-    table = get_knots(adata, key=key)
+    table = get.trend_knots(adata, key=key)
     aic, sizes = table.to_numpy(), table.columns.to_numpy()
     telling = aic[np.ptp(aic, axis=1) > _TELLING_RANGE]
     shown = telling if len(telling) else aic

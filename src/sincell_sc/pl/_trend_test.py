@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import get
 from .._checks import check_count, check_number
-from ..get._trend_test import trend_test as get_test
 from ._labels import label_points
-from ._style import MUTED, axes, legend, palette, plain
+from ._style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,13 +56,14 @@ def trend_test(
     -------
     The axes.
     """
-    table = get_test(adata, test, part=part, key=key).dropna()
+    table = get.trend_test(adata, test, part=part, key=key).dropna()
     passes = (table["padj"] <= check_number("max_padj", max_padj, 0, 1)).to_numpy()
     n_labels = min(check_count("n_labels", n_labels, 0), passes.sum())
     points, colors = np.column_stack([table["log2fc"], -table["log10_pvalue"]]), [palette(1)[0], MUTED]
 
     ax = axes(ax)
-    ax.scatter(*points[::-1].T, c=np.where(passes, *colors)[::-1], s=9, linewidths=0, rasterized=len(points) > 5000)
+    for shown, color in ((~passes, colors[1]), (passes, colors[0])):
+        ax.scatter(*points[shown].T, color=color, s=9, linewidths=0, rasterized=len(points) > MAX_VECTOR_ITEMS)
     ax.margins(x=0.1)
     title = _TITLES[test] + ("" if part == "global" else f" ({plain(part)})")
     ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title)

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .. import get
 from .._checks import listing
-from ..get._trend_cells import trend_cells
-from ..get._trends import trends as get_trends
 from ._cells import cell_size
-from ._style import MUTED, axes, legend, palette, plain
-from ._trend_style import smoother_names, smoother_title
+from ._smoothers import smoother_names, smoother_title
+from ._style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -59,12 +58,12 @@ def trends(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not 1 <= len(names) <= _MAX_PANELS:
         raise ValueError(f"Pass from 1 to {_MAX_PANELS} genes, or use `scs.pl.trend_heatmap` for more.")
-    curves = [get_trends(adata, name, level=level, key=key) for name in names]
+    curves = [get.trends(adata, name, level=level, key=key) for name in names]
     fitted = curves[0].attrs["lineages"]
     shown = fitted if lineages is None else [str(name) for name in np.atleast_1d(np.array(lineages, object))]
     if not shown or not set(shown) <= set(fitted):
         raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(fitted, 50)}.")
-    points = [trend_cells(adata, name, key=key) if cells else None for name in names]
+    points = [get.trend_cells(adata, name, key=key) if cells else None for name in names]
     smoothers = list(smoother_names(curves[0]).unique())
     colors = dict(zip(smoothers, palette(len(smoothers)), strict=True))
     drawn = smoother_names(curves[0][curves[0]["lineage"].isin(shown)]).unique()
@@ -96,12 +95,16 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
 
 
 def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, colors: dict[str, str]) -> None:
+    from matplotlib.colors import to_rgba_array
+
     names = smoother_names(curves)
     top = np.nan_to_num(curves["mean"][names.isin(list(colors))].max()) * 1.5
     if cells is not None:
-        cells = cells.assign(color=smoother_names(cells).map(colors)).dropna().sample(frac=1, random_state=0)
-        style = {"s": 0.6 * cell_size(len(cells)), "alpha": 0.3, "linewidths": 0, "rasterized": len(cells) > 5000}
-        ax.scatter(cells["time"], cells["scaled"], c=cells["color"].to_numpy(str), clip_on=False, **style)
+        cells = cells.assign(code=pd.Index(list(colors)).get_indexer(smoother_names(cells)))
+        cells = cells[cells["code"] >= 0].dropna().sample(frac=1, random_state=0)
+        shades, as_pixels = to_rgba_array(list(colors.values()))[cells["code"]], len(cells) > MAX_VECTOR_ITEMS
+        style = {"s": 0.6 * cell_size(len(cells)), "alpha": 0.3, "linewidths": 0, "rasterized": as_pixels}
+        ax.scatter(cells["time"], cells["scaled"], c=shades, clip_on=False, **style)
         top = cells["scaled"].to_numpy().max(initial=top) * 1.05
     for name, color in colors.items():
         curve = curves[names == name]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_count
-from ._cells import group_colors
-from ._style import FAINT, legend
+from ._cells import explain_groups
+from ._style import color_bar
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -39,8 +39,7 @@ def similar_order(similarity: np.ndarray, groups: pd.Categorical | None) -> np.n
 def draw_heatmap(ax: Axes, values: np.ndarray, label: str, n_cells: int, **style: Any) -> None:
     """Draw the values of some of `n_cells` cells, one a column, with a colour bar beside the lower third."""
     image = ax.imshow(values, aspect="auto", interpolation="nearest" if values.shape[1] < 400 else "auto", **style)
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.03, 0.3)), label=label)
-    bar.outline.set_visible(False)
+    bar = color_bar(ax, image, label, cax=ax.inset_axes((1.04, 0, 0.03, 0.3)))
     bar.ax.tick_params(labelsize="small")
     shown = f"{values.shape[1]:,}" + (f" of {n_cells:,}" if values.shape[1] < n_cells else "")
     ax.set(xticks=[], yticks=[], xlabel=f"{shown} cells")
@@ -49,16 +48,11 @@ def draw_heatmap(ax: Axes, values: np.ndarray, label: str, n_cells: int, **style
 
 def draw_group_bar(ax: Axes, adata: AnnData, groups: pd.Categorical, column: str) -> None:
     """Mark the columns' groups above the map, and name them."""
-    from matplotlib.colors import to_rgba_array
-
-    colors = group_colors(adata, column, groups)
     strip = ax.inset_axes((0, 1.01, 1, 0.035))
-    strip.imshow(to_rgba_array([*colors, FAINT])[groups.codes][None], aspect="auto", interpolation="nearest")
+    strip.imshow(explain_groups(ax, adata, column, groups)[None], aspect="auto", interpolation="nearest")
     strip.set_axis_off()
-    present = np.unique(groups.codes[groups.codes >= 0])
-    legend(ax, list(groups.categories[present]), [colors[code] for code in present], column)
     if (drawn := ax.get_legend()) is not None:
         drawn.set_loc("upper left")
         drawn.set_bbox_to_anchor((1, 1.07))
-        if len(present) > 10:  # it would reach the colour bar
+        if len(drawn.get_texts()) > 10:  # it would reach the colour bar
             drawn.set_bbox_to_anchor((1.22, 1.07))
