@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from .. import _store, get
-from .._matrix import Matrix
 from .._store import Record, hierarchy, lineages, markers, nmf
 from .._store.records import read_header
 from .._store.trends import StoredTrends
@@ -57,36 +54,6 @@ class Results:
         """Return the entries of `slot` that the results with these `names` wrote."""
         headers = (header for name, header in self._headers.items() if name in names)
         return [entry for header in headers for entry in header["slots"].get(slot, ())]
-
-    @property
-    def layer(self) -> str | None:
-        """The layer that the page shows expression from: the hierarchy's."""
-        return self.current[self.key].settings["layer"] if self.key in self.current else None
-
-    def expression(self, positions: np.ndarray) -> Matrix | None:
-        """Return the values of genes in the order given, or None if there are none that can be read."""
-        mask = np.zeros(self.adata.n_vars, bool)
-        mask[positions] = True
-        try:
-            return _store.read_matrix(self.adata, self.layer, mask)[:, np.cumsum(mask)[positions] - 1]
-        except ValueError:
-            return None
-
-    def locate(self, genes: list[str]) -> tuple[list[str], np.ndarray]:
-        """Return those of `genes` that name exactly one gene, each once, and their positions."""
-        names = self.adata.var_names
-        single = np.flatnonzero(~names.duplicated(keep=False))
-        wanted = list(dict.fromkeys(genes))
-        found = names[single].get_indexer(wanted)
-        return [gene for gene, at in zip(wanted, found, strict=True) if at >= 0], single[found[found >= 0]]
-
-    def check_genes(self, genes: list[str], color: str | None) -> list[str]:
-        """Return the genes that the user asks for, if they exist."""
-        first = [] if color is None or color in self.adata.obs else [color]
-        for argument, names in {"color": first, "genes": genes}.items():
-            for name in names:
-                _store.gene_position(self.adata, name, argument)
-        return first + genes
 
     def _sort(self, name: str) -> None:
         if name in self.current or name in self.left_out or name in self.others:

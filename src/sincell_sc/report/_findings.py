@@ -9,13 +9,12 @@ import pandas as pd
 
 from .. import get
 from .._hierarchy.structure import MIN_EFFECT
+from ..get._support import PERTURBATIONS
 from ._current import Results
 from ._packing import pack
-from ._tables import titled
+from ._summaries import summaries, supported
 
-PERTURBATIONS = {"genes": "gene subsampling", "cells": "cell subsampling", "replicates": "in-silico replicates"}
-
-_MAX_ITERATIONS, _MAX_ROWS = 10_000, 200
+_MAX_ITERATIONS = 10_000
 
 
 def findings(results: Results) -> dict[str, Any]:
@@ -32,10 +31,10 @@ def findings(results: Results) -> dict[str, Any]:
     if results.part("branches") and said["kind"] in {"continuum", "untested"}:
         table = get.branches(results.adata, rejected=True, key=results.key)
         if table["support"].notna().any():
-            n_firm = int((table["kept"] & (table["kind"] != "point") & _supported(table)).sum())
+            n_firm = int((table["kept"] & (table["kind"] != "point") & supported(table)).sum())
             rejected = f", {(~table['kept']).sum()} rejected" * (not table["kept"].all())
             facts.append((str(n_firm), f"supported branch{'es' * (n_firm != 1)}{rejected}"))
-    return {"verdict": said, "facts": facts, "charts": charts, "summaries": _summaries(results)}
+    return {"verdict": said, "facts": facts, "charts": charts, "summaries": summaries(results)}
 
 
 def _verdict(results: Results) -> dict[str, str]:
@@ -96,50 +95,3 @@ def _support_chart(table: pd.DataFrame) -> dict[str, Any]:
 
 def _series(name: str, values: Any, *, null: bool = False) -> dict[str, Any]:
     return {"name": name, "values": pack(np.asarray(values)[:_MAX_ITERATIONS]), "isNull": null}
-
-
-def _supported(branches: pd.DataFrame) -> pd.Series:
-    return branches["support"] >= branches.attrs["min_support"]
-
-
-def _summaries(results: Results) -> list[dict[str, Any]]:
-    adata, summaries = results.adata, []
-    if results.part("branches"):
-        table = get.branches(adata, rejected=True, key=results.key)
-        state = np.select(
-            [~table["kept"], table["kind"] == "point", table["support"].isna(), ~_supported(table), table["gap"]],
-            ["rejected", "a group, not a path", "untested", "weak", "supported; crosses a gap"],
-            "supported",
-        )
-        columns = {"Branch": table.index, "From": table["source"], "To": table["target"], "Status": state}
-        note = (
-            "Support is the share of resampled data sets in which the branch is found again; "
-            f"{table.attrs['min_support']:.0%} is asked for."
-        )
-        summaries.append(_summary("Branches", note, columns, table))
-    for record in results.of("tl.lineages"):
-        table = get.lineages(adata, key=record.key)
-        note = "Paths through the clusters." + " The start was guessed, so time may run backwards." * (
-            not table["start_given"].all()
-        )
-        columns = {"Lineage": table.index, "Path": [" → ".join(path) for path in table["path"]]}
-        summaries.append(_summary(titled("Lineages", record.key, "lineages"), note, columns, table))
-    for record in results.of("tl.cluster"):
-        table = get.cluster(adata, key=record.key)
-        note = "Support is high for a cluster that resampling finds again and that stands apart; 50% is asked for."
-        summaries.append(_summary(titled("Clusters", record.key, "cluster"), note, {"Cluster": table.index}, table))
-    for record in results.of("tl.nmf"):
-        table = get.nmf_groups(adata, key=record.key)
-        note = "Support is how often a refit on half of the data puts the group's cells in it again."
-        summaries.append(_summary(titled("NMF groups", record.key, "nmf"), note, {"Group": table.index}, table))
-    return summaries
-
-
-def _summary(title: str, note: str, columns: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
-    """Return a small table: the text `columns`, then the cells and the support of each row."""
-    rows = [
-        {"texts": [str(text) for text in texts], "n_cells": f"{n:,}", "support": None if np.isnan(share) else share}
-        for n, share, *texts in zip(table["n_cells"], table["support"], *columns.values(), strict=True)
-    ]
-    note += f" The first {_MAX_ROWS} of {len(rows):,} are listed." * (len(rows) > _MAX_ROWS)
-    return {"title": title, "note": note, "columns": list(columns), "rows": rows[:_MAX_ROWS]}

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from typing import Any
 
 from .. import __version__, get
+from ..get._support import PERTURBATIONS
 from ._current import RUN, Results
-from ._findings import PERTURBATIONS
 
 #: A reference is listed if the paragraph cites it.
 _REFERENCES = {

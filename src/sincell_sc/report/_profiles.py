@@ -14,6 +14,7 @@ from .._matrix import blocks, dense
 from .._store.lineages import lineage_names
 from ..pl._style import palette
 from ._current import Results
+from ._genes import locate, read_genes
 from ._packing import Budget, pack, pack_json
 from ._tables import Table, ranked_genes
 
@@ -41,7 +42,7 @@ def profiles(results: Results, tables: list[Table], budget: Budget) -> dict[str,
 
 
 def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
-    adata, genes = results.adata, results.locate(genes)[0]
+    adata, genes = results.adata, locate(results.adata, genes)[0]
     if not genes:
         return None
     grid = get.trends(adata, genes[0], n_points=_N_POINTS, key=key)
@@ -87,16 +88,17 @@ def _curve_names(table: pd.DataFrame, ends: dict[str, str]) -> list[str]:
 def _groups(results: Results, groupby: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
     labels = _store.read_labels(results.adata, groupby, "groupby")
     n_groups, cells = len(labels.categories), np.flatnonzero(labels.codes >= 0)
-    genes, positions = results.locate(genes)
+    genes, positions = locate(results.adata, genes)
     genes = genes[: max(1, n_values // (2 * n_groups))]
     codes = labels.codes[cells].astype(np.int64)
     average = sparse.csr_array((1 / np.bincount(codes)[codes], (codes, cells)), (n_groups, len(labels)))
     means, shares = [], []
     for block in blocks(len(genes), len(labels), 2**26):
-        if (matrix := results.expression(positions[block])) is None:
+        if (found := read_genes(results, positions[block])) is None:
             return None
-        means.append(dense(average @ matrix).T)
-        shares.append(dense(average @ (matrix > 0)).T)
+        matrix, columns = found
+        means.append(dense(average @ matrix).T[columns])
+        shares.append(dense(average @ (matrix > 0)).T[columns])
     if not means:
         return None
     return {

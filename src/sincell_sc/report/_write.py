@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._checks import check_count
 from ..io._atomic import check_target, replacing
-from ._cells import cell_map, gene_colors
+from ._cells import cell_map
+from ._colors import gene_colors
 from ._current import Results
 from ._findings import findings
+from ._genes import asked_genes
 from ._methods import methods
 from ._packing import Budget, pack_json
 from ._profiles import profiles
@@ -31,7 +33,7 @@ def write(
     *,
     title: str = "Cell-state hierarchy",
     color: str | None = None,
-    genes: Sequence[str] = (),
+    genes: str | Sequence[str] | None = None,
     max_cells: int = 100_000,
     key: str | None = None,
 ) -> None:
@@ -68,9 +70,9 @@ def write(
     if not adata.n_obs:
         raise ValueError("`adata` has no cells. Pass data with some.")
     check_extra()
-    check_page(path)
+    _check_page(path)
     results, budget = Results(adata, key), Budget(_DATA_BYTES)
-    wanted = results.check_genes([genes] if isinstance(genes, str) else list(genes), color)
+    wanted = asked_genes(adata, [] if genes is None else [genes] if isinstance(genes, str) else list(genes), color)
 
     cells, drawn = cell_map(results, check_count("max_cells", max_cells), color, budget)
     tables, sets, found = gene_tables(results), gene_set_tables(results), findings(results)
@@ -93,11 +95,10 @@ def check_extra() -> None:
         raise ImportError('The HTML page needs jinja2 and plotly. Run `pip install "sincell-sc[report]"`.')
 
 
-def check_page(path: str | os.PathLike[str]) -> Path:
-    """Return the file that `path` leads to, if a page can go there."""
+def _check_page(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in {"", ".html", ".htm"}:
         raise ValueError(f"{path} would hold a web page, whatever its name says. End the name in '.html'.")
-    return check_target(path)
+    check_target(path)
 
 
 def _render(**content: Any) -> str:
