@@ -1,6 +1,7 @@
 """The command, from a file to its outputs and its errors."""
 
 import gzip
+import io
 import subprocess
 import sys
 
@@ -162,6 +163,13 @@ def test_without_the_extra_only_the_demo_goes_on(counts, tmp_path, capsys, monke
     assert main(["demo", "--color", "stage", "--root", "early", "--figure", "a.svg"]) == 0
     assert "The page is skipped" in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} == {"in.h5ad", "a.svg", "sincell_demo.h5ad"}
+
+
+def test_a_name_that_the_console_cannot_show_does_not_end_the_run(counts, monkeypatch):
+    scs.io.write(counts, "β.h5ad")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), "cp1252"))
+    assert main(["run", "β.h5ad", "--output", "out.h5ad", "--jobs", "1"]) == 0
+    assert rb"from \u03b2.h5ad" in printed.getvalue()
 
 
 def test_a_wrong_option_is_one_line_from_the_module():

@@ -48,7 +48,7 @@ class Analysis:
         self._hierarchy()
         if self.roots:
             tl.pseudotime(self.adata, self.roots, **self.shared)
-            _say(f"Pseudotime: {get.pseudotime(self.adata)['pseudotime'].notna().sum():,} cells ordered from the root")
+            print(f"Pseudotime: {get.pseudotime(self.adata)['pseudotime'].notna().sum():,} cells ordered from the root")
             try:
                 self._trends()
             except ValueError as error:  # the results so far are worth saving
@@ -56,28 +56,28 @@ class Analysis:
         if self.sets is not None:
             tl.gene_set_association(self.adata, self.sets, min_size=self.options.min_set_size, **self.shared)
             table = get.gene_set_association(self.adata)
-            _say(f"Gene sets: {_hits(table, table.index, 'carry the hierarchy')}")
+            print(f"Gene sets: {_hits(table, table.index, 'carry the hierarchy')}")
 
     def _hierarchy(self) -> None:
         adata = self.adata
         tl.hierarchy(adata, layer=self.values.layer, batch_key=self.options.batch_key, **self.shared)
         tl.structure(adata, **self.shared)
         found = get.structure(adata)
-        _say(f"Verdict: {found.verdict}. {found.sentence}")
+        print(f"Verdict: {found.verdict}. {found.sentence}")
 
         tl.support(adata, **self.shared)
         table = get.support(adata)
         low, median, high = table["similarity"].quantile([0.25, 0.5, 0.75])
         null = f"null {table['null_similarity'].median():.2f}" if "null_similarity" in table else "no null computed"
-        _say(f"Support by gene subsampling: median {median:.2f} (quartiles {low:.2f} to {high:.2f}); {null}")
+        print(f"Support by gene subsampling: median {median:.2f} (quartiles {low:.2f} to {high:.2f}); {null}")
 
         tl.branches(adata, groupby=self.options.groupby, **self.shared)
         table = get.branches(adata, rejected=True)
         doubt = "; with no trajectory, they describe noise" * (found.verdict == "none")
-        _say(f"Branches: {table['kept'].sum()} kept, {(~table['kept']).sum()} rejected{doubt}")
+        print(f"Branches: {table['kept'].sum()} kept, {(~table['kept']).sum()} rejected{doubt}")
         for name, row in table[table["kept"]].iterrows():
             support = ", a group and not a path" if row["kind"] == "point" else f", support {row['support']:.2f}"
-            _say(f"  {name}: {row['n_cells']:,} cells{support}")
+            print(f"  {name}: {row['n_cells']:,} cells{support}")
 
     def _markers(self) -> None:
         if self.values.signed:
@@ -85,7 +85,7 @@ class Analysis:
             return
         tl.markers(self.adata, self.options.groupby, layer=self.values.layer, **self.shared)
         table = get.markers(self.adata, only_positive=True, max_padj=_ALPHA)
-        _say(f"Markers: {table['gene'].nunique():,} genes are higher in a group of {self.options.groupby}")
+        print(f"Markers: {table['gene'].nunique():,} genes are higher in a group of {self.options.groupby}")
         self._enrichment("markers")
 
     def _trends(self) -> None:
@@ -108,10 +108,10 @@ class Analysis:
             )
         if values.counts is None:
             values.steps.append("Without raw counts, trends were fitted to the log values, which costs some power.")
-            _say(values.steps[-1])
+            print(values.steps[-1])
         tl.trend_test(adata, n_jobs=self.options.jobs)
         table = get.trend_test(adata)
-        _say(f"Trend genes: {_hits(table, table['gene'], 'change along the trajectory')}")
+        print(f"Trend genes: {_hits(table, table['gene'], 'change along the trajectory')}")
         if len(get.trend_fits(adata).attrs["lineages"]) > 1:
             tl.trend_test(adata, "pattern", n_jobs=self.options.jobs)
         self._enrichment("trends_association")
@@ -146,7 +146,3 @@ def _hits(table: pd.DataFrame, names: pd.Index | pd.Series, claim: str) -> str:
     hits = list(names[(table["padj"] <= _ALPHA).to_numpy()])
     first = f"; first {listing(hits[:5])}" if hits else ""
     return f"{len(hits):,} of {table['padj'].notna().sum():,} {claim} (adjusted p <= {_ALPHA}){first}"
-
-
-def _say(line: str) -> None:
-    print(line, flush=True)

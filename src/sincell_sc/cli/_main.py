@@ -1,5 +1,6 @@
 """From arguments to an exit status, with every problem told in one line."""
 
+import io
 import re
 import sys
 import warnings
@@ -23,6 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     options = parser().parse_args(arguments)
     notes: list[str] = []
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log file shows each step as it ends, and a name that its encoding lacks does not end the run.
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
         if (line := _one_line(message)) not in notes:

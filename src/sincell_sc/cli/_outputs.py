@@ -3,7 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
+from ..datasets._myoblasts import MYOBLASTS_FILE
 from ..io._atomic import check_target
+from ..io._read import is_zarr
 
 _SUFFIXES = {"report": (".html", ".htm"), "output": (".h5ad",), "figure": (".png", ".pdf", ".svg", ".jpg", ".tiff")}
 
@@ -15,7 +17,7 @@ def check_outputs(options: Namespace) -> None:
         raise ValueError("Nothing would be saved. Pass --report PAGE.html, --output RESULTS.h5ad, or both.")
     inputs = [Path(path).expanduser().resolve() for path in (options.input, options.gene_sets) if path]
     if options.input is None:
-        inputs.append(Path(__file__).parents[1] / "datasets" / "myoblasts.h5ad")
+        inputs.append(MYOBLASTS_FILE)
     taken: dict[Path, str] = {}
     for name, path in outputs.items():
         target = Path(path).expanduser().resolve()
@@ -29,7 +31,6 @@ def check_outputs(options: Namespace) -> None:
 
 
 def _is_part_of(target: Path, source: Path) -> bool:
-    is_store = any((source / name).exists() for name in ("zarr.json", ".zgroup")) if source.is_dir() else False
-    if is_store and target.is_relative_to(source):
+    if is_zarr(source) and target.is_relative_to(source):
         return True
     return target.exists() and source.exists() and target.samefile(source)

@@ -38,9 +38,9 @@ def run(options: Namespace, notes: list[str]) -> None:
             options.report = None
 
     adata, name = _read(options)
-    print(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes from {name}", flush=True)
+    print(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes from {name}")
     values = prepare(adata)
-    print(*values.steps, sep="\n", flush=True)
+    print(*values.steps, sep="\n")
     Analysis(values, options).run()
 
     adata, steps = values.adata, [_DEMO_SOURCE] * is_demo + values.steps

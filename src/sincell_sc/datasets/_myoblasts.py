@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anndata import AnnData
 
+MYOBLASTS_FILE = Path(__file__).with_name("myoblasts.h5ad")
+
 
 def myoblasts() -> AnnData:
     """Return 271 differentiating human myoblasts at 0, 24, 48 and 72 hours.
@@ -20,4 +22,4 @@ def myoblasts() -> AnnData:
     """
     from anndata import read_h5ad
 
-    return read_h5ad(Path(__file__).with_name("myoblasts.h5ad"))
+    return read_h5ad(MYOBLASTS_FILE)

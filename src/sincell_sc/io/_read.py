@@ -12,6 +12,7 @@ from ._tenx import is_matrix, read_h5, read_mtx
 if TYPE_CHECKING:
     from anndata import AnnData
 
+_ZARR_FILES = ("zarr.json", ".zgroup")
 _SPREADSHEET, _R = "Save the sheet as 'CSV UTF-8'.", "Save the counts in R with `write.csv`, or convert it to h5ad."
 _REMEDIES = {
     **dict.fromkeys((".xlsx", ".xls", ".ods"), _SPREADSHEET),
@@ -68,12 +69,17 @@ def read(
         raise ValueError(f"{path} cannot be read as {kind}: {' '.join(str(error).split())}") from error
 
 
+def is_zarr(path: Path) -> bool:
+    """Say whether `path` is a zarr store."""
+    return path.is_dir() and (path.suffix.lower() == ".zarr" or any((path / name).exists() for name in _ZARR_FILES))
+
+
 def _reader(path: Path) -> tuple[str, Callable[[Path], AnnData]] | None:
     """Return what `path` is and its reader, or None for a table."""
     import anndata
 
     name = path.name.lower()
-    if path.is_dir() and (name.endswith(".zarr") or (path / "zarr.json").exists() or (path / ".zgroup").exists()):
+    if is_zarr(path):
         return "a zarr store", anndata.read_zarr
     if path.is_dir() or is_matrix(path):
         return "10x output", read_mtx
