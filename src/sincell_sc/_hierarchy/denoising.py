@@ -101,7 +101,11 @@ def gene_weights(data: Expression, scores: np.ndarray, states: States | None) ->
     signal = scores[:, :0] if states is None else np.linalg.qr(states.leading(1.4, 1))[0]
     explained = data.back_project(np.column_stack([signal, np.linalg.qr(scores)[0]])) ** 2
     variance = data.summary.variance[data.genes]
-    residual = np.maximum(variance - explained[:, signal.shape[1] :].sum(axis=1) / (data.n_cells - 1), 1e-3 * variance)
+    by_scores = explained[:, signal.shape[1] :]
+    residual = np.maximum(variance - by_scores.sum(axis=1) / (data.n_cells - 1), 1e-3 * variance)
+    # Among many cells a noisy gene becomes a component by itself, so each is judged by what the others predict of it.
+    leverage = by_scores @ (1 / np.maximum(by_scores.sum(axis=0), 1e-12 * by_scores.sum()))
+    residual = np.minimum(residual / np.maximum(1 - leverage, 1e-3) ** 2, variance)
     noise = residual + 0.2 * residual.mean()
     by_chance = signal.shape[1] * noise / np.maximum(explained[:, : signal.shape[1]].sum(axis=1), noise)
     factors = np.zeros(data.matrix.shape[1])

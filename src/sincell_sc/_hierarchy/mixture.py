@@ -84,10 +84,14 @@ def split_evenly(points: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndar
 
 def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
     """Return at most `size` points, evenly spaced in their distance from the mean, whatever their order."""
-    if len(points) <= size:
-        return points
-    order = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))
-    return points[order[((np.arange(size) + 0.5) * len(points) / size).astype(np.int64)]]
+    return points if len(points) <= size else points[spread_cells(points, size)]
+
+
+def spread_cells(points: np.ndarray, size: int) -> np.ndarray:
+    """Return the positions of that sample, for a `size` below the number of points."""
+    centred = points - points.mean(axis=0)
+    order = np.argsort(np.einsum("ij,ij->i", centred, centred))
+    return order[((np.arange(size) + 0.5) * len(points) / size).astype(np.int64)]
 
 
 @kernel(fastmath=True)
