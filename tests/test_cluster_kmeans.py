@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
-from sincell_sc._cluster.kmeans import kmeans
+from sincell_sc._cluster.kmeans import kmeans, kmeans_of_samples
 from sincell_sc._cluster.overlap import adjusted_rand_index, best_overlaps, contingency, normalized_mutual_information
 
 
@@ -27,6 +27,14 @@ def test_one_start_finds_separate_groups_and_repeats():
     first, again = (kmeans(points, 10, np.random.default_rng(1)).labels for _ in range(2))
     assert adjusted_rand_index(contingency(truth, first)) == 1
     np.testing.assert_array_equal(first, again)
+
+
+def test_fits_of_samples_equal_single_fits_and_label_every_point():
+    points, samples = np.random.default_rng(0).normal(size=(300, 7)), np.arange(300).reshape(3, 100)[:, ::-1]
+    labels, centres = kmeans_of_samples(points, 5, np.random.default_rng(1), samples=samples)
+    rng = np.random.default_rng(1)
+    np.testing.assert_allclose(centres, [kmeans(points[sample], 5, rng).centres for sample in samples])
+    np.testing.assert_array_equal(labels, [metrics.pairwise_distances_argmin(points, own) for own in centres])
 
 
 def test_an_empty_cluster_is_filled_unless_too_few_points_differ():

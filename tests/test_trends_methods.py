@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy import optimize, sparse, special, stats
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.interpolate import CubicSpline
+from scipy.spatial.distance import squareform
 from trends_helpers import GIVEN, cells, counts, run_test
 
 import sincell_sc as scs
@@ -11,6 +13,7 @@ from sincell_sc._stats.tmm import tmm_factors
 from sincell_sc._trends import Assignment, Outcome
 from sincell_sc._trends.patterns import cluster_patterns, standardise
 from sincell_sc._trends.spline import Spline, place_knots
+from sincell_sc._trends.tight_groups import count_partings, tight_groups
 
 
 def plain_tmm(y):
@@ -134,6 +137,27 @@ def test_log_p_outlasts_p():
     outcome = Outcome.empty(3, 1)
     outcome.set_chi_square(0, np.array([0, 200, 5000.0]), 4)
     np.testing.assert_allclose(outcome.log_p[:, 0], [0, np.log(101) - 100, np.log(2501) - 2500], rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tight_groups_are_cuts_of_complete_linkage(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(150, 2))
+    ranks = np.linalg.norm(points[:, None] - points, axis=2)[np.triu_indices(150, 1)].argsort().argsort()  # no ties
+    tree = linkage(ranks.astype(float), "complete")
+    for looseness, masks in tight_groups(squareform(ranks).astype(np.uint16), 12_000).items():
+        cut = fcluster(tree, looseness * 12_000 + 0.5, "distance")
+        expected = np.flatnonzero(np.bincount(cut) >= 6)[:, None] == cut
+        assert len(expected) > 2
+        assert sorted(masks.tolist()) == sorted(expected.tolist())
+
+
+def test_centres_that_are_alike_part_no_genes():
+    rng, truth = np.random.default_rng(0), np.arange(60) % 2
+    points = 10 * truth[:, None] + rng.normal(0, 0.1, (60, 3))
+    apart = truth[:, None] != truth
+    np.testing.assert_array_equal(count_partings(points, 6, 1.0, 20, rng), 20 * apart)
+    assert count_partings(points, 6, 0.0, 20, rng)[~apart].mean() > 10
 
 
 def test_clustering_finds_planted_shapes_and_is_fixed_by_the_seed():

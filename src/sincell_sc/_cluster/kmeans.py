@@ -32,13 +32,12 @@ def kmeans(
     differ. A fit is one call of a kernel, and holds the GIL for microseconds.
     """
     columns = np.array(points.T, np.float64, order="C")
-    n_trials = 2 + int(np.log(k))
     fits = []
     for _ in range(n_starts if centres is None else 1):
         labels, squared = np.full(len(points), -1), np.empty(len(points))
         if centres is None:
             means = np.empty((k, len(columns)))
-            _spread_centres(columns, rng.random((k, n_trials)), means, squared, np.empty((2, len(points))))
+            _spread_centres(columns, rng.random((k, _n_trials(k))), means, squared, np.empty((2, len(points))))
         else:
             means = np.array(centres, np.float64, order="C")
         _lloyd(columns, means, labels, squared, np.empty(len(means), np.int64), np.empty((3, _BLOCK)), max_iter)
@@ -46,18 +45,71 @@ def kmeans(
     return min(fits, key=lambda fit: fit.inertia)
 
 
-@kernel
-def _measure(columns: np.ndarray, centre: np.ndarray, start: int, squared: np.ndarray) -> None:
-    """Fill `squared` with the squared distances of the points from `start` on."""
-    for point in range(len(squared)):
-        squared[point] = 0.0
-    for dim in range(len(centre)):
-        values, value = columns[dim, start:], centre[dim]
-        for point in range(len(squared)):
-            squared[point] += (values[point] - value) ** 2
+def kmeans_of_samples(
+    points: np.ndarray, k: int, rng: np.random.Generator, *, samples: np.ndarray, max_iter: int = 100
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the points that each row of `samples` lists. Return each fit's labels of all points, and its centres.
+
+    All fits are one call of a kernel, because on few points a fit takes less time than a call from Python.
+    """
+    (n_points, n_dims), (n_fits, size) = points.shape, samples.shape
+    labels, centres = np.full((n_fits, n_points), -1), np.empty((n_fits, k, n_dims))
+    inputs = np.array(points.T, np.float64, order="C"), np.ascontiguousarray(samples, np.int64)
+    scratch = np.empty((n_dims, size)), np.empty(n_points), np.empty((2, size)), np.empty(k, np.int64)
+    draws = rng.random((n_fits, k, _n_trials(k)))
+    _fit_samples(*inputs, draws, max_iter, labels, centres, *scratch, np.empty((3, _BLOCK)))
+    return labels, centres
+
+
+def _n_trials(k: int) -> int:
+    return 2 + int(np.log(k))
 
 
 @kernel
+def _fit_samples(
+    columns: np.ndarray,
+    samples: np.ndarray,
+    draws: np.ndarray,
+    max_iter: int,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    chosen: np.ndarray,
+    squared: np.ndarray,
+    trials: np.ndarray,
+    sizes: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    for fit in range(len(samples)):
+        for dim in range(len(columns)):
+            for place in range(samples.shape[1]):
+                chosen[dim, place] = columns[dim, np.uint64(samples[fit, place])]
+        _spread_centres(chosen, draws[fit], centres[fit], squared, trials)
+        _lloyd(chosen, centres[fit], labels[fit], squared, sizes, scratch, max_iter)
+        _lloyd(columns, centres[fit], labels[fit], squared, sizes, scratch, np.int64(0))
+
+
+@kernel(fastmath={"contract"}, forceinline=True)
+def _measure(
+    columns: np.ndarray, centres: np.ndarray, place: int, start: int, width: int, out: np.ndarray, row: int
+) -> None:
+    """Fill a `row` of `out` with the squared distances of `width` points from `start` on to one of the centres."""
+    n_dims, first = len(columns), np.uint64(start)  # unsigned: no test for wrap-around
+    for point in range(width):
+        out[row, point] = 0.0
+    for dim in range(0, n_dims - 2, 3):  # three at a time, since storing the sums costs more than adding to them
+        a, b, c = centres[place, dim], centres[place, dim + 1], centres[place, dim + 2]
+        for point in range(np.uint64(width)):
+            at = first + point
+            out[row, point] += (
+                (columns[dim, at] - a) ** 2 + (columns[dim + 1, at] - b) ** 2 + (columns[dim + 2, at] - c) ** 2
+            )
+    for dim in range(n_dims - n_dims % 3, n_dims):
+        a = centres[place, dim]
+        for point in range(np.uint64(width)):
+            out[row, point] += (columns[dim, first + point] - a) ** 2
+
+
+@kernel(fastmath={"reassoc"}, forceinline=True)
 def _spread_centres(
     columns: np.ndarray, draws: np.ndarray, centres: np.ndarray, nearest: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -67,7 +119,7 @@ def _spread_centres(
     for point in range(n_points):
         nearest[point] = np.inf
     for place in range(len(centres)):
-        least, chosen, free = np.inf, 0, 0
+        least, chosen, free = np.inf, 0, np.int64(0)
         for trial in range(draws.shape[1] if place else 1):
             candidate, left = 0 if place else int(draws[0, 0] * n_points), draws[place, trial] * total
             while place and candidate < n_points - 1 and left >= nearest[candidate]:
@@ -75,10 +127,10 @@ def _spread_centres(
                 candidate += 1
             for dim in range(n_dims):
                 centres[place, dim] = columns[dim, candidate]
-            squared, potential = scratch[free], 0.0
-            _measure(columns, centres[place], np.int64(0), squared)
+            _measure(columns, centres, place, np.int64(0), n_points, scratch, free)
+            potential = 0.0
             for point in range(n_points):
-                potential += min(squared[point], nearest[point])
+                potential += min(scratch[free, point], nearest[point])
             if potential < least:
                 least, chosen, free = potential, candidate, 1 - free
         for dim in range(n_dims):
@@ -88,7 +140,7 @@ def _spread_centres(
         total = least
 
 
-@kernel
+@kernel(forceinline=True)
 def _lloyd(
     columns: np.ndarray,
     centres: np.ndarray,
@@ -100,17 +152,17 @@ def _lloyd(
 ) -> None:
     """Alternate labels and means until no label changes. Of equally near centres the first wins."""
     n_dims, n_points = columns.shape
+    measured, least, best = scratch[0], scratch[1], scratch[2]
     for iteration in range(max_iter + 1):
         n_moved = 0
         for place in range(len(centres)):
             sizes[place] = 0
         for start in range(0, n_points, _BLOCK):
             width = min(_BLOCK, n_points - start)
-            measured, least, best = scratch[0, :width], scratch[1], scratch[2]
             for point in range(width):
                 least[point], best[point] = np.inf, 0.0
             for place in range(len(centres)):
-                _measure(columns, centres[place], start, measured)
+                _measure(columns, centres, place, start, width, scratch, np.int64(0))
                 for point in range(width):
                     best[point] = place if measured[point] < least[point] else best[point]
                     least[point] = min(least[point], measured[point])
@@ -134,9 +186,9 @@ def _lloyd(
             for dim in range(n_dims if sizes[place] else 0):
                 centres[place, dim] = 0.0
         for point in range(n_points):
-            centre = centres[labels[point]]
+            own = np.uint64(labels[point])
             for dim in range(n_dims):
-                centre[dim] += columns[dim, point]
+                centres[own, dim] += columns[dim, point]
         for place in range(len(centres)):
             for dim in range(n_dims):
                 centres[place, dim] /= max(sizes[place], 1)
