@@ -9,10 +9,10 @@ import numpy as np
 
 from .._jit import kernel
 from .._matrix import blocks
-from .._resample import run
+from .._resample import in_threads
 
-_TILE = 512  # cells that are searched together, in vector registers and the cache
-_CELLS_PER_TASK = 2**16
+_TILE = 528  # cells that are searched together; with a power of 2, all dimensions would share a few lines of the cache
+_CELLS_PER_TASK = 24 * _TILE
 _ROUNDING = 1e-13  # of a squared distance, relative to the curve's squared length
 
 
@@ -46,10 +46,10 @@ class Projector:
             scratch = tiles, rows, np.empty(n_runs), np.empty(_TILE, np.int64)
             _project(self.cells[part], vertices, arc, stride, *scratch, time[part], distance[part])
 
-        if len(self.cells) <= 2 * _CELLS_PER_TASK or self.n_jobs == 1:
+        if len(self.cells) <= _CELLS_PER_TASK:
             search(slice(None))
         else:
-            list(run(search, blocks(len(self.cells), 1, _CELLS_PER_TASK), n_jobs=self.n_jobs, local=True))
+            in_threads(search, blocks(len(self.cells), 1, _CELLS_PER_TASK), n_jobs=self.n_jobs)
         return time, distance
 
     def curve(self, vertices: np.ndarray, stretch: float = 0, own: np.ndarray | None = None) -> Curve:
@@ -193,12 +193,20 @@ def _measure(
     squared_length = offset = 0.0
     for cell in range(width):
         along[cell] = 0.0
+    n_grouped = len(tile) // 4 * 4
     for dim in range(len(tile)):
-        step, values = vertices[last, dim] - vertices[first, dim], tile[dim]
+        step = vertices[last, dim] - vertices[first, dim]
         squared_length += step * step
         offset += step * (vertices[first, dim] - vertices[0, dim])
+        for cell in range(width if dim >= n_grouped else 0):
+            along[cell] += step * tile[dim, cell]
+    for dim in range(0, n_grouped, 4):  # four at a time, since storing the sums costs more than adding to them
+        a, b = vertices[last, dim] - vertices[first, dim], vertices[last, dim + 1] - vertices[first, dim + 1]
+        c, d = vertices[last, dim + 2] - vertices[first, dim + 2], vertices[last, dim + 3] - vertices[first, dim + 3]
         for cell in range(width):
-            along[cell] += step * values[cell]
+            along[cell] += (
+                a * tile[dim, cell] + b * tile[dim + 1, cell] + c * tile[dim + 2, cell] + d * tile[dim + 3, cell]
+            )
     inverse = 1 / squared_length if squared_length > 0 else 0.0
     for cell in range(width):
         dot, before = along[cell] - offset, to_vertex[cell]
