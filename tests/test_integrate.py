@@ -57,7 +57,7 @@ def test_anchors_are_seurats(batches):
     parts = [batches[batches.obs["batch"] == name] for name in "AB"]
     a, b = (Standardized.of(np.array(part.X)) for part in parts)
     vectors = canonical_vectors([a], b, a.scatter(), b.scatter(), 20)
-    left, _, right = np.linalg.svd(np.vstack(list(a.blocks())) @ np.vstack(list(b.blocks())).T)
+    left, _, right = np.linalg.svd(a.block(slice(0, len(parts[0]))) @ b.block(slice(0, len(parts[1]))).T)
     plain = [side[:, :20] / np.linalg.norm(side[:, :20], axis=1, keepdims=True) for side in (left, right.T)]
     np.testing.assert_allclose(cdist(*vectors), cdist(*plain), atol=2e-3)
 

@@ -11,9 +11,9 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
 
 import sincell_sc as scs
-from sincell_sc._markers import comparison, genes, scde, tails
+from sincell_sc._markers import comparison, scde, tails
 from sincell_sc._markers.scde_models import ErrorModels, fit_mixtures
-from sincell_sc._stats import glm
+from sincell_sc._stats import genes, glm
 
 REGRESSIONS = ["hurdle", "tobit", "logreg_lrt", "poisson", "negbinom"]
 METHODS = [*REGRESSIONS, "wilcoxon", "t", "bimod"]
@@ -316,7 +316,7 @@ def test_scanpy_reads_and_plots_the_result(sim, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"method": "roc"}, {"joint": True}])
 def test_the_volcano_draws_every_tested_gene_and_names_the_best(sim, options):
     scs.tl.markers(sim, "group", **options)
-    ax = scs.pl.markers(sim, labels=3)
+    ax = scs.pl.markers(sim, n_labels=3)
     assert sum(len(points.get_offsets()) for points in ax.collections) == sim.n_vars - 1
     assert "separated" in [text.get_text() for text in ax.texts]
     with pytest.raises(ValueError, match="not tested"):

@@ -74,8 +74,7 @@ def test_vst_steps_match_deseq2():
     counts, factors = np.array(reference().X, float, order="C"), np.array(EXPECTED["size_factor"])
     np.testing.assert_allclose(vst.gene_dispersions(counts, factors, 1), EXPECTED["gene_dispersion"], rtol=0.02)
     trend, values = vst.Trend(*EXPECTED["trend"].values()), counts / factors[:, None]
-    trend.stabilise(values)
-    np.testing.assert_allclose(values + trend.zero_level, reference("norm_vst").X, atol=1e-6)
+    np.testing.assert_allclose(trend.stabilise(values) + trend.zero_level, reference("norm_vst").X, atol=1e-6)
 
 
 def test_dispersions_maximise_the_cox_reid_likelihood():

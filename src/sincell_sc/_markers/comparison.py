@@ -1,20 +1,15 @@
-"""Which cells a test compares, and what every test takes and returns."""
+"""Which cells a test compares, and the options that every test takes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
 from .._matrix import blocks
 from .._resample import iteration_rng
 from .._stats.design import independent_columns
-
-#: Arrays of genes x targets. A test gives `statistic`, `df`, `log_p` and `direction` (of which the sign counts) and
-#: may give `score`, `converged` and columns of its own.
-Columns: TypeAlias = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -112,15 +107,3 @@ def _cap(comparison: Comparison, max_cells: int, seed: int) -> Comparison:
     rng, sides = iteration_rng(seed, int(comparison.groups[0])), comparison.codes
     drawn = [rng.permutation(np.flatnonzero(sides == side))[:max_cells] for side in np.unique(sides)]
     return comparison.take(np.sort(np.concatenate(drawn)))
-
-
-def stack(columns: list[Columns], axis: int) -> Columns:
-    """Join the results of blocks of genes (axis 0) or of targets (axis 1)."""
-    if len(columns) == 1:
-        return columns[0]
-    return {name: np.concatenate([part[name] for part in columns], axis) for name in columns[0]}
-
-
-def side_by_side(columns: list[Columns]) -> Columns:
-    """Join results that each hold one vector over the genes."""
-    return {name: np.column_stack([part[name] for part in columns]) for name in columns[0]}

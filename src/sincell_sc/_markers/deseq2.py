@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from .._resample import count_workers
-from .comparison import Columns, Comparison, Options, side_by_side
+from .._stats.columns import Columns, side_by_side
+from .comparison import Comparison, Options
 from .samples import Bulk
 from .tails import normal_test
 

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from .._resample import repeat
-from .comparison import Columns, Comparison, stack
-from .genes import cut, gene_blocks
+from .._stats.columns import Columns, stack
+from .._stats.genes import cut, gene_blocks
+from .comparison import Comparison
 from .hurdle import HurdleModel
 from .tails import t_test
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse, special
 
 from .._stats import glm
+from .._stats.columns import Columns, side_by_side
 from .._stats.design import Design
-from .comparison import Columns, Comparison, Options, side_by_side
+from .._stats.genes import map_genes
+from .comparison import Comparison, Options
 from .detected import DetectedProducts, Products
-from .genes import map_genes
 from .summary import ROUNDING
 from .tails import chi2_test
 
@@ -19,7 +20,7 @@ _ALIASED = 1e-8
 
 def hurdle(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Return the sum of both parts' likelihood ratios, and for single groups the coefficients."""
-    fits = map_genes(HurdleModel(comparison), values, comparison.cells, options.n_jobs)
+    fits = map_genes(HurdleModel(comparison), values, comparison.cells, n_jobs=options.n_jobs)
     n_detected = fits["n_detected"]
     variance, prior_df = variance_prior(n_detected[:, 0], fits["deviations"][:, 0])
     prior_squares = variance * prior_df

@@ -9,8 +9,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
-from .comparison import Columns, Comparison, Options
+from .comparison import Comparison, Options
 from .deseq2 import deseq2_on_cells
 from .hurdle import hurdle
 from .moments import bimod, welch
@@ -23,7 +24,11 @@ from .wilcoxon import roc, wilcoxon
 
 @dataclass(frozen=True)
 class Method:
-    """A test between cells. One of log values that takes covariates gets the detection rate by default."""
+    """A test between cells. One of log values that takes covariates gets the detection rate by default.
+
+    A test returns arrays of genes x targets: `statistic`, `df`, `log_p` and `direction` (of which the sign counts), and
+    perhaps `score`, `converged` and columns of its own.
+    """
 
     test: Callable[[sparse.csr_array, Comparison, Options], Columns] | None  # SCDE needs its error models first
     counts: bool = False
@@ -81,7 +86,7 @@ def finish(test: Columns, described: Columns, genes: np.ndarray, *, has_pvalues:
         "statistic": statistic,
         "df": df * varies,
         "pvalue": pvalue,
-        "padj": np.column_stack([adjust_pvalues(column) for column in pvalue.T]),
+        "padj": adjust_pvalues(pvalue),
         "log2fc": described["log2fc"],
         "log10_pvalue": log_p / np.log(10),
         "score": np.where(varies, score, 0),

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from .comparison import Columns, Comparison, Options
+from .._stats.columns import Columns
+from .comparison import Comparison, Options
 from .summary import ROUNDING, Sums
 from .tails import chi2_test, t_test
 

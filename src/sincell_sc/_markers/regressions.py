@@ -9,9 +9,10 @@ from scipy import sparse
 
 from .._matrix import blocks
 from .._stats import glm
+from .._stats.columns import Columns, side_by_side, stack
 from .._stats.design import Design, Rows
-from .comparison import Columns, Comparison, Options, side_by_side, stack
-from .genes import map_genes
+from .._stats.genes import map_genes
+from .comparison import Comparison, Options
 from .tails import chi2_test
 
 
@@ -26,7 +27,9 @@ def count_model(family: str, counts: sparse.csr_array, comparison: Comparison, o
     totals = counts.sum(axis=1)[comparison.cells]
     offset, weights = np.log(np.maximum(totals, 1)), totals > 0
     null, *full = (Design(comparison.design(groups), offset, weights) for groups in (None, *comparison.contrasts))
-    return map_genes(partial(_count_block, family, null, full), counts, comparison.cells, options.n_jobs, len(full))
+    return map_genes(
+        partial(_count_block, family, null, full), counts, comparison.cells, passes=len(full), n_jobs=options.n_jobs
+    )
 
 
 def _count_block(family: str, null_design: Design, designs: list[Design], block: sparse.csc_array) -> Columns:
@@ -44,7 +47,7 @@ def logistic_ratio(values: sparse.csr_array, comparison: Comparison, options: Op
     design = Design(comparison.design())
     members = sparse.csc_array(comparison.codes[:, None] == comparison.targets, dtype=np.float64)
     task = partial(_logistic_block, design, members, glm.fit(design, members, "logistic"))
-    return map_genes(task, values, comparison.cells, options.n_jobs, 4 * len(comparison.targets))
+    return map_genes(task, values, comparison.cells, passes=4 * len(comparison.targets), n_jobs=options.n_jobs)
 
 
 def _logistic_block(design: Design, members: sparse.csc_array, null: glm.Fit, block: sparse.csc_array) -> Columns:

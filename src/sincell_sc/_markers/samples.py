@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
+from .._stats.columns import Columns
 from .._stats.design import independent_columns
-from .comparison import Columns, Comparison
+from .comparison import Comparison
 from .tails import t_test
 
 _UNEQUAL_DEPTH = 1.25

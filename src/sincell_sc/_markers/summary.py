@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._jit import kernel
 from .._matrix import blocks
-from .._resample import run
+from .._resample import in_threads
 
 #: A sum of squared deviations under this share of the sum of squares is rounding error.
 ROUNDING = 1e-10
@@ -46,10 +46,8 @@ class Sums:
         factors = np.ones(values.shape[0]) if factors is None else factors
         task = partial(_sum_cells, values, math.log(log_base) if log_base else 0.0, factors)
         sums = np.zeros((len(sizes), values.shape[1], 4))
-        workers = n_jobs if values.nnz > 2**21 else 1  # starting threads would take longer
-        for part, (code, _) in zip(
-            run(task, [own for _, own in parts], n_jobs=workers, local=True), parts, strict=True
-        ):
+        workers = n_jobs if values.nnz > 2**19 else 1  # starting threads would take longer
+        for part, (code, _) in zip(in_threads(task, [own for _, own in parts], n_jobs=workers), parts, strict=True):
             sums[code] += part
         return cls(sizes[None].astype(np.float64), *sums.T)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from .comparison import Columns
+from .._stats.columns import Columns
 
 _TINY = 1e-290
 

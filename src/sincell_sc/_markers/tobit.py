@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse, special
 
 from .._matrix import blocks
+from .._stats.columns import Columns, side_by_side
 from .._stats.design import Design, Rows
+from .._stats.genes import map_genes
 from .._stats.glm import Fit, fit_accurately
-from .comparison import Columns, Comparison, Options, side_by_side
+from .comparison import Comparison, Options
 from .detected import DetectedProducts
-from .genes import map_genes
 from .regressions import likelihood_ratio
 from .summary import ROUNDING
 
@@ -28,7 +29,7 @@ def tobit(values: sparse.csr_array, comparison: Comparison, options: Options) ->
     designs = [Design(comparison.design(groups)) for groups in (None, *comparison.contrasts)]
     products = DetectedProducts(comparison, np.ones(len(comparison.cells)))
     task = partial(_test_block, products, designs, comparison.targets)
-    return map_genes(task, values, comparison.cells, options.n_jobs, len(comparison.targets))
+    return map_genes(task, values, comparison.cells, passes=len(comparison.targets), n_jobs=options.n_jobs)
 
 
 def _test_block(

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from .._jit import kernel
-from .comparison import Columns, Comparison, Options
-from .genes import map_genes
+from .._stats.columns import Columns
+from .._stats.genes import map_genes
+from .comparison import Comparison, Options
 from .tails import normal_test
 
 _CODE_BITS = 14  # a value's last bits give way to its group, so values tie if they agree to 11 digits
@@ -19,7 +20,7 @@ MAX_GROUPS = 2**_CODE_BITS
 
 def wilcoxon(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Return the Mann-Whitney test, corrected for ties and for continuity."""
-    return map_genes(partial(_test_block, comparison), values, comparison.cells, options.n_jobs)
+    return map_genes(partial(_test_block, comparison), values, comparison.cells, n_jobs=options.n_jobs)
 
 
 def roc(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
@@ -35,11 +36,11 @@ def _test_block(comparison: Comparison, block: sparse.csc_array) -> Columns:
     _pack(keys, block.indices, comparison.codes)
     for start, stop in pairwise(block.indptr.tolist()):
         keys[start:stop].sort()
-    gains, ties = np.zeros((n_genes, len(comparison.sizes))), np.empty((n_genes, 1))
+    gains, ties = np.zeros((n_genes, len(comparison.sizes)), np.int64), np.empty((n_genes, 1))
     _sum_ranks(block.indptr, keys, n_cells, gains, ties)
 
     size = comparison.sizes[comparison.targets].astype(np.float64)
-    excess = gains[:, comparison.targets] - size * np.diff(block.indptr)[:, None] / 2  # U minus its mean
+    excess = (gains[:, comparison.targets] - size * np.diff(block.indptr)[:, None]) / 2  # U minus its mean
     pairs = size * (n_cells - size)
     variance = pairs * (n_cells + 1) / 12 * (1 - ties / (float(n_cells) ** 3 - n_cells))
     z = np.sign(excess) * (np.abs(excess) - 0.5) / np.sqrt(np.maximum(variance, 1e-100))
@@ -54,16 +55,21 @@ def _pack(keys: np.ndarray, cells: np.ndarray, codes: np.ndarray) -> None:
 
 @kernel
 def _sum_ranks(indptr: np.ndarray, keys: np.ndarray, n_cells: int, gains: np.ndarray, ties: np.ndarray) -> None:
-    """Sum, for each group, how far the mid-ranks of its non-zeros lie above that of the zeros."""
+    """Sum, for each group, twice how far the mid-ranks of its non-zeros lie above that of the zeros.
+
+    One pass adds where each value's ties start and another where they stop, so that there is no branch to mispredict.
+    """
     for gene in range(len(gains)):
         own = keys[indptr[gene] : indptr[gene + 1]]
-        n_zeros = float(n_cells - len(own))
-        tied, start = n_zeros**3 - n_zeros, 0
-        for stop in range(1, len(own) + 1):
-            if stop == len(own) or own[stop] >> _CODE_BITS != own[start] >> _CODE_BITS:
-                gain, size = (n_zeros + start + stop) / 2, float(stop - start)
-                for entry in range(start, stop):
-                    gains[gene, np.uint64(own[np.uint64(entry)] & (MAX_GROUPS - 1))] += gain
-                tied += size * size * size - size
-                start = stop
-        ties[gene, 0] = tied
+        n_zeros = n_cells - len(own)
+        tied, start, stop, value = 0.0, 0, 0, -1
+        for entry in range(len(own)):
+            start, value = start if own[entry] >> _CODE_BITS == value else entry, own[entry] >> _CODE_BITS
+            gains[gene, np.uint64(own[entry] & (MAX_GROUPS - 1))] += n_zeros + start
+            tied += (entry - start) * (entry - start + 1)  # over t ties, three times this sums to t^3 - t
+        value = -1
+        for entry in range(len(own), 0, -1):
+            key = own[np.uint64(entry - 1)]
+            stop, value = stop if key >> _CODE_BITS == value else entry, key >> _CODE_BITS
+            gains[gene, np.uint64(key & (MAX_GROUPS - 1))] += stop
+        ties[gene, 0] = float(n_zeros) ** 3 - n_zeros + 3 * tied

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
-from .._resample import run
+from .._matrix import BLOCK_ENTRIES, Matrix, blocks, dense, summarize_columns, take_columns
+from .._resample import in_threads, run
 from .._space import Points
 from .._space.eigen import leading_eigenpairs
 from .._space.mnn import Merged, merge_order, mutual_pairs, neighbor_matrix
@@ -45,21 +44,29 @@ class Standardized:
         factor = ~summary.constant / np.sqrt(np.maximum(summary.variance, 1e-60))
         return cls(matrix, summary.mean, factor)
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        """Yield the cells in single precision, which halves the time of the products."""
-        for rows in blocks(self.matrix.shape[0], len(self.mean), 2**21):
-            values = (dense(self.matrix[rows]) - self.mean).astype(np.float32)
-            values *= self.factor.astype(np.float32)
-            np.minimum(values, _MAX_Z, out=values)
-            values -= values.mean(axis=1, keepdims=True)
-            yield _unit_rows(values)
+    def block(self, cells: slice) -> np.ndarray:
+        """Return some cells in single precision, which halves the time of the products."""
+        values = np.empty((cells.stop - cells.start, len(self.mean)), np.float32)
+        np.subtract(dense(self.matrix[cells]), self.mean, out=values)
+        values *= self.factor.astype(np.float32)
+        np.minimum(values, _MAX_Z, out=values)
+        values -= values.mean(axis=1, keepdims=True)
+        return _unit_rows(values)
 
     def scatter(self) -> np.ndarray:
         """Return the cross-products of the genes."""
         total = np.zeros((len(self.mean),) * 2, np.float32)
-        for values in self.blocks():
-            total += values.T @ values
+        for part in run(self._scatter, _even_blocks(*self.matrix.shape), description="Correlating genes"):
+            total += part
         return total
+
+    def project(self, loadings: np.ndarray) -> np.ndarray:
+        """Return the cells times `loadings`."""
+        return np.concatenate(in_threads(lambda cells: self.block(cells) @ loadings, blocks(*self.matrix.shape, 2**18)))
+
+    def _scatter(self, cells: slice) -> np.ndarray:
+        values = self.block(cells)
+        return values.T @ values
 
 
 def merge_by_anchors(coordinates: np.ndarray, matrix: Matrix, batch_codes: np.ndarray, k: int = 5) -> Merged:
@@ -72,15 +79,14 @@ def merge_by_anchors(coordinates: np.ndarray, matrix: Matrix, batch_codes: np.nd
     corrected, paired = coordinates.copy(), np.zeros(len(coordinates), bool)
     members = merge_order(coordinates, batch_codes)
     batches = [Standardized.of(matrix[cells]) for cells in members]
-    pooled, scatter = run(Standardized.scatter, batches[:2], local=True)
+    pooled = batches[0].scatter()
     for place, cells in enumerate(members[1:], 1):
-        if place > 1:
-            pooled, scatter = pooled + scatter, batches[place].scatter()
-        merged = np.concatenate(members[:place])
+        merged, scatter = np.concatenate(members[:place]), batches[place].scatter()
         n_dims = min(coordinates.shape[1], len(cells) - 1, matrix.shape[1] - 1)
         anchors = find_anchors(*canonical_vectors(batches[:place], batches[place], pooled, scatter, n_dims), k)
         corrected[cells] += _anchor_shifts(corrected[merged], corrected[cells], anchors)
         paired[merged[anchors.first]] = paired[cells[anchors.second]] = True
+        pooled += scatter
     return Merged(corrected, paired)
 
 
@@ -148,8 +154,14 @@ def _to_partners(
     return shifts / total
 
 
+def _even_blocks(n_cells: int, n_genes: int) -> list[slice]:
+    """Return an even number of equal blocks, so that two workers end together."""
+    n_blocks = 2 * -(-n_cells * n_genes // (2 * BLOCK_ENTRIES))
+    return blocks(n_cells, 1, -(-n_cells // n_blocks))
+
+
 def _project(batches: list[Standardized], loadings: np.ndarray) -> np.ndarray:
-    vectors = np.concatenate([values @ loadings for batch in batches for values in batch.blocks()], dtype=np.float64)
+    vectors = np.concatenate([batch.project(loadings) for batch in batches], dtype=np.float64)
     return _unit_rows(_unit_rows(vectors.T).T)
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._checks import warn
-from .._matrix import Matrix, dense, stored_values, take_columns
+from .._matrix import Matrix, dense, take_columns
 from . import size_factors as sf
-from .residuals import by_gene, fit_regression, regress_out, regression_design, residuals, spread_columns
-from .sctransform import LEAST_CELLS, fit_sctransform, residual_variance
+from .residuals import fit_regression, regress_out, regression_design, residual_variance, residuals, spread_columns
+from .sctransform import LEAST_CELLS, fit_sctransform
 from .vst import fit_trend
 
 SCALINGS = ("rpm", "upper_quartile", "median_ratio", "poscounts")
@@ -46,11 +46,8 @@ def scale(counts: Matrix, method: str, log: bool, dtype: np.dtype) -> Normalized
     factors, rule = size_factors(counts, method)
     if rule != "rpm" and sf.miss_depth(counts, factors):
         warn(f'Most counts above 0 are 1, so {rule!r} leaves the differences in depth. Use "rpm" or "sctransform".')
-    values = sf.divide_cells(counts, factors)
-    if log:
-        np.log1p(stored_values(values), out=stored_values(values))
-    estimates = {"size_factors": rule}
-    return Normalized(values.astype(dtype, copy=False), {"size_factor": factors}, {}, estimates, np.e if log else None)
+    values = sf.divide_cells(counts, factors, np.log1p if log else None, dtype)
+    return Normalized(values, {"size_factor": factors}, {}, {"size_factors": rule}, np.e if log else None)
 
 
 def stabilise(counts: Matrix, chosen: str | None, keep_zeros: bool, dtype: np.dtype, n_jobs: int | None) -> Normalized:
@@ -64,9 +61,7 @@ def stabilise(counts: Matrix, chosen: str | None, keep_zeros: bool, dtype: np.dt
     trend = fit_trend(counts, factors, n_jobs)
     if not trend.b:
         warn(f"The dispersions do not fall with the mean as a + b / mean, so their mean ({trend.a:.3g}) is used.")
-    values = sf.divide_cells(counts, factors)
-    trend.stabilise(stored_values(values))
-    values = values.astype(dtype, copy=False)
+    values = sf.divide_cells(counts, factors, trend.stabilise, dtype)
     if not keep_zeros:
         values = dense(values)
         values += trend.zero_level
@@ -117,7 +112,7 @@ def sctransform(
     cells = totals > 0
     if not (mask & modelled).any():
         raise ValueError(f"sctransform needs genes that {LEAST_CELLS} cells have, but no chosen gene is so common.")
-    seen = by_gene(counts if modelled.all() else take_columns(counts, np.flatnonzero(modelled)))
+    seen = counts if modelled.all() else take_columns(counts, np.flatnonzero(modelled))
     fit = fit_sctransform(seen, regression_design(np.log10(totals[cells, None]), cells), n_jobs, bandwidth)
     variance = _scatter(residual_variance(seen, fit.model, n_jobs), modelled)
     del seen

@@ -8,10 +8,12 @@ from scipy import sparse
 
 from .._matrix import Matrix, blocks
 from .._stats import glm
+from .._stats.columns import Columns
 from .._stats.design import Design
+from .._stats.genes import map_genes
 from .bandwidth import sheather_jones
 from .gene_ranking import median_and_mad
-from .residuals import CountModel, map_genes, pearson
+from .residuals import CountModel
 
 #: A gene is modelled if at least this many cells have it.
 LEAST_CELLS = 5
@@ -22,7 +24,6 @@ _OUTLIER_MADS = 10
 _KERNEL_SD = 0.3706506 * 3  # in bandwidths
 _KERNEL_REACH = 4  # in standard deviations
 _GRID_POINTS = 1024
-_BLOCK_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,8 @@ class Regularised:
 
 def fit_sctransform(counts: Matrix, design: Design, n_jobs: int | None, bandwidth: float | None = None) -> Regularised:
     """Fit each gene on a `design` of an intercept and log10 depth, and smooth the parameters against its mean."""
-    coefficients, theta, log_mean = map_genes(
-        partial(_fit_block, design), counts, _BLOCK_ENTRIES, n_jobs=n_jobs, description="Fitting genes"
-    )
+    fits = map_genes(partial(_fit_block, design), counts, passes=2, n_jobs=n_jobs, description="Fitting genes")
+    coefficients, theta, log_mean = fits["coefficients"], fits["theta"], fits["log_mean"]
     excess = np.log1p(10**log_mean / np.where(theta > 0, theta, np.nan))
     parameters = np.column_stack([excess, coefficients])
     kept = np.flatnonzero(np.isfinite(parameters).all(axis=1))
@@ -52,13 +52,7 @@ def fit_sctransform(counts: Matrix, design: Design, n_jobs: int | None, bandwidt
     return Regularised(CountModel(design, coefficients, theta), model, log_mean, bandwidth)
 
 
-def residual_variance(counts: Matrix, model: CountModel, n_jobs: int | None) -> np.ndarray:
-    """Return the variance of each gene's residuals, clipped at sqrt(cells), without building their matrix."""
-    task = partial(_variance_block, model)
-    return map_genes(task, counts, _BLOCK_ENTRIES, n_jobs=n_jobs, description="Ranking genes")[0]
-
-
-def _fit_block(design: Design, counts: sparse.csc_array, _: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _fit_block(design: Design, counts: sparse.csc_array) -> Columns:
     n_cells = design.weights.sum()
     coefficients = glm.fit(design, counts, "poisson").coefficients
     with np.errstate(all="ignore"):  # a gene whose steps diverge ends at NaN and is left out of the smoothing
@@ -66,8 +60,10 @@ def _fit_block(design: Design, counts: sparse.csc_array, _: slice) -> tuple[np.n
         theta = n_cells / (n_cells + _gene_sums(counts, ratio * (ratio - 2)))
         steep = design.rows.too_steep(coefficients)
         for genes in filter(np.any, (steep, ~steep)):  # apart, because a steep gene costs its whole group more
-            theta[genes] = _step_theta(design, counts[:, genes], coefficients[genes], theta[genes])
-    return coefficients, theta, np.log10(np.expm1(_gene_sums(counts, np.log1p(counts.data)) / n_cells))
+            own = counts if genes.all() else counts[:, genes]
+            theta[genes] = _step_theta(design, own, coefficients[genes], theta[genes])
+    log_mean = np.log10(np.expm1(_gene_sums(counts, np.log1p(counts.data)) / n_cells))
+    return {"coefficients": coefficients, "theta": theta, "log_mean": log_mean}
 
 
 def _step_theta(design: Design, counts: sparse.csc_array, coefficients: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -80,27 +76,11 @@ def _step_theta(design: Design, counts: sparse.csc_array, coefficients: np.ndarr
     return theta
 
 
-def _variance_block(model: CountModel, counts: sparse.csc_array, genes: slice) -> tuple[np.ndarray]:
-    """Sum as if every count were 0, which the design's few rows do at once, and then correct for the others."""
-    model, rows = model.of_genes(genes), model.design.rows
-    n_cells = model.design.weights.sum()
-    log_means, theta = _log_means(counts, model.design, model.coefficients), model.theta.repeat(np.diff(counts.indptr))
-    zeros = pearson(0.0, model.coefficients @ rows.columns, model.theta[:, None])
-    if (zeros**2).max() > n_cells:  # the clip has a corner, which only the exact rows follow
-        rows = model.design.exact
-        zeros = pearson(0.0, model.coefficients @ rows.columns, model.theta[:, None])
-    zeros, replaced, seen = (
-        values.clip(-np.sqrt(n_cells), np.sqrt(n_cells))
-        for values in (zeros, pearson(0.0, log_means, theta), pearson(counts.data, log_means, theta))
-    )
-    total, squares = (zeros**p @ rows.weights + _gene_sums(counts, seen**p - replaced**p) for p in (1, 2))
-    return ((squares - total**2 / n_cells) / (n_cells - 1),)
-
-
 def _log_means(counts: sparse.csc_array, design: Design, coefficients: np.ndarray) -> np.ndarray:
     """Return the linear predictor at each stored count."""
     intercept, slope = (column.repeat(np.diff(counts.indptr)) for column in coefficients.T)
-    return intercept + slope * design.matrix[:, 1].take(counts.indices)
+    slope *= design.matrix[:, 1].take(counts.indices)
+    return np.add(intercept, slope, out=intercept)
 
 
 def _gene_sums(counts: sparse.csc_array, values: np.ndarray) -> np.ndarray:

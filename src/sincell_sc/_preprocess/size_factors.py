@@ -1,12 +1,16 @@
 """What each cell is divided by. A cell with nothing in it has no size factor: NaN."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from .._matrix import Matrix, blocks, stored_values
+from .._stats.genes import by_cell
+
+#: A block this small stays in the processor's cache through all passes over it, and needs no fresh memory.
+CACHED_ENTRIES = 2**17
 
 
 def cell_totals(matrix: Matrix) -> np.ndarray:
@@ -20,7 +24,7 @@ def count_nonzero(matrix: Matrix, axis: int) -> np.ndarray:
         return np.count_nonzero(matrix, axis=axis)
     if axis:
         return np.diff(matrix.indptr)
-    parts = (matrix.indices[part] for part in blocks(matrix.nnz, 1, 2**18))  # `bincount` copies its input
+    parts = (matrix.indices[part] for part in blocks(matrix.nnz, 1, CACHED_ENTRIES))  # `bincount` copies its input
     return sum((np.bincount(part, minlength=matrix.shape[1]) for part in parts), np.zeros(matrix.shape[1], np.int64))
 
 
@@ -32,7 +36,7 @@ def per_million(matrix: Matrix) -> np.ndarray:
 
 def upper_quartile(matrix: Matrix) -> np.ndarray:
     """Return a hundredth of the upper quartile of each cell's non-zero values."""
-    return np.array([_quantile(values, 0.75) for _, values in _nonzeros(matrix)]) / 100
+    return np.concatenate([_quantiles(block, block.data, 0.75) for block in _nonzeros(matrix)]) / 100
 
 
 def genes_without_zero(matrix: Matrix) -> np.ndarray:
@@ -42,10 +46,10 @@ def genes_without_zero(matrix: Matrix) -> np.ndarray:
 
 def median_of_ratios(matrix: Matrix) -> np.ndarray:
     """Return each cell's median ratio to the geometric mean of the cells, over the genes that it has."""
-    logs = with_values(matrix, np.log(np.where(stored_values(matrix) > 0, stored_values(matrix), 1)))
-    log_means = logs.sum(axis=0) / np.count_nonzero(count_nonzero(matrix, 1))
-    del logs
-    return np.exp([_quantile(np.log(values) - log_means[genes], 0.5) for genes, values in _nonzeros(matrix)])
+    log_sums = sum(np.bincount(block.indices, np.log(block.data), matrix.shape[1]) for block in _nonzeros(matrix))
+    log_means = np.divide(log_sums, np.count_nonzero(count_nonzero(matrix, 1)))
+    medians = (_quantiles(block, np.log(block.data) - log_means[block.indices], 0.5) for block in _nonzeros(matrix))
+    return np.exp(np.concatenate(list(medians)))
 
 
 def positive_counts(matrix: Matrix) -> np.ndarray:
@@ -61,52 +65,54 @@ def centred(factors: np.ndarray) -> np.ndarray:
 def miss_depth(matrix: Matrix, factors: np.ndarray) -> bool:
     """Say whether counts are so low that factors from their quantiles follow under half of the changes in depth."""
     values, cells = stored_values(matrix), np.isfinite(factors)
-    if 2 * np.count_nonzero(values == 1) < np.count_nonzero(values) or cells.sum() < 2:
+    n_ones = sum(np.count_nonzero(values[part] == 1) for part in blocks(len(values), 1, CACHED_ENTRIES))
+    if 2 * n_ones < count_nonzero(matrix, 1).sum() or cells.sum() < 2:
         return False
     covariance = np.cov(np.log(cell_totals(matrix)[cells]), np.log(factors[cells]))
     return bool(covariance[0, 1] < covariance[0, 0] / 2)
 
 
-def divide_cells(matrix: Matrix, factors: np.ndarray) -> Matrix:
-    """Return a new matrix with each cell divided by its size factor."""
-    factors = np.nan_to_num(factors, nan=1.0)
+def divide_cells(
+    matrix: Matrix,
+    factors: np.ndarray,
+    transform: Callable[[np.ndarray], np.ndarray] | None = None,
+    dtype: DTypeLike = np.float64,
+) -> Matrix:
+    """Return a new matrix with each cell divided by its size factor, after a `transform` that keeps 0 at 0."""
+    factors, values = np.nan_to_num(factors, nan=1.0), stored_values(matrix)
+    starts = np.arange(len(matrix) + 1) * matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.indptr
+    result = np.empty(len(values), dtype)
+    for cells in cell_blocks(matrix):
+        entries = slice(starts[cells.start], starts[cells.stop])
+        scaled = values[entries] / factors[cells].repeat(np.diff(starts[cells.start : cells.stop + 1]))
+        result[entries] = scaled if transform is None else transform(scaled)
     if isinstance(matrix, np.ndarray):
-        return matrix / factors[:, None]
-    values = np.repeat(factors, np.diff(matrix.indptr))
-    return with_values(matrix, np.divide(matrix.data, values, out=values))
+        return result.reshape(matrix.shape)
+    return sparse.csr_array((result, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
 
 
 def log_normalize(counts: Matrix) -> Matrix:
     """Return ln(1 + x) of the counts, brought to the median depth."""
     depth = per_million(counts)
-    scaled = divide_cells(counts, depth / np.nanmedian(depth) if np.isfinite(depth).any() else depth)
-    np.log1p(stored_values(scaled), out=stored_values(scaled))
-    return scaled
+    return divide_cells(counts, depth / np.nanmedian(depth) if np.isfinite(depth).any() else depth, np.log1p)
 
 
-def with_values(matrix: Matrix, values: np.ndarray) -> Matrix:
-    """Return a matrix of the same form with other stored values. It shares no memory with `matrix`."""
-    if isinstance(matrix, np.ndarray):
-        return values.reshape(matrix.shape)
-    return sparse.csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+def cell_blocks(matrix: Matrix) -> list[slice]:
+    """Cut the cells into slices of about `CACHED_ENTRIES` stored values."""
+    return blocks(matrix.shape[0], len(stored_values(matrix)) // matrix.shape[0], CACHED_ENTRIES)
 
 
-def _nonzeros(matrix: Matrix) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the genes that each cell has, and their values."""
-    if isinstance(matrix, np.ndarray):
-        for cell in matrix:
-            genes = np.flatnonzero(cell > 0)
-            yield genes, cell[genes]
-    else:
-        for start, stop in pairwise(matrix.indptr.tolist()):
-            yield matrix.indices[start:stop], matrix.data[start:stop]
+def _nonzeros(matrix: Matrix) -> Iterator[sparse.csr_array]:
+    return (by_cell(matrix[cells]) for cells in cell_blocks(matrix))
 
 
-def _quantile(values: np.ndarray, share: float) -> float:
-    """Return `np.quantile(values, share)`, whose overhead would be most of the time for one cell."""
-    if not len(values):
-        return np.nan
-    position = share * (len(values) - 1)
-    below = int(position)
-    ordered = np.sort(values)
-    return ordered[below] + (position - below) * (ordered[min(below + 1, len(values) - 1)] - ordered[below])
+def _quantiles(block: sparse.csr_array, values: np.ndarray, share: float) -> np.ndarray:
+    """Return each cell's quantile of `values`, which stand for the stored ones of `block`."""
+    sizes, cells = np.diff(block.indptr), np.arange(block.shape[0])
+    table = np.full((len(sizes), max(sizes.max(), 1)), np.inf)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = values
+    table.sort(axis=1)
+    table[sizes == 0, 0] = np.nan
+    position = share * np.maximum(sizes - 1, 0)
+    below, above = (table[cells, rounded(position).astype(np.int64)] for rounded in (np.floor, np.ceil))
+    return below + position % 1 * (above - below)

@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.special import digamma
 
 from .._matrix import Matrix, dense, take_columns
+from .._stats.columns import Columns
 from .._stats.dispersion_trend import fit_dispersion_trend
-from .residuals import map_genes
+from .._stats.genes import map_genes
 
 _LEAST_DISPERSION = 1e-6  # genes at or below it are left out of the trend
 _LEAST_MEAN = 0.5
@@ -31,11 +32,9 @@ class Trend:
         """What a count of 0 is transformed to."""
         return float(np.log2((1 + self.b) / (4 * self.a)))
 
-    def stabilise(self, values: np.ndarray) -> None:
-        """Replace normalised counts by their transformed values, less `zero_level`."""
-        values *= self.a / (1 + self.b)
-        np.arcsinh(np.sqrt(values, out=values), out=values)
-        values *= 2 / np.log(2)
+    def stabilise(self, values: np.ndarray) -> np.ndarray:
+        """Return the transformed values of normalised counts, less `zero_level`."""
+        return np.arcsinh(np.sqrt(values * (self.a / (1 + self.b)))) * (2 / np.log(2))
 
 
 def fit_trend(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> Trend:
@@ -43,7 +42,7 @@ def fit_trend(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> T
     cells = _spread(size_factors, _MOST_CELLS)
     counts, size_factors = counts[cells], size_factors[cells]
     means = counts.T @ (1 / size_factors) / len(cells)
-    genes = _spread(means, _MOST_ENTRIES // len(cells))
+    genes = np.sort(_spread(means, _MOST_ENTRIES // len(cells)))
     dispersions = gene_dispersions(take_columns(counts, genes), size_factors, n_jobs)
     usable = dispersions > _LEAST_DISPERSION
     means, dispersions = means[genes][usable], dispersions[usable]
@@ -68,7 +67,8 @@ def fit_trend(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> T
 
 def gene_dispersions(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Return the dispersion that maximises each gene's Cox-Reid likelihood; 0 if it is below what the trend uses."""
-    return map_genes(partial(_bisect, size_factors), counts, 2**16, n_jobs=n_jobs, description="Fitting genes")[0]
+    task = partial(_bisect, size_factors)
+    return map_genes(task, counts, passes=256, n_jobs=n_jobs, description="Fitting genes")["dispersion"]
 
 
 def _spread(values: np.ndarray, most: int) -> np.ndarray:
@@ -78,7 +78,7 @@ def _spread(values: np.ndarray, most: int) -> np.ndarray:
     return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
 
 
-def _bisect(size_factors: np.ndarray, block: sparse.csc_array, _: slice) -> tuple[np.ndarray]:
+def _bisect(size_factors: np.ndarray, block: sparse.csc_array) -> Columns:
     counts = np.ascontiguousarray(dense(block).T)
     n_genes, n_cells = counts.shape
     means = np.maximum(np.outer((counts / size_factors).mean(axis=1), size_factors), _LEAST_MEAN)
@@ -102,4 +102,4 @@ def _bisect(size_factors: np.ndarray, block: sparse.csc_array, _: slice) -> tupl
         weights = means * shrink
         rising = np.vecdot(weights, weights) / (2 * weights.sum(axis=1)) > by_theta / alpha**2
         low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-    return (np.where(low > np.log(_LEAST_DISPERSION), np.exp((low + high) / 2), 0),)
+    return {"dispersion": np.where(low > np.log(_LEAST_DISPERSION), np.exp((low + high) / 2), 0)}

@@ -4,11 +4,15 @@ import numpy as np
 
 
 def adjust_pvalues(pvalues: np.ndarray) -> np.ndarray:
-    """Return Benjamini-Hochberg values. A NaN stays NaN and does not count as a test."""
-    from scipy.stats import false_discovery_control
+    """Return Benjamini-Hochberg values, of a vector or of each column. A NaN stays NaN and does not count as a test.
 
-    adjusted = np.full(np.shape(pvalues), np.nan)
-    tested = ~np.isnan(pvalues)
-    if tested.any():
-        adjusted[tested] = false_discovery_control(pvalues[tested])
-    return adjusted
+    SciPy's function takes no NaN, and is slower than a Wilcoxon test of the same genes.
+    """
+    rows = np.ascontiguousarray(np.transpose(pvalues), np.float64)
+    tested = ~np.isnan(rows)
+    order = np.argsort(np.where(tested, rows, np.inf), axis=-1)
+    factors = tested.sum(axis=-1, keepdims=True) / np.arange(1, rows.shape[-1] + 1)
+    scaled = np.take_along_axis(rows, order, -1) * factors
+    adjusted = np.empty(rows.shape)
+    np.put_along_axis(adjusted, order[..., ::-1], np.fmin.accumulate(scaled[..., ::-1], axis=-1), -1)
+    return adjusted.T

@@ -1,4 +1,4 @@
-"""Mean ranks, several times faster than `argsort` gives them."""
+"""Mean ranks and stable orders, several times faster than `argsort` gives them."""
 
 import numpy as np
 
@@ -21,6 +21,16 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
     ranks = np.empty(rows.shape)
     _unpack(keys, position_bits, ranks)
     return ranks.reshape(values.shape)
+
+
+def stable_order(rows: np.ndarray) -> np.ndarray:
+    """Return the stable `argsort` of each row, NaN as infinity: a sort in vector registers, then one of the ties."""
+    rows = np.ascontiguousarray(np.fmin(rows, np.inf))
+    order, bits = rows.argsort(axis=1), rows.shape[1].bit_length()
+    ordered = np.take_along_axis(rows, order, axis=1)
+    order[:, 1:] |= np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1) << bits
+    order.sort(axis=1)
+    return order & ((1 << bits) - 1)
 
 
 def correlate_ranks(first: np.ndarray, second: np.ndarray) -> float:

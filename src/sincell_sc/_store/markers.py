@@ -11,11 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing, warn
-from .._markers.comparison import Columns, Comparison, plan
-from .._markers.genes import by_cell
+from .._markers.comparison import Comparison, plan
 from .._markers.methods import METHODS
 from .._markers.wilcoxon import MAX_GROUPS
+from .._stats.columns import Columns
 from .._stats.design import independent_columns
+from .._stats.genes import by_cell
+from .._stats.ranks import stable_order
 from .counts import layer_name
 from .design import read_covariates
 from .inputs import read_column, read_labels, read_matrix
@@ -187,7 +189,7 @@ def write_markers(
             "corr_method": "benjamini-hochberg",
         },
     }
-    order = np.argsort(-columns["score"].T, axis=1, kind="stable")
+    order = stable_order(-columns["score"].T)
     data["names"] = np.rec.fromarrays(list(names[order]), [(group, object) for group in groups])
     for field, name in _SCANPY_FIELDS.items():
         ranked = np.ascontiguousarray(np.take_along_axis(columns[name], order.T, axis=0))

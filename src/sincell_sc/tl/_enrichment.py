@@ -10,7 +10,7 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._markers import enrichment as _method
-from .._markers.comparison import Columns
+from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
 from .._store import markers as stored
 from .._store.enrichment import enrichment_key, read_gene_table, write_enrichment

@@ -11,15 +11,16 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
 from .._markers import scde
-from .._markers.comparison import Columns, Comparison, Options, side_by_side, stack
+from .._markers.comparison import Comparison, Options
 from .._markers.deseq2 import deseq2, require_pydeseq2
-from .._markers.genes import by_cell
 from .._markers.methods import METHODS, describe, finish
 from .._markers.samples import SampleSums, moderated_t
 from .._markers.scde_models import ErrorModels, fit_error_models
 from .._markers.summary import Sums
 from .._matrix import is_logged, stored_values
 from .._resample import count_workers, iteration_rng
+from .._stats.columns import Columns, side_by_side, stack
+from .._stats.genes import by_cell
 from .._store import markers as stored
 from .._store.counts import layer_name, read_counts
 from .._store.design import covariate_names

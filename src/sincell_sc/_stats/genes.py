@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,14 +11,14 @@ from scipy import sparse
 from .._jit import kernel
 from .._matrix import Matrix, blocks
 from .._resample import run
-from .comparison import Columns, stack
+from .columns import Columns, stack
 
 _BLOCK_ENTRIES = 2**24  # cells x genes, zeros included
 _FEWEST_GENES, _MOST_GENES = 16, 1024
 
 
 def by_cell(matrix: Matrix) -> sparse.csr_array:
-    """Return the non-zeros, which are all that the tests read."""
+    """Return the non-zeros, stored by cell."""
     if not isinstance(matrix, np.ndarray):
         return matrix
     stored = matrix != 0
@@ -35,8 +36,10 @@ def gene_blocks(n_genes: int, n_cells: int, passes: int = 1) -> list[slice]:
     return blocks(n_genes, 1, min(max(_BLOCK_ENTRIES // (n_cells * passes), _FEWEST_GENES), _MOST_GENES))
 
 
-def cut(values: sparse.csr_array, cells: np.ndarray, genes: slice) -> sparse.csc_array:
-    """Return `values[cells, genes]`, stored by gene."""
+def cut(values: Matrix, cells: np.ndarray, genes: slice) -> sparse.csc_array:
+    """Return `values[cells, genes]`, stored by gene. The indices of a sparse matrix must be sorted."""
+    if isinstance(values, np.ndarray):
+        values, cells, genes = by_cell(values[cells, genes]), np.arange(len(cells)), slice(0, genes.stop - genes.start)
     bounds, counts = np.empty((len(cells), 2), np.uint64), np.zeros(genes.stop - genes.start + 1, np.int32)
     _find_block(values.indptr, values.indices, cells, genes.start, genes.stop, values.shape[1], bounds, counts)
     indptr = np.cumsum(counts, dtype=np.int32)
@@ -46,26 +49,22 @@ def cut(values: sparse.csr_array, cells: np.ndarray, genes: slice) -> sparse.csc
 
 
 def map_genes(
-    test: Callable[[sparse.csc_array], Columns],
-    values: sparse.csr_array,
-    cells: np.ndarray,
-    n_jobs: int | None,
+    task: Callable[[sparse.csc_array], Columns],
+    values: Matrix,
+    cells: np.ndarray | None = None,
+    *,
     passes: int = 1,
+    n_jobs: int | None,
+    description: str = "Testing genes",
 ) -> Columns:
-    """Return `test` of every block of genes, joined."""
+    """Return `task` of every block of genes in some or all `cells`, joined. A task may overwrite its block."""
+    cells = np.arange(values.shape[0]) if cells is None else cells
     parts = gene_blocks(values.shape[1], len(cells), passes)
-    task = _BlockTask(test, values, cells)
-    return stack(list(run(task, parts, n_jobs=n_jobs, description="Testing genes")), 0)
+    return stack(list(run(partial(_on_block, task, values, cells), parts, n_jobs=n_jobs, description=description)), 0)
 
 
-class _BlockTask:
-    def __init__(
-        self, test: Callable[[sparse.csc_array], Columns], values: sparse.csr_array, cells: np.ndarray
-    ) -> None:
-        self.test, self.values, self.cells = test, values, cells
-
-    def __call__(self, genes: slice) -> Columns:
-        return self.test(cut(self.values, self.cells, genes))
+def _on_block(task: Callable[[sparse.csc_array], Columns], values: Matrix, cells: np.ndarray, genes: slice) -> Columns:
+    return task(cut(values, cells, genes))
 
 
 @kernel
