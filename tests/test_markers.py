@@ -223,7 +223,7 @@ def test_p_values_that_underflow_still_rank(method):
 
 
 def test_the_far_tails_continue_the_exact_ones(monkeypatch):
-    monkeypatch.setattr(tails, "_TINY", 1e-100)
+    monkeypatch.setattr("sincell_sc._stats.tails._TINY", 1e-100)
     statistic, df = np.array([900.0, 1000, 1100]), np.array([3, 8, 60])
     assert_allclose(tails.chi2_test(statistic, df, df)["log_p"], stats.chi2.logsf(statistic, df), rtol=1e-5)
     assert_allclose(

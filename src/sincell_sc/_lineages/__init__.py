@@ -3,14 +3,13 @@
 from .clusters import Clusters
 from .fit import Lineages, fit_lineages
 from .recipe import CurveRecipe, TreeRecipe
-from .replay import Refit, refit
+from .replay import refit
 from .tree import Tree, cluster_tree
 
 __all__ = [
     "Clusters",
     "CurveRecipe",
     "Lineages",
-    "Refit",
     "Tree",
     "TreeRecipe",
     "cluster_tree",

@@ -4,45 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._cluster.kmeans import kmeans
 from .._cluster.overlap import contingency
 from .clusters import Clusters
 from .fit import Lineages, fit_lineages
-from .tree import cluster_tree
 from .weights import mean_time
 
 
-class Refit(NamedTuple):
-    """Pseudotime (NaN off a lineage) and weights, cells x stored lineages; and how well each lineage was matched."""
+def refit(stored: Lineages, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the stored paths to other `points` of the same cells; return pseudotime and weights, cells x lineages.
 
-    pseudotime: np.ndarray
-    weights: np.ndarray
-    overlap: np.ndarray
-
-
-def refit(stored: Lineages, points: np.ndarray, labels: np.ndarray, *, keep_tree: bool = False) -> Refit:
-    """Fit the stored recipe to other `points` and integer `labels` (-1 for none) of the same cells.
-
-    The roots and the forced ends carry over by their cells, and each stored lineage takes the new one that shares most
-    cells with it. With `keep_tree` the labels number the stored clusters, and the stored paths stay.
+    A cell's own label has seen what the new points leave out, so it gives way to that of the nearest cluster mean.
     """
-    points, labels = np.require(points, np.float64, ["C", "W"]), np.asarray(labels, np.int64)
-    if keep_tree:
-        clusters = Clusters(labels, stored.clusters.n_clusters)
-        sizes = clusters.sizes
-        paths = [[cluster for cluster in path if sizes[cluster]] for path in stored.tree.paths]
-    else:
-        clusters = Clusters.of(labels)
-        starts, ends = Landmarks.of(stored).carry_over(clusters)
-        paths = cluster_tree(points, clusters, stored.tree_recipe, starts, ends).paths
+    points, codes = np.require(points, np.float64, ["C", "W"]), stored.clusters.codes.copy()
+    labelled, used = codes >= 0, np.unique(codes[codes >= 0])
+    centres = Clusters(stored.clusters.codes, stored.clusters.n_clusters).centers(points)[used]
+    nearest = kmeans(points[labelled], len(used), np.random.default_rng(0), centres=centres, max_iter=0).labels
+    codes[labelled] = used[nearest]
+
+    clusters = Clusters(codes, stored.clusters.n_clusters)
+    sizes = clusters.sizes
+    paths = [[cluster for cluster in path if sizes[cluster]] for path in stored.tree.paths]
     paths = [path or max(paths, key=len) for path in paths]
-    atlas, time, weights, _ = fit_lineages(points, clusters, paths, stored.curve_recipe)
-    overlap = overlaps(stored.weights, weights)
-    partner = np.arange(len(paths)) if keep_tree else match(overlap)[0]
-    time, weights = time[partner], weights[partner]
-    stranded = np.flatnonzero(~weights.any(axis=0))  # on a new lineage that matches none
-    if len(stranded):
-        weights[atlas.project(points[stranded])[1][partner].argmin(axis=0), stranded] = 1
-    return Refit(np.where(weights > 0, time, np.nan).T, weights.T, overlap[np.arange(len(partner)), partner])
+    _, time, weights, _ = fit_lineages(points, clusters, paths, stored.curve_recipe)
+    return np.where(weights > 0, time, np.nan).T, weights.T
 
 
 class Landmarks(NamedTuple):
@@ -62,7 +47,7 @@ class Landmarks(NamedTuple):
             marks[cells[outwards >= np.median(outwards)]] = mark
         return cls(marks, len(roots))
 
-    def carry_over(self, clusters: Clusters, cells: np.ndarray | slice = slice(None)) -> tuple[list[int], list[int]]:
+    def carry_over(self, clusters: Clusters, cells: np.ndarray) -> tuple[list[int], list[int]]:
         """Return the starts and the ends among new `clusters` of some of the `cells`."""
         table = contingency(self.marks[cells], clusters.codes, int(self.marks.max()) + 1, clusters.n_clusters)
         starts = [int(row.argmax()) for row in table[: self.n_roots] if row.any()]

@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from .._stats.columns import Columns
 from .._stats.design import independent_columns
+from .._stats.moderation import moderate
 from .comparison import Comparison
 from .tails import t_test
 
 _UNEQUAL_DEPTH = 1.25
 _TREND_KNOTS = 4
+_MOST_PRIOR_DF = 2e6
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,10 @@ def moderated_t(bulk: Bulk, rng: np.random.Generator) -> Columns:
     projected, df = basis.T @ logged, len(basis) - basis.shape[1]
     variance = ((logged - basis @ projected) ** 2).sum(axis=0) / df
     expressed = counts.any(axis=0)
-    prior, prior_df = _variance_trend(variance[expressed], logged.mean(axis=0)[expressed], df)
-    variance[expressed] = (df * variance[expressed] + prior_df * prior) / (df + prior_df)
+    variance[expressed], total_df = _moderate_by_mean(variance[expressed], logged.mean(axis=0)[expressed], df)
     change = np.where(expressed, projected[-1] / triangle[-1, -1], 0)
     t = change * abs(triangle[-1, -1]) / np.sqrt(np.maximum(variance, 1e-100))
-    return t_test(t, min(df + prior_df, df * expressed.sum())) | {"model_log2fc": change}
+    return t_test(t, min(total_df, df * expressed.sum())) | {"model_log2fc": change}
 
 
 def _equal_depth(bulk: Bulk, rng: np.random.Generator) -> np.ndarray:
@@ -86,17 +87,11 @@ def _equal_depth(bulk: Bulk, rng: np.random.Generator) -> np.ndarray:
     return counts
 
 
-def _variance_trend(variance: np.ndarray, mean: np.ndarray, df: int) -> tuple[np.ndarray, float]:
-    """Return each gene's prior variance and the prior's degrees of freedom, from the moments of the log variances."""
+def _moderate_by_mean(variance: np.ndarray, mean: np.ndarray, df: int) -> tuple[np.ndarray, float]:
     from scipy.interpolate import CubicSpline
-    from scipy.optimize import brentq
 
     if len(variance) < 3:
-        return variance, 0.0
-    logged = np.log(np.maximum(variance, 1e-5 * (np.median(variance) or 1))) - special.digamma(df / 2) + np.log(df / 2)
+        return variance, df
     knots = np.unique(np.quantile(mean, np.linspace(0, 1, min(_TREND_KNOTS, 1 + len(mean) // 10))))
     basis = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(mean) if len(knots) > 1 else mean[:, None] ** 0
-    trend = basis @ np.linalg.lstsq(basis, logged)[0]
-    excess = ((logged - trend) ** 2).sum() / (len(mean) - len(knots)) - special.polygamma(1, df / 2)
-    half = brentq(lambda x: special.polygamma(1, x) - max(excess, 1e-6), 1e-4, 1e7)
-    return np.exp(trend + special.digamma(half) - np.log(half)), 2 * half
+    return moderate(variance, df, basis, _MOST_PRIOR_DF, 1e-5 * (np.median(variance) or 1))

@@ -13,7 +13,7 @@ from scipy import sparse, special
 from .._resample import iteration_rng
 from .._stats.columns import Columns, side_by_side
 from .._stats.genes import map_genes
-from .._stats.glm import SMALL_COUNTS
+from .._stats.glm_solver import SMALL_COUNTS
 from .comparison import Comparison, Options
 from .scde_models import ErrorModels, dropout_term
 from .scde_posterior import STEPS, Grid

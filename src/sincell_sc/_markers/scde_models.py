@@ -15,6 +15,7 @@ from scipy import sparse, special
 from .._matrix import blocks
 from .._resample import run
 from .._stats import glm
+from .._stats.glm_solver import SMALL_COUNTS
 from .._stats.tmm import tmm_factors
 
 DROPOUT_MEAN = 0.1
@@ -92,7 +93,7 @@ def fit_mixtures(counts: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
     centres, small, n_large, sum_large = (np.array([table[part] for table in tables]) for part in range(4))
     large, bounds = np.concatenate([table[4] for table in tables]), np.cumsum([0, *(len(table[4]) for table in tables)])
     columns, sizes = np.stack([np.ones(centres.shape), centres], axis=1), np.full(len(cells), _BINS)
-    reads, n_genes = np.arange(glm.SMALL_COUNTS + 1), small.sum(axis=2) + n_large
+    reads, n_genes = np.arange(SMALL_COUNTS + 1), small.sum(axis=2) + n_large
 
     successes = small * (reads >= _FEWEST_READS)
     current = np.zeros((len(cells), 5))
@@ -125,7 +126,7 @@ def _tabulate(counts: np.ndarray, magnitudes: np.ndarray) -> tuple[np.ndarray, .
     """
     bins = ((magnitudes - magnitudes.min()) * (_BINS - 1e-6) / (np.ptp(magnitudes) or 1)).astype(np.int64)
     centres = np.bincount(bins, magnitudes, _BINS) / np.maximum(np.bincount(bins, minlength=_BINS), 1)
-    width, is_large = glm.SMALL_COUNTS + 2, counts > glm.SMALL_COUNTS
+    width, is_large = SMALL_COUNTS + 2, counts > SMALL_COUNTS
     table = np.bincount(bins * width + np.minimum(counts, width - 1).astype(np.int64), minlength=_BINS * width)
     table = table.reshape(_BINS, width).astype(np.float64)
     large = np.column_stack(np.unique(counts[is_large], return_counts=True)).astype(np.float64)

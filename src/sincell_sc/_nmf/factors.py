@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._matrix import Matrix, stored_values
+from .._stats.robust import median_and_mad
 from .consensus import silhouette
-
-_MAD_FACTOR = 1.4826
 
 
 def shares(factor: np.ndarray) -> np.ndarray:
@@ -35,9 +34,8 @@ class MarkerRule:
     @classmethod
     def of(cls, loadings: np.ndarray) -> "MarkerRule":
         """Return Kim and Park's rule: three MADs above the median score, and the median loading."""
-        scores = gene_scores(loadings)
-        median = np.median(scores)
-        return cls(float(median + 3 * _MAD_FACTOR * np.median(np.abs(scores - median))), float(np.median(loadings)))
+        median, mad = median_and_mad(gene_scores(loadings))
+        return cls(float(median + 3 * mad), float(np.median(loadings)))
 
     def selects(self, loadings: np.ndarray) -> np.ndarray:
         """Say which genes are markers."""

@@ -62,7 +62,9 @@ class Standardized:
 
     def project(self, loadings: np.ndarray) -> np.ndarray:
         """Return the cells times `loadings`."""
-        return np.concatenate(in_threads(lambda cells: self.block(cells) @ loadings, blocks(*self.matrix.shape, 2**18)))
+        return np.concatenate(
+            in_threads(lambda cells: self.block(cells) @ loadings, blocks(self.matrix.shape[0], len(self.mean), 2**18))
+        )
 
     def _scatter(self, cells: slice) -> np.ndarray:
         values = self.block(cells)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
+from .._stats.robust import median_and_mad
 from .size_factors import count_nonzero
 
 RANKINGS = ("excess_variance", "variance", "mad", "median", "mean")
-
-#: Makes the median absolute deviation of normal data its standard deviation.
-MAD_SCALE = 1.4826
 
 _LEAST_WINDOW = 51
 
@@ -38,12 +36,6 @@ def rank_genes(matrix: Matrix, by: str, names: np.ndarray) -> Ranking:
         score = getattr(summary, by)
     order = np.lexsort((names[varying], -summary.variance[varying], -score[varying]))
     return Ranking(score, summary.mean, summary.variance, varying[order])
-
-
-def median_and_mad(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the median and the scaled median absolute deviation along the last axis."""
-    median = np.median(values, axis=-1, keepdims=True)
-    return median[..., 0], MAD_SCALE * np.median(np.abs(values - median), axis=-1)
 
 
 def _medians(matrix: Matrix, deviation: bool) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .gene_ranking import median_and_mad
+from .._stats.robust import median_and_mad
 
 
 @dataclass(frozen=True)

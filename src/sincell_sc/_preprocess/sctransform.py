@@ -11,8 +11,8 @@ from .._stats import glm
 from .._stats.columns import Columns
 from .._stats.design import Design
 from .._stats.genes import map_genes
+from .._stats.robust import median_and_mad
 from .bandwidth import sheather_jones
-from .gene_ranking import median_and_mad
 from .residuals import CountModel
 
 #: A gene is modelled if at least this many cells have it.

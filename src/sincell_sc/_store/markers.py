@@ -1,27 +1,18 @@
-"""The inputs of a marker test, and its stored form, which scanpy's `rank_genes_groups` readers accept too."""
+"""The stored form of a marker test, which scanpy's `rank_genes_groups` readers accept too."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import listing, warn
-from .._markers.comparison import Comparison, plan
-from .._markers.methods import METHODS
-from .._markers.wilcoxon import MAX_GROUPS
 from .._stats.columns import Columns
-from .._stats.design import independent_columns
-from .._stats.genes import by_cell
 from .._stats.ranks import stable_order
-from .counts import layer_name
-from .design import read_covariates
-from .inputs import read_column, read_labels, read_matrix
-from .records import fingerprint, write
+from .inputs import read_column
+from .marker_inputs import read_log_values
+from .records import Record, fingerprint, write
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -35,129 +26,18 @@ MAX_ROWS = 50_000_000
 _SCANPY_FIELDS = {"scores": "score", "logfoldchanges": "log2fc", "pvals": "pvalue", "pvals_adj": "padj"}
 
 
-@dataclass(frozen=True)
-class Groups:
-    """The cells' labels, the groups to test and the group to test them against (None for the rest)."""
-
-    names: list[str]
-    codes: np.ndarray  # -1 for a cell that is left out
-    targets: np.ndarray
-    reference: int | None
-
-    @classmethod
-    def resolve(
-        cls, adata: AnnData, groupby: str, groups: Any, reference: Any, min_cells: int, usable: np.ndarray | None = None
-    ) -> Groups:
-        """Read a user's options. Groups that are too small get one warning; their cells stay in the rest."""
-        labels = read_labels(adata, groupby, "groupby")
-        names, codes = list(labels.categories), labels.codes.astype(np.int64)
-        if usable is not None:
-            codes[~usable] = -1
-        if len(names) > MAX_GROUPS:
-            raise ValueError(
-                f"{groupby!r} has {len(names):,} groups; the limit is {MAX_GROUPS:,}. Pass a column of labels."
-            )
-        column = read_column(adata, groupby, "groupby")
-        known = list(column.cat.categories.astype(str).unique()) if column.dtype == "category" else names
-        sizes = dict.fromkeys(known, 0) | dict(
-            zip(names, np.bincount(codes + 1, minlength=len(names) + 1)[1:], strict=True)
-        )
-        against = (
-            None if reference is None or reference == "rest" else _known([reference], sizes, "reference", groupby)[0]
-        )
-        every = groups is None or (isinstance(groups, str) and groups == "all" and "all" not in sizes)
-        wanted = [name for name in (known if every else _known(groups, sizes, "groups", groupby)) if name != against]
-        if against is not None and sizes[against] < min_cells:
-            raise ValueError(
-                f"reference={against!r} has {sizes[against]} cells, under min_cells={min_cells}. Choose another."
-            )
-        n_labelled = (codes >= 0).sum()
-        small = [name for name in wanted if min(sizes[name], n_labelled - sizes[name]) < min_cells]
-        if len(small) == len(wanted):
-            raise ValueError(
-                f"{groupby!r} leaves nothing to compare: a test needs a group and a different reference, each of at "
-                f"least min_cells={min_cells} cells. Check `groupby`, `groups` and `reference`."
-            )
-        if small:
-            warn(f"The groups {listing(small, 30)} are skipped: they, or the rest, have under {min_cells} cells.")
-        code_of = {name: code for code, name in enumerate(names)}
-        targets = np.array([code_of[name] for name in wanted if name not in small])
-        return cls(names, codes, targets, None if against is None else code_of[against])
-
-    def named(self, codes: Sequence[int] | np.ndarray) -> list[str]:
-        """Return the names of groups."""
-        return [self.names[code] for code in codes]
-
-
-def _known(given: Any, sizes: dict[str, int], argument: str, groupby: str) -> list[str]:
-    names = list(dict.fromkeys(map(str, given if pd.api.types.is_list_like(given) else [given])))
-    if unknown := [name for name in names if name not in sizes]:
-        raise ValueError(
-            f"`{argument}` names {listing(unknown)}, but the groups of {groupby!r} are {listing(sizes, 30)}."
-        )
-    return names
-
-
-def read_log_values(adata: AnnData, layer: str | None) -> sparse.csr_array:
-    """Return the values that a test on the log scale reads, in which 0 must mean that a gene was not detected."""
-    values = by_cell(read_matrix(adata, layer))
-    if values.data.min(initial=0) < 0:
-        raise ValueError(
-            f"{layer_name(layer)} holds negative values, as scaled data and residuals do, but the test needs "
-            "log-normalised ones. Name the `layer` that holds them, or pass `adata.raw.to_adata()`."
-        )
-    return values
-
-
-def read_comparisons(
-    adata: AnnData, groups: Groups, settings: dict[str, Any], n_detected: np.ndarray
-) -> list[Comparison]:
-    """Return the comparisons that `settings` describe; `n_detected` is each cell's number of genes."""
-    planned = plan(
-        groups.codes,
-        groups.targets,
-        groups.reference,
-        joint=settings["joint"],
-        regression=METHODS[settings["method"]].covariates,
-        max_cells=settings["max_cells"],
-        seed=settings["rng"],
-    )
-    rates = n_detected if settings["cdr"] else None
-    return [_add_covariates(adata, comparison, groups, settings["covariates"], rates) for comparison in planned]
-
-
-def _add_covariates(
-    adata: AnnData, comparison: Comparison, groups: Groups, covariates: list[str], n_detected: np.ndarray | None
-) -> Comparison:
-    read = read_covariates(adata, covariates, comparison.cells)
-    continuous = ~np.isin(read.values, (0, 1)).all(axis=0)
-    columns = read.values.copy()
-    columns[:, continuous] = (columns[:, continuous] - columns[:, continuous].mean(axis=0)) / columns[
-        :, continuous
-    ].std(axis=0)
-    comparison = replace(comparison, covariates=columns)
-    if confounded := comparison.confounded():
-        raise ValueError(
-            f"The covariates {listing(dict.fromkeys(read.sources))} determine the groups "
-            f"{listing(groups.named(confounded))}, so no difference is left to test. If one names the donor or "
-            "sample, pass it as `sample_key` instead, for a pseudobulk test."
-        )
-    if n_detected is None or not np.ptp(n_detected):
-        return comparison
-    rate = (n_detected[comparison.cells] - n_detected.mean()) / n_detected.std(ddof=1)
-    with_rate = replace(comparison, covariates=np.column_stack([columns, rate]))
-    if not independent_columns(with_rate.covariates)[-1]:
-        return comparison
-    if confounded := with_rate.confounded():
-        warn(f"The detection rate alone determines the groups {listing(groups.named(confounded))}, so it is left out.")
-        return comparison
-    return with_rate
-
-
 def fingerprint_inputs(values: sparse.csr_array, adata: AnnData, settings: dict[str, Any]) -> str:
     """Digest all that a refit of the hurdle model reads."""
     columns = [settings["groupby"], *settings["covariates"]]
     return fingerprint(values, *(pd.Categorical(read_column(adata, column, "covariates")) for column in columns))
+
+
+def read_tested_values(adata: AnnData, record: Record) -> sparse.csr_array:
+    """Return the values of a stored hurdle test for a refit; refuse changed input."""
+    values = read_log_values(adata, record.settings["layer"])
+    if fingerprint_inputs(values, adata, record.settings) != record.fingerprint:
+        raise ValueError(f"The values behind the result {record.key!r} have changed since it was made. {record.rerun}")
+    return values
 
 
 def write_markers(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._cluster.kmeans import kmeans
 from .._lineages import Lineages, refit
 from .._space import Expression, pca
 from .._space.pca import uses_gene_scatter
@@ -117,12 +116,4 @@ def _lineages_without(
     stored: Lineages, data: Expression, genes: np.ndarray, n_pcs: int, scale: bool, held_out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     points = pca(data.with_genes(data.genes[~held_out[genes][data.genes]]), n_pcs, scale=scale, tolerance=1e-4).scores
-
-    # A cell's own label has seen the genes that are held out. It gives way to that of the nearest cluster mean.
-    codes = stored.clusters.codes
-    labelled, clusters = codes >= 0, np.unique(codes[codes >= 0])
-    centres = np.array([points[codes == cluster].mean(axis=0) for cluster in clusters])
-    nearest = kmeans(points[labelled], len(centres), np.random.default_rng(0), centres=centres, max_iter=0).labels
-    labels = np.full(len(codes), -1)
-    labels[labelled] = clusters[nearest]
-    return refit(stored, points, labels, keep_tree=True)[:2]
+    return refit(stored, points)

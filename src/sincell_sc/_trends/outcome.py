@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy import special
+
+from .._stats.tails import log_chi2_tail
 
 GLOBAL = "global"
 
@@ -30,10 +31,6 @@ class Outcome:
             getattr(self, field.name)[genes] = getattr(other, field.name)
 
     def set_chi_square(self, part: int, statistic: np.ndarray, df: np.ndarray | int) -> None:
-        """Record a statistic with its upper tail, which stays exact where the p-value itself would underflow."""
+        """Record a statistic with its upper tail."""
         self.statistic[:, part], self.df[:, part] = statistic, df
-        shape, x = self.df[:, part] / 2, statistic / 2
-        tail = special.gammaincc(shape, x)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            far = shape * np.log(x) - x - special.gammaln(shape) - np.log(x - shape + 1)
-            self.log_p[:, part] = np.where(tail > 1e-300, np.log(tail), far)
+        self.log_p[:, part] = np.where(self.df[:, part] > 0, log_chi2_tail(statistic, self.df[:, part]), np.nan)

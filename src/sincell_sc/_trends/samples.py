@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from .._stats.design import independent_columns
+from .._stats.moderation import moderate
+from .._stats.tails import log_t_tails
 from .contrasts import Hypothesis
 from .design import Block, Design, Observations, map_blocks
 from .fit import solve
@@ -23,7 +25,7 @@ MAX_SAMPLES = 1_000
 
 _THIRDS = 3
 _CHANGES = np.array([[-1, 0, 1], [-0.5, 1, -0.5]])  # slope and bend
-_MAX_PRIOR_DF = 10.0
+_MOST_PRIOR_DF, _LEAST_SCALE = 10.0, 1e-8
 _STRATUM_GENES = 50  # genes of like precision share a prior
 _LEAST_PRIOR_GENES = 10
 
@@ -81,7 +83,7 @@ def sample_test(
                     where = genes, units.index((lineage, *pair)), feature
                     t = np.maximum(np.abs(effect) - hypothesis.threshold, 0) / error
                     squares[where], effects[where] = t**2, effect
-                    log_p[where] = np.log(np.maximum(2 * special.stdtr(df, -t), 1e-300))
+                    log_p[where] = log_t_tails(t, df)
 
     outcome = Outcome.empty(len(fold), len(parts))
     for part, members in enumerate(parts):
@@ -147,24 +149,14 @@ def _compare(
     excess = regress(1 / variance)[2] - 1
     between = max(np.minimum(excess, np.quantile(excess, 0.98)).sum() / precision.sum(), 0)
     means, covariance, scale = regress(1 / (variance + between))
-    total_df = np.full(len(scale), float(df))
+    scale, total_df = np.maximum(scale, _LEAST_SCALE), np.full(len(scale), float(df))
     for genes in np.array_split(np.argsort(precision, kind="stable"), np.clip(len(scale) // _STRATUM_GENES, 1, 10)):
-        scale[genes], total_df[genes] = _moderate(np.maximum(scale[genes], 1e-8), df)
+        if len(genes) >= _LEAST_PRIOR_GENES:
+            constant = np.ones((len(genes), 1))
+            scale[genes], total_df[genes] = moderate(scale[genes], df, constant, _MOST_PRIOR_DF, _LEAST_SCALE)
     results = []
     for j, later in enumerate(conditions):
         for i, first in enumerate(conditions[:j]):
             spread = covariance[:, i, i] + covariance[:, j, j] - 2 * covariance[:, i, j]
             results.append(((later, first), means[:, j] - means[:, i], np.sqrt(scale * spread), total_df))
     return results
-
-
-def _moderate(variances: np.ndarray, df: int) -> tuple[np.ndarray, float]:
-    """Shrink variances towards an inverse chi-square prior that matches the moments of their logarithms."""
-    if len(variances) < _LEAST_PRIOR_GENES:
-        return variances, df
-    logs = np.log(variances) - special.digamma(df / 2) + np.log(df / 2)
-    candidates = np.geomspace(_MAX_PRIOR_DF, 0.1, 200)
-    spread = logs.var(ddof=1) - special.polygamma(1, df / 2)
-    prior_df = float(np.interp(spread, special.polygamma(1, candidates / 2), candidates))
-    prior = np.exp(logs.mean() + special.digamma(prior_df / 2) - np.log(prior_df / 2))
-    return (prior_df * prior + df * variances) / (prior_df + df), df + prior_df

@@ -12,9 +12,10 @@ from .._checks import RNGLike, check_choice, check_count, check_number, resolve_
 from .._markers import enrichment as _method
 from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
-from .._store import markers as stored
+from .._store import marker_inputs as inputs
 from .._store.enrichment import enrichment_key, read_gene_table, write_enrichment
 from .._store.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from .._store.markers import read_tested_values
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -169,17 +170,15 @@ def _bootstrap(
         )
     if n_iter * len(record.data["table"]) > _MAX_COEFFICIENTS:
         raise ValueError(f"That would take over {_MAX_COEFFICIENTS:,} refits. Lower `n_iter`, or test fewer groups.")
-    values = stored.read_log_values(adata, settings["layer"])
-    if stored.fingerprint_inputs(values, adata, settings) != record.fingerprint:
-        raise ValueError(f"The values behind the result {record.key!r} have changed since it was made. {record.rerun}")
+    values = read_tested_values(adata, record)
     if not adata.var_names.is_unique or not pd.Index(names).isin(adata.var_names).all():
         raise ValueError(
             f"The genes' names repeat or have changed; `adata.var_names_make_unique()` helps. {record.rerun}"
         )
     n_detected = np.diff(values.indptr)
     values = values[:, adata.var_names.get_indexer(names)].sorted_indices()
-    found = stored.Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
-    for comparison in stored.read_comparisons(adata, found, settings, n_detected):
+    found = inputs.Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
+    for comparison in inputs.read_comparisons(adata, found, settings, n_detected):
         estimate, departures = _method.bootstrap_coefficients(
             values, comparison, n_iter=n_iter, seed=seed, n_jobs=n_jobs
         )

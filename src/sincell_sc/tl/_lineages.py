@@ -5,25 +5,22 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
 from .._lineages import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineages
-from .._lineages.clusters import continuity
 from .._lineages.fit import Convergence
 from .._lineages.interval import pseudotime_interval
 from .._lineages.recipe import CENTERS, DISTANCES, EXTENSIONS
 from .._lineages.shrinkage import KERNELS
-from .._lineages.support import Part, Support, support
+from .._lineages.support import Part, support
 from .._resample import MAX_ITERATIONS, count_workers, serial_blas
-from .._store.lineages import cluster_numbers, read_clusters, read_coordinates, write_lineages
+from .._store.lineage_inputs import check_size, cluster_numbers, read_clusters, read_coordinates
+from .._store.lineages import write_lineages
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_MAX_PAIRS = 50_000_000  # of a cell and a lineage
-_BYTES_PER_PAIR = 120
 _MAX_POINTS = 10_000
 _MAX_DF = 50
 _MAX_ROUNDS = 1_000
@@ -171,7 +168,7 @@ def lineages(
 
     with serial_blas():
         tree = cluster_tree(points, clusters, tree_recipe, starts, ends)
-        _check_size(adata.n_obs, len(tree.paths))
+        check_size(adata.n_obs, len(tree.paths))
         _warn_of_roots(tree, starts, names)
         atlas, time, weights, convergence = fit_lineages(points, clusters, tree.paths, curve_recipe, n_jobs)
         fit = Lineages(tree_recipe, curve_recipe, clusters, ends, tree, atlas, time, weights)
@@ -191,16 +188,7 @@ def lineages(
         "rng": seed,
         "convergence": {name: value for name, value in asdict(convergence).items() if name != "backward"},
     }
-    write_lineages(adata, key_added, points, fit, settings, _tables(points, fit, found), interval)
-
-
-def _check_size(n_cells: int, n_lineages: int) -> None:
-    if n_cells * n_lineages > _MAX_PAIRS:
-        raise ValueError(
-            f"{n_lineages} lineages through {n_cells:,} cells take about "
-            f"{1e-9 * _BYTES_PER_PAIR * n_cells * n_lineages:,.0f} GB; the limit is {_MAX_PAIRS:,} cells x lineages. "
-            "Pass coarser clusters, or fit a subset and use `scs.tl.place_on_lineages` for the rest."
-        )
+    write_lineages(adata, key_added, points, fit, settings, found, interval)
 
 
 def _warn_of_roots(tree: Tree, starts: list[int], names: list[str]) -> None:
@@ -230,16 +218,3 @@ def _warn_of_order(convergence: Convergence, names: list[str]) -> None:
             "A curve strayed from its path, as happens with outliers or a root in the middle of the tree. The curves "
             'were fitted again with `extend="n", stretch=0`, which mended it. Pass those to skip the first try.'
         )
-
-
-def _tables(points: np.ndarray, fit: Lineages, found: Support | None) -> dict[str, pd.DataFrame]:
-    source, target = fit.tree.edges.T
-    edges = pd.DataFrame({"source": source, "target": target, "distance": fit.tree.lengths})
-    edges["support"], edges["stability"] = (np.nan, np.nan) if found is None else found[2:]
-    edges["continuity"] = continuity(points, fit.clusters, fit.tree.edges)
-    table = pd.DataFrame(index=range(len(fit.time)))
-    table["support"], table["stability"] = (np.nan, np.nan) if found is None else found[:2]
-    table["continuity"] = [edges["continuity"][np.isin(target, path)].min() for path in fit.tree.paths]
-    table["n_cells"] = np.count_nonzero(fit.weights, axis=1)
-    table["length"] = fit.time.max(axis=1, where=fit.weights > 0, initial=0)
-    return {"lineages": table, "edges": edges}

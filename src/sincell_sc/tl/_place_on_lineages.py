@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from .. import _store
 from .._resample import count_workers
-from .._store.lineages import read_atlas, read_coordinates, read_lineages, write_placed
+from .._store.lineage_inputs import read_coordinates
+from .._store.lineages import read_atlas, read_lineages, write_placed
 
 if TYPE_CHECKING:
     from anndata import AnnData

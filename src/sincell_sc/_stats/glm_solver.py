@@ -1,0 +1,245 @@
+"""The kernels behind `glm`: the likelihoods with their derivatives, and Newton's method on them."""
+
+import math
+
+import numpy as np
+
+from .._jit import kernel
+
+#: The codes of the families.
+LOGISTIC, POISSON, NEGBINOM = range(3)
+
+#: Counts up to this are tallied; larger ones go through Stirling's series.
+SMALL_COUNTS = 16
+
+_TOLERANCE = 1e-8  # of twice the gain that the next step promises; that step is still taken
+_LARGEST_THETA = 1e7  # beyond it the fit is Poisson's
+
+
+@kernel
+def tally_counts(
+    indptr: np.ndarray,
+    cells: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    above: np.ndarray,
+    large: np.ndarray,
+    bounds: np.ndarray,
+) -> None:
+    n_large = 0
+    for gene in range(len(above)):
+        for entry in range(indptr[gene], indptr[gene + 1]):
+            value, weight = values[entry], weights[cells[entry]]
+            if value > SMALL_COUNTS and weight > 0:
+                large[n_large, 0], large[n_large, 1] = value, weight
+                n_large += 1
+            if value >= 1:
+                above[gene, int(value if value < SMALL_COUNTS else SMALL_COUNTS) - 1] += weight
+        for count in range(SMALL_COUNTS - 2, -1, -1):
+            above[gene, count] += above[gene, count + 1]
+        bounds[gene + 1] = n_large
+
+
+@kernel
+def fit_genes(
+    family: int,
+    max_evaluations: int,
+    all_columns: np.ndarray,
+    offset: np.ndarray,
+    all_weights: np.ndarray,
+    sizes: np.ndarray,
+    totals: np.ndarray,
+    penalty: np.ndarray,
+    all_pooled: np.ndarray,
+    all_above: np.ndarray,
+    all_large: np.ndarray,
+    bounds: np.ndarray,
+    parameters: np.ndarray,
+    loglik: np.ndarray,
+    gradients: np.ndarray,
+    informations: np.ndarray,
+    converged: np.ndarray,
+    work: np.ndarray,
+    factor: np.ndarray,
+) -> None:
+    """Take Newton steps, halved until they gain. The negative binomial starts from the Poisson fit."""
+    last = totals.shape[1]  # the place of log theta
+    step = factor[last + 2]
+    for gene in range(len(totals)):
+        own = gene if len(sizes) > 1 else 0
+        columns, weights, n_rows = all_columns[own], all_weights[own], sizes[own]
+        pooled, above, large = all_pooled[gene], all_above[gene], all_large[bounds[gene] : bounds[gene + 1]]
+        point, gradient, information = parameters[gene], gradients[gene], informations[gene]
+        stage = POISSON if family == NEGBINOM and max_evaluations else family
+        best, may_spread = -np.inf, family == NEGBINOM
+        for _ in range(max_evaluations + 1):
+            value = _row_terms(stage, columns, offset, weights, n_rows, pooled, point, gradient, information, work)
+            if stage == NEGBINOM:
+                value += _count_terms(above, large, math.exp(point[last]), gradient, information)
+            for j in range(last):
+                value += totals[gene, j] * point[j]
+                gradient[j] += totals[gene, j]
+                for k in range(last):
+                    value -= 0.5 * penalty[j, k] * point[j] * point[k]
+                    gradient[j] -= penalty[j, k] * point[k]
+                    information[j, k] += penalty[j, k]
+            if not max_evaluations:
+                break
+            if not value >= best - 1e-12 * abs(best):
+                for j in range(last + 1):
+                    step[j] /= 2
+                    point[j] -= step[j]
+                continue
+            best, gain = value, _newton_step(gradient, information, stage == NEGBINOM, factor, step)
+            for j in range(last + 1):
+                point[j] += step[j]
+            theta = _moment_theta(work[3], weights, pooled, above, large) if may_spread and gain < 0.01 else 0.0
+            if stage == NEGBINOM and point[last] > math.log(_LARGEST_THETA):
+                stage, best, point[last] = POISSON, -np.inf, np.inf
+            elif theta > 0:
+                stage, best, may_spread, point[last] = NEGBINOM, -np.inf, False, math.log(theta)
+            elif gain < _TOLERANCE:
+                best += gain / 2
+                converged[gene] = True
+                break
+        for j in range(last):
+            for k in range(last):
+                best += 0.5 * penalty[j, k] * point[j] * point[k]
+        loglik[gene] = best
+
+
+@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
+def _row_terms(
+    family: int,
+    columns: np.ndarray,
+    offset: np.ndarray,
+    weights: np.ndarray,
+    n_rows: int,
+    pooled: np.ndarray,
+    point: np.ndarray,
+    gradient: np.ndarray,
+    information: np.ndarray,
+    work: np.ndarray,
+) -> float:
+    """Return the part of the likelihood that is a sum over rows, and set its derivatives. `work[3]` gets the means."""
+    last = len(columns)
+    for row in range(n_rows):
+        work[3, row] = offset[row]
+    for j in range(last):
+        coefficient = point[j]
+        for row in range(n_rows):
+            work[3, row] += coefficient * columns[j, row]
+
+    value = score = curvature = 0.0
+    theta = math.exp(point[last]) if family == NEGBINOM else 1.0
+    for row in range(n_rows):  # work[0] is minus the slope, work[1] the curvature, work[2] that with log theta
+        predictor, weight = work[3, row], weights[row]
+        if family == LOGISTIC:
+            odds = math.exp(-abs(predictor))
+            likelier = 1 / (1 + odds)
+            value -= weight * ((predictor if predictor > 0 else 0.0) - math.log(likelier))
+            work[0, row] = weight * (likelier if predictor > 0 else odds * likelier)
+            work[1, row] = weight * odds * likelier * likelier
+        elif family == POISSON:
+            work[3, row] = math.exp(predictor)
+            work[0, row] = work[1, row] = weight * work[3, row]
+            value -= work[0, row]
+        else:
+            ratio = math.exp(predictor) / theta
+            logged, rest, mass = math.log1p(ratio), 1 / (1 + ratio), weight * theta
+            share, size = ratio * rest, pooled[row] + mass
+            value -= size * logged
+            work[0, row], work[1, row] = size * share, size * share * rest
+            work[2, row] = mass * share - work[1, row]
+            score += size * share - mass * logged
+            curvature += mass * (logged - 2 * share) + work[1, row]
+
+    gradient[last], information[last, last] = score, curvature
+    for j in range(last):
+        slope = cross = 0.0
+        for row in range(n_rows):
+            slope -= work[0, row] * columns[j, row]
+            cross += work[2, row] * columns[j, row]
+        gradient[j], information[last, j] = slope, cross
+        for k in range(j + 1):
+            total = 0.0
+            for row in range(n_rows):
+                total += work[1, row] * columns[j, row] * columns[k, row]
+            information[j, k] = information[k, j] = total
+    return value
+
+
+@kernel
+def _count_terms(
+    above: np.ndarray, large: np.ndarray, theta: float, gradient: np.ndarray, information: np.ndarray
+) -> float:
+    """Return the sum of log(Gamma(y + theta) / Gamma(theta) / theta^y), and add its derivatives in log theta."""
+    value = score = curvature = 0.0
+    for count in range(1, SMALL_COUNTS):
+        if above[count] > 0:
+            share = count / (theta + count)
+            value += above[count] * math.log1p(count / theta)
+            score -= above[count] * share
+            curvature -= above[count] * share * (1 - share)
+    total = 0.0
+    for entry in range(len(large) + 1):  # the last turn takes off what the tally has counted already
+        y, weight = (large[entry, 0], large[entry, 1]) if entry < len(large) else (float(SMALL_COUNTS), -total)
+        total += weight
+        z, logged = y + theta, math.log1p(y / theta)
+        share, inverse = y / z, 1 / z
+        square = inverse * inverse
+        slope = theta * (logged - square / 12 + square * square / 120) - (z - 0.5) * share
+        bend = (z - 0.5) * share * (2 - share) - 2 * theta * share + theta * theta * square * inverse / 6
+        value += weight * ((z - 0.5) * logged - y + inverse / 12 - inverse * square / 360)
+        score += weight * slope
+        curvature -= weight * (slope + bend)
+    last = len(gradient) - 1
+    gradient[last] += score
+    information[last, last] += curvature
+    return value
+
+
+@kernel
+def _moment_theta(
+    means: np.ndarray, weights: np.ndarray, pooled: np.ndarray, above: np.ndarray, large: np.ndarray
+) -> float:
+    """Return theta from the variance that a Poisson fit leaves over; 0 if it leaves none."""
+    excess = squares = 0.0
+    for count in range(1, SMALL_COUNTS):
+        excess += 2 * count * above[count]
+    for entry in range(len(large)):
+        excess += large[entry, 1] * (large[entry, 0] * (large[entry, 0] - 1) - SMALL_COUNTS * (SMALL_COUNTS - 1))
+    for row in range(len(pooled)):
+        squares += weights[row] * means[row] * means[row]
+        excess -= 2 * pooled[row] * means[row]
+    excess += squares
+    return squares / excess if above[0] > 0 and excess * _LARGEST_THETA > squares else 0.0
+
+
+@kernel
+def _newton_step(
+    gradient: np.ndarray, information: np.ndarray, with_theta: bool, factor: np.ndarray, step: np.ndarray
+) -> float:
+    """Solve for `step` by L D L', and return twice its promised gain. An aliased coefficient stays where it is."""
+    last = len(gradient) - 1
+    size, pivots, gain = last + 1 if with_theta else last, last + 1, 0.0  # a row of `factor` holds 1 / D
+    step[last] = 0.0
+    for j in range(size):
+        step[j] = gradient[j]
+        for k in range(j + 1):
+            entry = information[j, k]
+            for i in range(k):
+                entry -= factor[j, i] * factor[k, i] * factor[pivots, i]
+            factor[j, k] = entry
+            if k < j:
+                step[j] -= entry * step[k]
+        pivot = factor[j, j]
+        if j == last and pivot < abs(step[j]) / 2:  # theta's likelihood is not concave: move its log by 2 at most
+            pivot = abs(step[j]) / 2
+        factor[pivots, j] = 1 / pivot if pivot > 1e-13 * abs(information[j, j]) else 0.0
+        gain += step[j] * step[j] * factor[pivots, j]
+        step[j] *= factor[pivots, j]
+    for j in range(size - 1, -1, -1):
+        for k in range(j + 1, size):
+            step[j] -= factor[k, j] * factor[pivots, j] * step[k]
+    return gain
