@@ -11,7 +11,8 @@ from .._matrix import BLOCK_ENTRIES, Matrix, blocks, dense, summarize_columns, t
 from .._resample import in_threads, run
 from .._space import Points
 from .._space.eigen import leading_eigenpairs
-from .._space.mnn import Merged, merge_order, mutual_pairs, neighbor_matrix
+from .._space.mnn import Merged, merge_order, neighbor_matrix
+from .mixing import count_shared
 
 #: Fewest cells in a batch, whose genes are standardised within it.
 MIN_BATCH_CELLS = 10
@@ -111,15 +112,20 @@ def canonical_vectors(
 def find_anchors(reference: np.ndarray, batch: np.ndarray, k: int) -> Anchors:
     """Return the mutual neighbours, scored by the cells that their neighbourhoods in both batches share."""
     spaces = Points(reference), Points(batch)
-    first, second = mutual_pairs(*spaces, k)
-    (own, own_row), (other, other_row) = (np.unique(cells, return_inverse=True) for cells in (first, second))
+    forward, backward = (  # one search across the batches serves both the pairs and their scores
+        space.query(points, min(max(k, _N_SCORING), space.n_cells))[0]
+        for space, points in zip(spaces, (batch, reference), strict=True)
+    )
+    mutual = neighbor_matrix(forward[:, :k], len(reference)).T.multiply(neighbor_matrix(backward[:, :k], len(batch)))
+    first, second = mutual.nonzero()
     shared = np.zeros(len(first))
-    for space in spaces:
-        near_own, near_other = (
-            neighbor_matrix(space.query(points, min(_N_SCORING, space.n_cells))[0], space.n_cells).sorted_indices()
-            for points in (reference[own], batch[other])
-        )
-        shared += near_own[own_row].multiply(near_other[other_row]).sum(axis=1)
+    for space, own_ends, across, other_ends in zip(
+        spaces, (first, second), (forward, backward), (second, first), strict=True
+    ):
+        cells, row = np.unique(own_ends, return_inverse=True)
+        within = space.query(space.coordinates[cells], min(_N_SCORING, space.n_cells))[0]
+        for part in blocks(len(row), _N_SCORING, 2**16):
+            shared[part] += count_shared(within[row[part]], across[other_ends[part], :_N_SCORING])
     low, high = np.quantile(shared, [0.01, 0.9])
     return Anchors(first, second, np.clip((shared - low) / (high - low), 0, 1) if high > low else np.ones(len(first)))
 

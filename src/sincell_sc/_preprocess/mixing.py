@@ -63,10 +63,15 @@ def score_embedding(
     return Scores(batch, weight, np.where(shared, foreign, np.nan), np.where(shared, expected, np.nan), measures)
 
 
+def count_shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return, row by row, how many cells two lists of neighbours have in common."""
+    both = np.sort(np.hstack([first, second]), axis=1)
+    return (both[:, 1:] == both[:, :-1]).sum(axis=1)
+
+
 def _kept(before: np.ndarray, after: np.ndarray, cells: np.ndarray, k: int) -> np.ndarray:
     """Return the share of each cell's `k` nearest in its own batch that are the same `before` and `after`."""
     k = min(k, len(before) - 1)
     if k == 0:
         return np.full(len(cells), np.nan)
-    both = np.sort(np.hstack([Points(values).nearest(k, cells)[0] for values in (before, after)]), axis=1)
-    return (both[:, 1:] == both[:, :-1]).sum(axis=1) / k
+    return count_shared(*(Points(values).nearest(k, cells)[0] for values in (before, after))) / k

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import warn
-from .._matrix import Matrix, dense, take_columns
+from .._matrix import Matrix, blocks, dense, take_columns
 from . import size_factors as sf
 from .residuals import fit_regression, regress_out, regression_design, residual_variance, residuals, spread_columns
 from .sctransform import LEAST_CELLS, fit_sctransform
@@ -63,8 +63,10 @@ def stabilise(counts: Matrix, chosen: str | None, keep_zeros: bool, dtype: np.dt
         warn(f"The dispersions do not fall with the mean as a + b / mean, so their mean ({trend.a:.3g}) is used.")
     values = sf.divide_cells(counts, factors, trend.stabilise, dtype)
     if not keep_zeros:
-        values = dense(values)
-        values += trend.zero_level
+        shifted = values if isinstance(values, np.ndarray) else np.empty(values.shape, dtype)
+        for cells in blocks(values.shape[0], values.shape[1], sf.CACHED_ENTRIES):
+            shifted[cells] = dense(values[cells]) + trend.zero_level
+        values = shifted
     estimates = {"size_factors": rule, "trend": [trend.a, trend.b], "zero_level": trend.zero_level}
     return Normalized(values, {"size_factor": factors}, {}, estimates, 2.0)
 

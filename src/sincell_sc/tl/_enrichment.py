@@ -10,6 +10,7 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._markers import enrichment as _method
+from .._resample import interruptible
 from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
 from .._store import marker_inputs as inputs
@@ -176,7 +177,8 @@ def _bootstrap(
             f"The genes' names repeat or have changed; `adata.var_names_make_unique()` helps. {record.rerun}"
         )
     n_detected = np.diff(values.indptr)
-    values = values[:, adata.var_names.get_indexer(names)].sorted_indices()
+    if not np.array_equal(names, adata.var_names):
+        values = interruptible(lambda whole: whole[:, adata.var_names.get_indexer(names)].sorted_indices(), values)
     found = inputs.Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
     for comparison in inputs.read_comparisons(adata, found, settings, n_detected):
         estimate, departures = _method.bootstrap_coefficients(
