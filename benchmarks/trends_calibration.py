@@ -19,6 +19,7 @@ DATA = {
     "Noise, 0.2 counts, very uneven depth": lambda seed: noise(**SIZE, mean=0.2, depth_sd=0.8, seed=seed),
     "Fork, 4 counts": lambda seed: simulated("fork", **SIZE, rng=seed),
     "Fork, 0.3 counts": lambda seed: simulated("fork", **SIZE, mean_count=0.3, rng=seed),
+    "Fork, 4 counts, 4,000 cells": lambda seed: simulated("fork", n_cells=4000, n_genes=500, rng=seed),
     "Gene modules, no trajectory": lambda seed: simulated("cloud", **SIZE, rng=seed),
 }
 WAYS = {"as tradeSeq": {"hold_out": False, "offset": "tmm"}, "held out, TMM": {"offset": "tmm"}, "default": {}}
@@ -40,7 +41,7 @@ def lineages():
 
 
 def pseudotime():
-    inferred(infer_pseudotime, "`tl.pseudotime`", list(DATA)[:-1], ["as tradeSeq", "default"])
+    inferred(infer_pseudotime, "`tl.pseudotime`", list(DATA)[:-2], ["as tradeSeq", "default"])
 
 
 def inferred(infer, title, names, ways):
@@ -48,7 +49,7 @@ def inferred(infer, title, names, ways):
     for name in names:
         sets = [infer(DATA[name](seed), seed=seed) for seed in SEEDS]
         for way in ways:
-            if way == "held out, TMM" and "uneven" not in name:
+            if way == "held out, TMM" and "uneven" not in name and "4,000" not in name:
                 continue
             tables = []
             for adata in sets:

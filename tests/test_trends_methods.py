@@ -152,6 +152,18 @@ def test_tight_groups_are_cuts_of_complete_linkage(seed):
         assert sorted(masks.tolist()) == sorted(expected.tolist())
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
+def test_genes_that_rise_give_the_others_no_trend(form):
+    obs, rises = cells(2000, depth_sd=0.2), np.arange(300) < 90
+    adata = counts(obs, np.log(3) + np.outer(obs["time"], rises))
+    adata.X, called = form(adata.X), {}
+    for offset in "tmm", "tmm_detrended":
+        scs.tl.trends(adata, **GIVEN | {"offset": offset})
+        called[offset] = run_test(adata)["pvalue"].to_numpy() < 0.05
+        assert called[offset][rises].all()
+    assert called["tmm_detrended"][~rises].mean() < 0.1 < 0.5 < called["tmm"][~rises].mean()
+
+
 def test_centres_that_are_alike_part_no_genes():
     rng, truth = np.random.default_rng(0), np.arange(60) % 2
     points = 10 * truth[:, None] + rng.normal(0, 0.1, (60, 3))

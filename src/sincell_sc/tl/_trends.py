@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._store.trend_trajectory import Trajectory
 from .._store.trends import write_trends
 from .._trends import Model, Observations, fit_trends
 from .._trends.model import taking_part
-from .._trends.offsets import NORMALIZATIONS
+from .._trends.offsets import NORMALIZATIONS, without_drift
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -64,8 +64,9 @@ def trends(
         The names of the lineages to fit; all by default. Unnamed lineages are numbered from 1.
     offset
         `"tmm"`: the log of library size times TMM factor, the default with a pseudotime of your own.
-        `"tmm_detrended"`: the same without TMM's bias towards shallow cells, the default with a stored trajectory.
-        `"depth"`: the log library size. Or your own natural logarithms: a column of `obs`, or a layer.
+        `"tmm_detrended"`: the same without TMM's bias towards shallow cells and its drift along the lineages, the
+        default with a stored trajectory. `"depth"`: the log library size. Or your own natural logarithms: a column of
+        `obs`, or a layer.
     n_knots
         The number of knots; see :func:`~sincell_sc.tl.trend_knots`.
     covariates
@@ -108,10 +109,20 @@ def trends(
     trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
     if offset is None:
         offset = "tmm" if trajectory.inferred is None else "tmm_detrended"
-    data, reading = _read_observations(adata, layer, genes, offset, observation_weights)
+    entry_weights = trend_inputs.read_observation_weights(adata, observation_weights, genes)
+    counts = read_counts(adata, layer, whole=False)
+    offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
 
-    usable = (condition_codes >= 0) & (np.isfinite(data.offsets) if offset in NORMALIZATIONS else True)
+    usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
     assignments, fold = [trajectory.assign(chosen, usable, seed)], np.zeros(genes.sum(), np.int64)
+    if offset == "tmm_detrended":
+        offsets = without_drift(np.asarray(offsets), counts.matrix, assignments[0])
+    matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
+    data, reading = (
+        Observations(matrix, offsets, entry_weights),
+        {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)},
+    )
+    del counts  # it holds all genes
     replay = trajectory.replay(None if hold_out is None else bool(hold_out), n_folds)
     if replay is not None:
         assignments, fold = trajectory.hold_out(
@@ -151,14 +162,3 @@ def trends(
     }
     parents = () if trajectory.inferred is None else (trajectory.inferred.record,)
     write_trends(adata, key_added, settings, genes, model, [design.frame for design in designs], fit, parents)
-
-
-def _read_observations(
-    adata: AnnData, layer: str | None, genes: np.ndarray, offset: str, observation_weights: str | None
-) -> tuple[Observations, dict[str, Any]]:
-    """Return the observations of the `genes`, and the settings that find the counts again."""
-    weights = trend_inputs.read_observation_weights(adata, observation_weights, genes)
-    counts = read_counts(adata, layer, whole=False)
-    offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
-    matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
-    return Observations(matrix, offsets, weights), {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)}
