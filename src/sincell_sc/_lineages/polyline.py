@@ -73,8 +73,8 @@ class Projector:
 
 def arc_lengths(vertices: np.ndarray) -> np.ndarray:
     """Return the length of a polyline up to each vertex."""
-    steps, arc = vertices[1:] - vertices[:-1], np.zeros(len(vertices))
-    np.sqrt(np.einsum("ij,ij->i", steps, steps)).cumsum(out=arc[1:])
+    arc = np.zeros(len(vertices))
+    _sum_steps(np.ascontiguousarray(vertices), arc)
     return arc
 
 
@@ -89,9 +89,27 @@ def stretched(vertices: np.ndarray, first: float, last: float) -> np.ndarray:
 def interpolate(positions: np.ndarray, vertices: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Return points on a polyline whose vertices lie at rising `positions`; it is constant past its ends."""
     place = np.interp(at, positions, np.arange(len(vertices), dtype=np.float64))
-    before = np.minimum(place.astype(np.int64), len(vertices) - 2)
-    points = vertices[before]
-    return points + (place - before)[:, None] * (vertices[before + 1] - points)
+    points = np.empty((len(at), vertices.shape[1]))
+    _blend(np.ascontiguousarray(vertices), place, points)
+    return points
+
+
+@kernel
+def _sum_steps(vertices: np.ndarray, arc: np.ndarray) -> None:
+    for vertex in range(1, len(vertices)):
+        squared = 0.0
+        for dim in range(vertices.shape[1]):
+            squared += (vertices[vertex, dim] - vertices[vertex - 1, dim]) ** 2
+        arc[vertex] = arc[vertex - 1] + np.sqrt(squared)
+
+
+@kernel
+def _blend(vertices: np.ndarray, place: np.ndarray, points: np.ndarray) -> None:
+    for point in range(len(place)):
+        before = max(min(int(place[point]), len(vertices) - 2), 0)
+        for dim in range(vertices.shape[1]):
+            step = vertices[before + 1, dim] - vertices[before, dim]
+            points[point, dim] = vertices[before, dim] + (place[point] - before) * step
 
 
 @kernel

@@ -140,11 +140,37 @@ def _gauss_rule(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     if len(distinct) <= _NODES:
         return distinct, np.eye(len(distinct))[codes] * weights[:, None]
     root = np.sqrt(np.bincount(codes, weights))
-    unit = 2 * (distinct - distinct.min()) / np.ptp(distinct) - 1
-    polynomials = np.linalg.qr(np.polynomial.chebyshev.chebvander(unit, _NODES - 1) * root[:, None])[0]
-    nodes, rotation = np.linalg.eigh(polynomials.T @ (polynomials * distinct[:, None]))
-    basis = polynomials @ rotation
-    return nodes, (basis * (root @ basis) / root[:, None])[codes] * weights[:, None]
+    low, width = distinct.min(), np.ptp(distinct)
+    polynomials, tridiagonal = np.empty((_NODES + 1, len(distinct))), np.zeros((_NODES + 1, _NODES + 1))
+    polynomials[0] = root
+    _orthonormalise(2 * (distinct - low) / width - 1, polynomials, tridiagonal)
+    nodes, rotation = np.linalg.eigh(tridiagonal[:-1, :-1])
+    basis = polynomials[:-1].T @ rotation
+    shares = (basis * (root @ basis) / root[:, None]).take(codes, axis=0)
+    return low + (nodes + 1) * (width / 2), np.multiply(shares, weights[:, None], out=shares)
+
+
+@kernel
+def _orthonormalise(x: np.ndarray, polynomials: np.ndarray, tridiagonal: np.ndarray) -> None:
+    """Make each row x times the one before, orthonormal to all earlier ones (Lanczos).
+
+    The factors fill the lower half of `tridiagonal`. The last row of both arrays, and its last column, are scratch.
+    """
+    for degree in range(_NODES):
+        squares = 0.0
+        for point in range(len(x)):
+            squares += polynomials[degree, point] ** 2
+        norm = tridiagonal[degree, degree - 1] = squares**0.5
+        for point in range(len(x)):
+            polynomials[degree, point] /= norm
+            polynomials[degree + 1, point] = x[point] * polynomials[degree, point]
+        for turn in range(2 * degree + 2):  # twice, against rounding
+            earlier, overlap = degree - turn % (degree + 1), 0.0
+            for point in range(len(x)):
+                overlap += polynomials[degree + 1, point] * polynomials[earlier, point]
+            for point in range(len(x)):
+                polynomials[degree + 1, point] -= overlap * polynomials[earlier, point]
+            tridiagonal[degree, degree] += overlap if earlier == degree else 0.0
 
 
 @kernel
