@@ -85,7 +85,7 @@ def merge_by_anchors(coordinates: np.ndarray, matrix: Matrix, batch_codes: np.nd
     pooled = batches[0].scatter()
     for place, cells in enumerate(members[1:], 1):
         merged, scatter = np.concatenate(members[:place]), batches[place].scatter()
-        n_dims = min(coordinates.shape[1], len(cells) - 1, matrix.shape[1] - 1)
+        n_dims = min(coordinates.shape[1], len(cells) - 1, max(matrix.shape[1] - 1, 1))
         anchors = find_anchors(*canonical_vectors(batches[:place], batches[place], pooled, scatter, n_dims), k)
         corrected[cells] += _anchor_shifts(corrected[merged], corrected[cells], anchors)
         paired[merged[anchors.first]] = paired[cells[anchors.second]] = True
