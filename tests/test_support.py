@@ -51,13 +51,16 @@ def test_sampled_pairs_err_by_about_a_hundredth(topology, recipe, method):
     assert np.sqrt(np.mean(error**2)) < 0.01
 
 
-@pytest.mark.parametrize(("topology", "low", "high"), [("fork", 0.04, 1), ("cloud", -0.08, 0.08)])
+@pytest.mark.parametrize(("topology", "low", "high"), [("fork", 0.04, 1), ("cloud", -0.04, 0.04)])
 def test_a_trajectory_beats_its_null_and_a_cloud_does_not(topology, low, high):
-    adata = simulated(topology, n_cells=400, n_genes=300)
-    scs.tl.hierarchy(adata)
-    scs.tl.support(adata, n_iter=24)
-    median = scs.get.support(adata).median()
-    assert low < median["similarity"] - median["null_similarity"] < high
+    gaps = []
+    for seed in range(8):  # one cloud's gap has a standard deviation of 0.07
+        adata = simulated(topology, n_cells=400, n_genes=300, rng=seed)
+        scs.tl.hierarchy(adata)
+        scs.tl.support(adata, n_iter=24)
+        median = scs.get.support(adata).median()
+        gaps.append(median["similarity"] - median["null_similarity"])
+    assert low < np.mean(gaps) < high
 
 
 @pytest.mark.parametrize("method", ["genes", "cells", "replicates"])

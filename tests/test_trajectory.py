@@ -5,10 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import log_normalize, refused, round_trip, simulated
-from truth import count_tips, coverage, pseudotime_score
+from truth import count_tips, coverage, geodesic_score, pseudotime_score
 
 import sincell_sc as scs
+from sincell_sc._hierarchy import smoothing
 from sincell_sc.tl import _backbone
+
+#: Many cells with some 200 counts each, as in droplet data.
+SHALLOW = {"n_cells": 8000, "n_genes": 1000, "mean_count": 0.2, "sparse": True}
 
 
 def built(topology, **options):
@@ -66,6 +70,20 @@ def test_p_values_hold_their_size_on_a_gaussian_cloud():
     assert 0.35 < np.mean(pvalues) < 0.7
 
 
+def test_no_single_gene_takes_over_among_many_noisy_cells():
+    adata = built("tree", n_cells=12_000, n_genes=600, noise="high", rng=4)
+    scs.tl.support(adata, n_iter=4, null=False)
+    assert scs.get.support(adata)["similarity"].min() > 0.5
+
+
+def test_landmarks_cost_no_accuracy(monkeypatch):
+    adata = built("tree", **SHALLOW)
+    with_landmarks = geodesic_score(adata)
+    monkeypatch.setattr(smoothing, "_FEWEST_LANDMARKS", adata.n_obs)
+    scs.tl.hierarchy(adata)
+    assert with_landmarks > geodesic_score(adata) - 0.01
+
+
 def thinned(topology, keep):
     adata = scs.datasets.simulate(topology, n_cells=600, n_genes=400)
     rng = np.random.default_rng(0)
@@ -101,6 +119,8 @@ def test_myoblasts_are_a_continuum_that_starts_at_hour_zero():
         ("fork", {"n_tips": 6, "n_cells": 900}, {"terminal": 6}),
         ("tree", {"n_cells": 900}, {"terminal": 5, "inner": 2}),
         ("cycle", {}, {"cycle": 1}),
+        ("line", SHALLOW, {"line": 1}),
+        ("tree", SHALLOW, {"terminal": 5, "inner": 2}),
         ("two_lines", {}, {"line": 2}),
         (
             [(0, 1, 1.5), (1, 2, 1.5), (1, 3, 1)],

@@ -27,6 +27,11 @@ class States:
     unwhitening: np.ndarray  # takes `points` back to the centred coordinates
     centres: np.ndarray
 
+    @property
+    def signal(self) -> float:
+        """The variance beyond the noise, over all axes."""
+        return float(np.maximum(self.variance - 1, 0).sum())
+
     def leading(self, variance: float = 1.1, least: int = 3) -> np.ndarray:
         """Return the cells on the axes above a `variance`, but on at `least` so many."""
         return np.ascontiguousarray(self.points[:, : max(least, int((self.variance > variance).sum()))])

@@ -31,7 +31,8 @@ class Tracer:
     n_states: int
     noise: float
     connect: bool
-    gene_factors: np.ndarray | None = None
+    gene_factors: np.ndarray | None
+    signal: float  # the variance between the states, in units of the noise
 
     @classmethod
     def tuned(cls, recipe: Recipe, data: Expression, connect: bool, seed: int) -> tuple[Tracer, States]:
@@ -40,7 +41,8 @@ class Tracer:
         coordinates = coordinates_of(embedding)
         n_states = count_states(coordinates)
         states = find_states(coordinates, n_states)
-        return cls(recipe, n_states, noise_level(states.leading(), n_states), connect, embedding.gene_factors), states
+        noise = noise_level(states.leading(), n_states)
+        return cls(recipe, n_states, noise, connect, embedding.gene_factors, states.signal), states
 
     def points(self, states: States) -> np.ndarray:
         """Return the cells in the coordinates that a backbone is fitted in."""
@@ -50,11 +52,13 @@ class Tracer:
         """Return the number of separate parts of the backbone."""
         return int(self.fit(self.points(states)).skeleton.parts.max()) + 1
 
-    def trace(self, data: Expression, rng: np.random.Generator, cells: np.ndarray | None = None) -> Placed:
+    def trace(
+        self, data: Expression, rng: np.random.Generator, cells: np.ndarray | None = None
+    ) -> tuple[Placed, States]:
         """Fit a backbone to `cells` (default: all), and place every cell on it."""
         coordinates = coordinates_of(self.recipe.place(data, rng, self.gene_factors))
-        points = self.points(find_states(coordinates, self.n_states, fitted=cells))
-        return Placed.on(self.fit(points if cells is None else points[cells]), points)
+        points = self.points(states := find_states(coordinates, self.n_states, fitted=cells))
+        return Placed.on(self.fit(points if cells is None else points[cells]), points), states
 
     def fit(self, points: np.ndarray) -> Curves:
         """Fit a backbone to cells that are in units of their noise."""
@@ -102,8 +106,10 @@ def _draw(n_cells: int, data: Expression, rng: np.random.Generator) -> tuple[Exp
 
 
 def _trace(tracer: Tracer, draw: tuple[Expression, np.ndarray], rng: np.random.Generator) -> Resampled:
-    placed = tracer.trace(draw[0], rng, draw[1])
-    return Resampled(placed.skeleton.graph(), placed.draw(rng))
+    placed, states = tracer.trace(draw[0], rng, draw[1])
+    # Fewer genes add noise, which already moves the cells between resamples. The draw must not count it again.
+    kept_signal = np.clip(states.signal / (tracer.signal or 1), GENE_SHARE, 1)
+    return Resampled(placed.skeleton.graph(), placed.magnified(kept_signal**-0.5).draw(rng))
 
 
 def _keep(reference: None, fit: Resampled) -> Resampled:

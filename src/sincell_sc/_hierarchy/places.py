@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,10 @@ class Placed:
         """Place cells that are in the coordinates which `curves` was fitted in."""
         skeleton = curves.skeleton
         return cls(skeleton.respaced(max(_SPACING, skeleton.lengths.sum() / _MAX_NODES)), points @ curves.whitening)
+
+    def magnified(self, factor: float) -> Placed:
+        """Return the same with a noise that is `factor` times smaller."""
+        return Placed(replace(self.skeleton, nodes=factor * self.skeleton.nodes), factor * self.points)
 
     def posterior_mean(self, values: np.ndarray) -> np.ndarray:
         """Return for each cell the expected row of `values` (nodes x columns)."""

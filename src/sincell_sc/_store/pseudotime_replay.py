@@ -45,7 +45,7 @@ def _replay(
 ) -> tuple[np.ndarray, np.ndarray]:
     data = data.with_genes(data.genes[~held_out[genes][data.genes]])
     whole = bool(weights.any(axis=1).all()) and len(anchors) == 1  # then a gap in a replay is chance
-    placed = replace(tracer, connect=tracer.connect or whole).trace(data, np.random.default_rng(0))
+    placed, _ = replace(tracer, connect=tracer.connect or whole).trace(data, np.random.default_rng(0))
     order = order_cells(placed, root_nodes(placed, anchors))
     shared = weights.T @ order.weights
     overlap = shared / np.maximum(np.add.outer((weights**2).sum(axis=0), (order.weights**2).sum(axis=0)) - shared, 1e-9)
