@@ -13,13 +13,18 @@ from truth import count_tips, coverage
 
 import sincell_sc as scs
 
-SEEDS = range(1000, 1100)
+#: Each setting's options and seeds.
+SETTINGS = {
+    "low": ({"noise": "low"}, range(2000, 2100)),
+    "high": ({"noise": "high"}, range(2000, 2100)),
+    "droplet": ({"n_cells": 5000, "n_genes": 2000, "mean_count": 0.2, "sparse": True}, range(2000, 2030)),
+}
 WITH_BRANCHES = ("line", "fork")
 WITHOUT = ("none", "cloud", "clusters", "two_lines")
 
 
-def one(topology, noise, seed):
-    adata = simulated(topology, noise=noise, rng=seed)
+def one(topology, options, seed):
+    adata = simulated(topology, rng=seed, **options)
     scs.tl.hierarchy(adata)
     scs.tl.structure(adata)
     verdict = scs.get.structure(adata).verdict
@@ -33,15 +38,27 @@ def one(topology, noise, seed):
 
 def main(topologies):
     warnings.simplefilter("ignore", UserWarning)
-    row("Truth", "Noise", "`continuum`", "`discrete`", "`none`", "A fork", "Tips right", "Coverage", header=True)
+    row(
+        "Truth",
+        "Setting",
+        "Runs",
+        "`continuum`",
+        "`discrete`",
+        "`none`",
+        "A fork",
+        "Tips right",
+        "Coverage",
+        header=True,
+    )
     for topology in topologies:
-        for noise in ("low", "high"):
-            verdicts, forked, tips, covered = zip(*(one(topology, noise, seed) for seed in SEEDS), strict=True)
+        for setting, (options, seeds) in SETTINGS.items():
+            verdicts, forked, tips, covered = zip(*(one(topology, options, seed) for seed in seeds), strict=True)
             rest = [""] * 3
             if topology in WITH_BRANCHES:
                 right = tips.count(2 + WITH_BRANCHES.index(topology))
                 rest = [sum(forked), right, f"{np.mean(covered):.1%}"]
-            row(topology, noise, *(Counter(verdicts)[name] for name in ("continuum", "discrete", "none")), *rest)
+            counts = (Counter(verdicts)[name] for name in ("continuum", "discrete", "none"))
+            row(topology, setting, len(seeds), *counts, *rest)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import DATA, refused, round_trip, simulated
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
 
 import sincell_sc as scs
 from sincell_sc._cluster import partition, support
+from sincell_sc._cluster.linkage import cut_linkage
+from sincell_sc._graph import component_labels
 
 
 def embedded(points, **obs):
@@ -101,6 +105,23 @@ def test_rings_are_clusters_for_single_linkage_with_or_without_a_matrix(monkeypa
         scs.tl.cluster(adata, method="single", k=2, n_iter=3)
         assert agreement(adata) == 1
         assert scs.get.cluster(adata)["supported"].all()
+
+
+@pytest.mark.parametrize(
+    ("name", "in_scipy", "power"),
+    [
+        *((name, name, 1) for name in ("single", "complete", "average")),
+        *(("ward.D2", "ward", 1), ("mcquitty", "weighted", 1)),
+        *(("ward.D", "ward", 0.5), ("median", "median", 0.5), ("centroid", "centroid", 0.5)),
+    ],
+)
+def test_linkages_merge_as_scipys_do(name, in_scipy, power):
+    distances, counts = pdist(np.random.default_rng(0).normal(size=(300, 4))), [1, 2, 7, 60, 300]
+    merges = hierarchy.linkage(distances**power, in_scipy)[:, :2].astype(int)
+    for k, labels in zip(counts, cut_linkage(distances, name, counts), strict=True):
+        done = merges[: 300 - k].ravel()
+        expected = component_labels(600, done, 300 + np.arange(len(done)) // 2)[:300]
+        np.testing.assert_array_equal(labels, expected)
 
 
 def test_a_quadratic_method_resamples_a_pool(monkeypatch):

@@ -79,6 +79,7 @@ def test_slow_modules_stay_unloaded(statement, unwanted):
     assert not set(unwanted.split()) & set(loaded)
 
 
+SHARED_OPTIONS = ("layer", "mask_var", "use_rep", "n_pcs", "key", "key_added", "rng", "n_jobs")
 PUBLIC_FUNCTIONS = [
     pytest.param(module, getattr(getattr(scs, module), name), id=f"{module}.{name}")
     for module in ("pp", "tl", "get", "pl", "io", "report", "datasets")
@@ -93,5 +94,8 @@ def test_public_functions_share_one_shape(module, function):
     assert re.findall(r"^(\w+)$", inspect.getdoc(function).split("Returns\n")[0], re.MULTILINE)[1:] == list(parameters)
     for name, default in {"rng": 0, "n_jobs": None, "layer": None, "ax": None}.items():
         assert name not in parameters or parameters[name].default == default
+    options = [name for name, parameter in parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
+    shared = [name for name in SHARED_OPTIONS if name in options]
+    assert module not in {"pp", "tl"} or options[len(options) - len(shared) :] == shared
     assert (module == "pl") == ("ax" in parameters)
     assert f"\n   {function.__name__}\n" in (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")

@@ -58,6 +58,34 @@ def test_an_interrupt_leaves_adata_as_it_was_and_no_worker_running(late, monkeyp
     assert len(calls) < 10_000
 
 
+def test_a_failure_ends_the_other_workers_in_the_middle_of_their_task():
+    steps, started = [], threading.Event()
+
+    def step(_):
+        started.set()
+        steps.append(time.sleep(0.001))
+
+    def task(item):
+        if item:
+            _resample.in_threads(step, range(20_000))
+        started.wait()
+        raise ZeroDivisionError
+
+    before = set(threading.enumerate())
+    with pytest.raises(ZeroDivisionError):
+        list(_resample.run(task, range(2), n_jobs=2))
+    for thread in set(threading.enumerate()) - before:
+        if "tqdm" not in type(thread).__module__:
+            thread.join()
+    assert len(steps) < 10_000
+
+
+def test_threads_of_one_fit_keep_the_order_and_raise():
+    assert _resample.in_threads(abs, range(0, -99, -1)) == list(range(99))
+    with pytest.raises(ZeroDivisionError):
+        _resample.in_threads(lambda item: 1 / item, range(9))
+
+
 def test_a_failed_write_is_undone(late):
     scs.tl.hierarchy(late)
     with refused(late, "shape|[Ll]ength"):

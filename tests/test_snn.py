@@ -71,7 +71,7 @@ def test_bad_options_are_named(cells, options):
         scs.pp.snn(cells, **options)
 
 
-@pytest.mark.parametrize("k", [1, 7, 13, 40, 1500])  # the last is more than the other groups hold
+@pytest.mark.parametrize("k", [1, 7, 13, 40])
 @pytest.mark.parametrize("case", ["plain", "ties", "far apart", "offset", "tiny", "flat", "copies"])
 def test_the_scan_gives_the_lists_of_the_tree(case, k, monkeypatch):
     rng = np.random.default_rng(0)
@@ -85,7 +85,7 @@ def test_the_scan_gives_the_lists_of_the_tree(case, k, monkeypatch):
         "flat": points[:, :2],
         "copies": points[rng.integers(99, size=2100)],
     }[case]
-    for options in ({}, {"groups": groups}):
+    for options in ({}, {"groups": groups}, {"groups": (np.arange(2100) < 9) * 1}):  # 9 cannot fill every list
         monkeypatch.setattr(space, "_SCAN_FROM", -np.inf)
         found = Points(points).nearest(k, **options)
         monkeypatch.setattr(space, "_SCAN_FROM", np.inf)

@@ -70,6 +70,20 @@ def test_p_values_hold_their_size_on_a_gaussian_cloud():
     assert 0.35 < np.mean(pvalues) < 0.7
 
 
+@pytest.mark.parametrize("mean_count", [0.5, 4])
+def test_a_cloud_that_many_genes_resolve_is_still_one_cloud(mean_count):
+    assert verdict(built("cloud", n_cells=3000, n_genes=2000, mean_count=mean_count)).verdict == "none"
+
+
+@pytest.mark.parametrize(
+    ("topology", "seed", "kinds"), [("line", 50, {"line": 1}), ("tree", 52, {"terminal": 5, "inner": 2})]
+)
+def test_uneven_noise_of_shallow_counts_makes_no_branch(topology, seed, kinds):
+    adata = built(topology, rng=seed, **SHALLOW)
+    scs.tl.branches(adata, n_iter=20)
+    assert scs.get.branches(adata)["kind"].value_counts().to_dict() == kinds
+
+
 def test_no_single_gene_takes_over_among_many_noisy_cells():
     adata = built("tree", n_cells=12_000, n_genes=600, noise="high", rng=4)
     scs.tl.support(adata, n_iter=4, null=False)
@@ -119,8 +133,6 @@ def test_myoblasts_are_a_continuum_that_starts_at_hour_zero():
         ("fork", {"n_tips": 6, "n_cells": 900}, {"terminal": 6}),
         ("tree", {"n_cells": 900}, {"terminal": 5, "inner": 2}),
         ("cycle", {}, {"cycle": 1}),
-        ("line", SHALLOW, {"line": 1}),
-        ("tree", SHALLOW, {"terminal": 5, "inner": 2}),
         ("two_lines", {}, {"line": 2}),
         (
             [(0, 1, 1.5), (1, 2, 1.5), (1, 3, 1)],

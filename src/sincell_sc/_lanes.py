@@ -17,8 +17,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 #: Bytes in a vector.
 LINE = 64
-#: Numbers in a wide vector of float64.
-WIDE = 32
+#: Numbers in a vector of float32, and in a wide vector of float64.
+LANES, WIDE = 16, 32
 
 
 def empty_lanes(*shape: int, dtype: type = np.float64, wide: bool = False) -> np.ndarray:

@@ -81,7 +81,7 @@ def summarize_columns(matrix: Matrix) -> ColumnSummary:
             _sum_sparse_columns(matrix.data, *_bits(matrix, cells), cells.start, origin, sums, digest)
         return sums, digest
 
-    sums, digest = map(sum, zip(*in_threads(add_up, row_blocks(matrix)), strict=True))
+    sums, digest = (np.sum(parts, axis=0) for parts in zip(*in_threads(add_up, row_blocks(matrix)), strict=True))
     if not isinstance(matrix, np.ndarray):
         n_zeros = n_cells - sums[2]
         sums[0] -= n_zeros * origin

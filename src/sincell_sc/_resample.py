@@ -25,7 +25,6 @@ Result = TypeVar("Result")
 MAX_ITERATIONS = 1_000_000
 
 _CHUNKS_PER_WORKER = 16
-_worker = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []  # one entry for each run under way; the first knows the original thread count
 _abandoned: set[object] = set()
@@ -73,20 +72,17 @@ def run(
     *,
     n_jobs: int | None = None,
     description: str | None = None,
-    local: bool = False,
 ) -> Iterator[Result]:
     """Yield `task(item)` for each item, in order, from threads or from the active joblib backend.
 
-    `task` carries the data: it must pickle, and must return its result rather than write to shared arrays, unless
-    `local` keeps the run in this process. One item should take under a second, so that Ctrl-C is prompt. A run
-    started by a task is serial. With a `description`, a run that lasts over a second shows a progress bar.
+    `task` carries the data: it must pickle, and must return its result rather than write to shared arrays. One
+    item should take under a second, or call `in_threads`, so that Ctrl-C is prompt. A run started by a task is serial.
+    With a `description`, a run that lasts over a second shows a progress bar.
     """
-    if getattr(_worker, "busy", False):
-        yield from map(task, items)
+    if _worker.job:
+        yield from _unless_abandoned(task, items)
         return
     n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
-    if local and client is not None:  # the count is the cluster's, but the threads are this machine's
-        n_workers, client = min(n_workers, joblib.cpu_count()), None
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     job = _Job(task, object())
@@ -95,13 +91,8 @@ def run(
     else:
         sent = send(job, client)
         calls = (joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
-    parallel = joblib.Parallel(
-        n_jobs=max(1, min(n_workers, len(chunks))),
-        prefer="threads",
-        require="sharedmem" if local else None,
-        batch_size=1,
-        return_as="generator",
-    )
+    n_workers = max(1, min(n_workers, len(chunks)))
+    parallel = joblib.Parallel(n_jobs=n_workers, prefer="threads", batch_size=1, return_as="generator")
     with serial_blas(), progress(items, description) as bar:
         try:
             for results in parallel(calls):
@@ -119,8 +110,8 @@ def in_threads(
 
     This is for the parts of one fit, which are too short for a cluster and for joblib's polling.
     """
-    if getattr(_worker, "busy", False):
-        return list(map(task, items))
+    if _worker.job:
+        return list(_unless_abandoned(task, items))
     job, results = _Job(task, object()), []
     n_workers = min(count_workers(n_jobs), joblib.cpu_count(), len(items)) if len(items) > 1 else 1
     with serial_blas(), progress(items, description) as bar, ThreadPoolExecutor(n_workers) as pool:
@@ -142,7 +133,7 @@ def interruptible(step: Callable[..., Result], *arguments: Any) -> Result:
 
 def progress(items: Sequence[Any], description: str | None) -> tqdm:
     """Return a bar over `items` that appears after a second; never without a `description`, nor inside a task."""
-    hidden = not description or getattr(_worker, "busy", False)
+    hidden = not description or _worker.job
     shown = {"disable": True} if hidden else {"desc": description}  # leaves TQDM_DISABLE its say
     return tqdm(items, delay=1, leave=False, file=sys.stderr, **shown)
 
@@ -183,13 +174,33 @@ class _Job:
     token: object
 
 
+class _Worker(threading.local):
+    job: _Job | None = None  # the one that this thread is working on
+
+
+class _Abandoned(BaseException):
+    """Ends a task, however deep in it, whose caller has left."""
+
+
+_worker = _Worker()
+
+
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
-    _worker.busy = True
+    _worker.job = job
     try:
         with serial_blas():
-            return [job.task(item) for item in items if job.token not in _abandoned]
+            return list(_unless_abandoned(job.task, items))
+    except _Abandoned:
+        return []
     finally:
-        _worker.busy = False
+        _worker.job = None
+
+
+def _unless_abandoned(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    for item in items:
+        if _worker.job and _worker.job.token in _abandoned:
+            raise _Abandoned
+        yield task(item)
 
 
 def _run_parcel(job: Parcel, items: Parcel) -> list[Any]:

@@ -38,7 +38,7 @@ class Replacement:
     def within(cls, noise: Noise, size: int, graph: Graph, order: int | None) -> Replacement:
         """Spare the search for neighbours if `order` is sure to reach every cell."""
         if order:
-            steps = distances_from(replace(graph, lengths=np.ones_like(graph.lengths)), np.zeros(1))
+            steps = distances_from(replace(graph, lengths=np.ones_like(graph.lengths)), np.zeros(1, np.int64))
             order = None if order >= 2 * steps.max() else order
         return cls(noise, size, graph, order)
 

@@ -24,6 +24,8 @@ _TEST_CELLS = 1500
 _TEST_DIMENSIONS = 10
 _TEST_STATES = 8
 _FLAT_AXES, _FLATNESS_WEIGHT = 3, 0.3
+_MINOR_AXIS = 0.6  # of a wider axis's variance
+_CELLS_PER_TERM = 10
 _VALLEY = 0.4
 _MIN_CONTINUUM_SHARE = 0.5
 
@@ -77,16 +79,12 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
     """Compare the leading axes of `coordinates`, less what depth explains, with surrogates that are one cloud."""
     points = residuals(coordinates, depth_design(depth))
     variance, axes = np.linalg.eigh(points.T @ points)
-    points = (
-        points
-        @ axes[:, variance > 1e-12 * max(variance[-1], np.square(coordinates).sum() * 1e-6)][:, ::-1][
-            :, :_TEST_DIMENSIONS
-        ]
-    )
+    real = variance > 1e-12 * max(variance[-1], np.square(coordinates).sum() * 1e-6)
+    points = points @ axes[:, real][:, ::-1][:, :_TEST_DIMENSIONS]
     if not points.size:
         return Shape(0.0, np.zeros(n_iter))
     cells = np.sort(np.random.default_rng(seed).permutation(len(points))[:_TEST_CELLS])
-    points, cloud = points[cells], Cloud.around(points[cells], depth[cells])
+    points, cloud = points[cells], Cloud.around(_flattened(points[cells]), depth[cells])
     score = partial(_score, int(np.clip(len(points) // 25, 3, _TEST_STATES)))
     null = resample(
         cloud,
@@ -118,12 +116,30 @@ def find_groups(states: States, depth: np.ndarray) -> Groups:
     return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]) >= ELONGATED)
 
 
+def _flattened(points: np.ndarray) -> np.ndarray:
+    """Take out of each axis the quadratic in the axes that are clearly wider, if there are several.
+
+    Counts respond to gene modules along a curve, which bends one cloud into a bowl. Many genes average the noise
+    away, and the bowl's thin axes would then pass for shape. A trajectory keeps its own: it is thin in the wide axes.
+    """
+    flat, variance = points.copy(), points.var(axis=0)
+    n_wider = (_MINOR_AXIS * variance > variance[:, None]).sum(axis=1)
+    for count in set(n_wider.tolist()):
+        first, second = np.triu_indices(count)
+        if 1 < len(first) <= len(points) // _CELLS_PER_TERM:
+            wide = (points[:, :count] / np.sqrt(variance[:count])).T
+            terms, minor = np.vstack([np.ones(len(points)), wide[first] * wide[second]]), points[:, n_wider == count]
+            flat[:, n_wider == count] -= terms.T @ np.linalg.lstsq(terms @ terms.T, terms @ minor, rcond=1e-10)[0]
+    return flat
+
+
 def _score(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:
     """Return the log likelihood that states gain over one cloud, for each cell, plus a term for flatness.
 
     Even a perfect straight line gains only 0.18, little more than a skewed cloud. But it has light tails, which
     neither skew nor outliers give.
     """
+    points = _flattened(points)
     gain = fit_mixture(points, n_states, 15).log_likelihood - fit_mixture(points, 1, 5).log_likelihood
     squares = np.square(points[:, :_FLAT_AXES] - points[:, :_FLAT_AXES].mean(axis=0))
     kurtosis = np.square(squares).mean(axis=0) / np.square(squares.mean(axis=0)) - 3

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from .._lanes import LANES
 from .._resample import count_workers, run
 from .entries import Entries
-from .lanes import LANES
 
 Result = TypeVar("Result")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._lanes import LANES
 from .._matrix import Matrix, blocks
-from .lanes import LANES
 
 #: Entries that the solver takes at a time.
 STRIDE = 4

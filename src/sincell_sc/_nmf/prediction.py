@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from .._lanes import LANES
 from .._matrix import Matrix, is_counts, take_columns
 from .._resample import count_workers, iteration_rng
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
-from .lanes import LANES
 from .solver import Batch, Stopping
 
 #: Most cells that the prediction uses.

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from .._lanes import LANES
 from .._matrix import Matrix
 from .._resample import iteration_rng
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
-from .lanes import LANES
 from .solver import Batch, Stopping
 
 #: Lanes of a batch that see all the data; the others see half.

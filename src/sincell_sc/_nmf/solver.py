@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._jit import kernel
+from .._lanes import LANES, empty_lanes, load, spread, store
 from .._matrix import blocks
 from .entries import N_FOLDS, STRIDE, Entries, Mask
-from .lanes import LANES, empty_lanes, load, spread, store
 
 _CHECK_EVERY = 10
 _MAX_MOMENTUM = 0.95
@@ -44,7 +44,7 @@ class Batch:
         rows, columns = (cells, genes) if entries.cells_are_rows else (genes, cells)
         self.rows, self.columns = _Factor(mask.row_class, rows), _Factor(mask.column_class, columns)
         self.cells, self.genes = (self.rows, self.columns) if entries.cells_are_rows else (self.columns, self.rows)
-        self._offset = empty_lanes(N_FOLDS, N_FOLDS)
+        self._offset = empty_lanes(N_FOLDS, N_FOLDS, dtype=np.float32)
         self._offset[:] = np.where(mask.visible, _TINY, np.inf)  # added to a prediction: x / inf drops the entry
         self._visible = mask.visible.astype(np.float64)
 
@@ -110,7 +110,7 @@ class Batch:
             indptr = entries.indptr[part.start : part.stop + 1]
             span = slice(indptr[0], indptr[-1])
             values, columns = entries.values[span], entries.indices[span]
-            predicted = empty_lanes(len(values), 1)
+            predicted = empty_lanes(len(values), 1, dtype=np.float32)
             _predict(indptr - indptr[0], columns, self.rows.value[part], self.columns.value, predicted)
             logs = np.log((values[:, None] + np.float32(_TINY)) / (predicted[:, 0] + np.float32(pseudocount)))
             classes = np.repeat(mask.row_class[part] * N_FOLDS, np.diff(indptr)) + mask.column_class[columns]
@@ -127,7 +127,7 @@ class _Factor:
 
     def __init__(self, classes: np.ndarray, start: np.ndarray) -> None:
         self.classes, k = classes, start.shape[1]
-        self.value, self.ahead, self.gain = (empty_lanes(len(classes), k) for _ in range(3))
+        self.value, self.ahead, self.gain = (empty_lanes(len(classes), k, dtype=np.float32) for _ in range(3))
         self.sums, self.ahead_sums = np.zeros((2, N_FOLDS, k, LANES))
         self.reset(start)
 
@@ -175,8 +175,8 @@ def _add_gains(
                 weight = load(rows, i, k)
                 f_a, f_b = f_a + weight * load(columns, a, k), f_b + weight * load(columns, b, k)
                 f_c, f_d = f_c + weight * load(columns, c, k), f_d + weight * load(columns, d, k)
-            ratio_a, ratio_b = spread(values[at]) / f_a, spread(values[at_b]) / f_b
-            ratio_c, ratio_d = spread(values[at_c]) / f_c, spread(values[at_d]) / f_d
+            ratio_a, ratio_b = values[at] / f_a, values[at_b] / f_b
+            ratio_c, ratio_d = values[at_c] / f_c, values[at_d] / f_d
             for k in range(rows.shape[1]):
                 gain = ratio_a * load(columns, a, k) + ratio_b * load(columns, b, k)
                 gain = gain + ratio_c * load(columns, c, k) + ratio_d * load(columns, d, k)
@@ -221,7 +221,7 @@ def _update(
 def _predict(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(rows)):
         for entry in range(indptr[i], indptr[i + 1]):
-            total = spread(0)
+            total = spread(np.float32(0))
             for k in range(rows.shape[1]):
                 total = total + load(rows, i, k) * load(columns, indices[entry], k)
             store(out, entry, 0, total)

@@ -1,6 +1,7 @@
 """The interface through which clusterings and graphs see distances, and its form for coordinates."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -82,6 +83,8 @@ class Points(Space):
 
     def __init__(self, coordinates: np.ndarray) -> None:
         self.coordinates = np.require(coordinates, np.float64, ["C", "W"])
+        if not self.coordinates.size:  # the kernels do not check their bounds
+            raise ValueError("There are no coordinates to measure distances in. Pass cells that differ in some genes.")
         self.n_cells = len(coordinates)
         self._tree: KDTree | None = None
 
@@ -145,6 +148,7 @@ class Points(Space):
             probes = np.arange(0, len(points), len(points) // _PROBES)
             work = walk(probes) / len(probes) * points.shape[1]
             visit = tree.order if points is self.coordinates else build_tree(points).order  # neighbours read alike
+            search: Callable[[np.ndarray], object]
             if work < _SCAN_FROM + _SCAN_SHARE * len(tree.leaves) * points.shape[1] or self.n_cells > MAX_CELLS:
                 search, size = walk, _QUERIES_PER_WALK
             else:

@@ -32,10 +32,10 @@ def integrate(
     method: str = "mnn",
     k: int | None = None,
     label_key: str | None = None,
-    use_rep: str | None = None,
-    n_pcs: int | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
     key_added: str = "integrated",
     n_jobs: int | None = None,
 ) -> None:
@@ -57,15 +57,15 @@ def integrate(
         The number of neighbours among which two cells must find each other: 20 for `"mnn"` and 5 for `"cca"`.
     label_key
         An `obs` column of cell types, for the measures alone. It takes no part in the correction.
+    layer
+        The layer to read instead of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or `None` for all.
     use_rep
         The `obsm` entry to correct. By default `"mnn"` takes `X_pca` if there is one, else a PCA of the genes, as
         with `"X"`. `"cca"` always starts from the genes.
     n_pcs
         The number of leading components: by default 30, or all columns of a `use_rep` that is named.
-    layer
-        The layer to read instead of `X`.
-    mask_var
-        The genes to use: a boolean `var` column or array, or `None` for all.
     key_added
         The name of the result.
     n_jobs

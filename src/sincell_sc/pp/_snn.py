@@ -25,10 +25,10 @@ def snn(
     *,
     k: int | None = None,
     prune: float = DEFAULT_PRUNE,
-    use_rep: str | None = None,
-    n_pcs: int | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
     key_added: str = "snn",
     n_jobs: int | None = None,
 ) -> None:
@@ -45,14 +45,14 @@ def snn(
         The number of cells in a neighbourhood, the cell itself included; 20 by default.
     prune
         The least weight of an edge.
-    use_rep
-        The `obsm` entry to search in. By default `X_pca` if there is one, else a PCA of the genes, as with `"X"`.
-    n_pcs
-        The number of leading columns of `use_rep` (by default all), or of components to compute (30).
     layer
         The layer to compute a PCA from.
     mask_var
         The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
+    use_rep
+        The `obsm` entry to search in. By default `X_pca` if there is one, else a PCA of the genes, as with `"X"`.
+    n_pcs
+        The number of leading columns of `use_rep` (by default all), or of components to compute (30).
     key_added
         The name of the result, which works as scanpy's `neighbors_key`.
     n_jobs

@@ -98,6 +98,4 @@ class Results:
             if not set(settings["groups"]) <= set(labels.categories):
                 raise ValueError(f"The groups of {settings['groupby']!r} have changed. {record.rerun}")
             if settings["method"] == "hurdle":  # the only test whose input is on record
-                values = markers.read_log_values(adata, settings["layer"])
-                if markers.fingerprint_inputs(values, adata, settings) != record.fingerprint:
-                    raise ValueError(f"The values or groups behind {key!r} have changed. {record.rerun}")
+                markers.read_tested_values(adata, record)

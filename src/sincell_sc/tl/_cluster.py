@@ -34,10 +34,10 @@ def cluster(
     resolution: float | Iterable[float] | str | None = None,
     n_iter: int = 30,
     neighbors_key: str | None = None,
-    use_rep: str | None = None,
-    n_pcs: int | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
     key_added: str = "cluster",
     rng: RNGLike = 0,
     n_jobs: int | None = None,
@@ -68,15 +68,15 @@ def cluster(
     neighbors_key
         A graph from :func:`~sincell_sc.pp.snn` or :func:`scanpy.pp.neighbors`. k-medoids and the linkages then take
         1 - weight as the distance. Without it, Leiden and Louvain build the default graph of `pp.snn`.
+    layer
+        The layer to compute a PCA from.
+    mask_var
+        The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
     use_rep
         The `obsm` entry to use, such as `"X_integrated"`. By default that of the graph, else `X_pca` if there is one,
         else a PCA of the genes, as with `"X"`.
     n_pcs
         The number of leading columns of `use_rep` (by default all), or of components to compute (30).
-    layer
-        The layer to compute a PCA from.
-    mask_var
-        The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
     key_added
         The name of the result.
     rng

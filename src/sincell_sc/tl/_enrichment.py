@@ -28,7 +28,6 @@ def enrichment(
     adata: AnnData,
     gene_sets: GeneSets,
     *,
-    key: str = "markers",
     method: str = "ora",
     direction: str | None = None,
     max_padj: float = 0.05,
@@ -37,6 +36,7 @@ def enrichment(
     min_size: int = 5,
     max_size: int | None = None,
     n_iter: int = 99,
+    key: str = "markers",
     key_added: str | None = None,
     rng: RNGLike = 0,
     n_jobs: int | None = None,
@@ -50,8 +50,6 @@ def enrichment(
         :func:`~sincell_sc.tl.nmf`.
     gene_sets
         A dict from name to genes, a table with the columns `source` and `target`, or the path of a GMT file.
-    key
-        The gene table, such as `"markers"`, `"trends_association"` or `"nmf"`.
     method
         `"ora"` tests whether a set is over-represented among the hits, against the genes that were tested.
         `"bootstrap"` is MAST's test of whether a set's hurdle coefficients differ from those of the other genes; it
@@ -70,6 +68,8 @@ def enrichment(
         Sets with more tested genes are skipped.
     n_iter
         The number of resamples of `"bootstrap"`.
+    key
+        The gene table, such as `"markers"`, `"trends_association"` or `"nmf"`.
     key_added
         Where to store the result; `f"{key}_enrichment"` by default.
     rng

@@ -32,8 +32,6 @@ def lineages(
     *,
     start: str | int | Sequence[str | int] | None = None,
     end: str | int | Sequence[str | int] | None = None,
-    use_rep: str | None = None,
-    n_pcs: int | None = None,
     distance: str = "scaled",
     center: str = "mean",
     omega: float | bool = False,
@@ -51,6 +49,8 @@ def lineages(
     tol: float = 1e-3,
     branch_threshold: float | None = None,
     n_iter: int = 100,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
     key_added: str = "lineages",
     rng: RNGLike = 0,
     n_jobs: int | None = None,
@@ -73,10 +73,6 @@ def lineages(
         The root cluster; in a forest, one for each tree. Without it the root is guessed, and has no direction.
     end
         Clusters that must be leaves. Other leaves are lineages too.
-    use_rep
-        The entry of `obsm` to fit in, or `"X"`. By default the PCA.
-    n_pcs
-        The number of leading columns to use: by default all of `use_rep`, or 10 of the PCA.
     distance
         Between clusters. `"scaled"`: between centres, scaled by the summed covariances, or by their diagonals if some
         cluster has no more cells than there are dimensions. `"diagonal"`: always by the diagonals. `"euclidean"`:
@@ -115,6 +111,10 @@ def lineages(
         The least weight that puts a lineage in a cell's branch label; by default 1 / the number of lineages.
     n_iter
         The number of resampling iterations. 0 skips support and intervals.
+    use_rep
+        The entry of `obsm` to fit in, or `"X"`. By default the PCA.
+    n_pcs
+        The number of leading columns to use: by default all of `use_rep`, or 10 of the PCA.
     key_added
         The name of the result, and the prefix of its entries.
     rng

@@ -30,11 +30,11 @@ def nmf(
     *,
     k: int | Iterable[int] | None = None,
     n_runs: int = 20,
-    layer: str | None = None,
-    mask_var: MaskVar = HIGHLY_VARIABLE,
     logged: bool | None = None,
     tol: float = 0.005,
     max_iter: int = 2000,
+    layer: str | None = None,
+    mask_var: MaskVar = HIGHLY_VARIABLE,
     key_added: str = "nmf",
     rng: RNGLike = 0,
     n_jobs: int | None = None,
@@ -54,10 +54,6 @@ def nmf(
         until two more factors bring no gain (20 at most).
     n_runs
         The number of restarts for each K. Every ten come with six refits on half of the data, which give the support.
-    layer
-        The layer to use in place of `X`.
-    mask_var
-        The genes to use: a boolean `var` column or array, or None for all.
     logged
         Whether the values are log(1 + x), which the choice of K undoes. By default they are taken to be if they are
         not whole numbers and none is above 30.
@@ -66,6 +62,10 @@ def nmf(
         a fit starts on a sample of them, by less than four times this.
     max_iter
         The most iterations of a fit.
+    layer
+        The layer to use in place of `X`.
+    mask_var
+        The genes to use: a boolean `var` column or array, or None for all.
     key_added
         The name of the result.
     rng
