@@ -2,12 +2,14 @@
 
     python benchmarks/everything.py [INPUT ...] [--only PATTERN]
 
-An input is CELLS-dense, CELLS-sparse or myoblasts. Each runs in a fresh process, with numba's cache on disk. Resampling
-runs a few iterations, as each call shows. A call that takes over two seconds is not repeated.
+An input is CELLS-dense, CELLS-sparse, myoblasts or bone_marrow (under SINCELL_SC_DATA). Each runs in a fresh process,
+with numba's cache on disk. Resampling runs a few iterations, as each call shows. A call that takes over two seconds is
+not repeated. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
 """
 
 import argparse
 import contextlib
+import ctypes
 import io
 import re
 import tempfile
@@ -16,7 +18,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from harness import in_fresh_process, row, simulated
+from harness import in_fresh_process, log_normalize, row, shared, simulated
 
 import sincell_sc as scs
 from sincell_sc._cluster import LINKAGES
@@ -108,6 +110,11 @@ def make(name):
         adata = scs.datasets.myoblasts()
         adata.layers["counts"] = np.expm1(adata.X).round()
         adata.obs["true_time"], adata.obs["stage"] = adata.obs["monocle_pseudotime"], adata.obs["monocle_state"]
+    elif name == "bone_marrow":
+        adata = scs.io.read(shared("data/bone_marrow.h5ad"))
+        adata = log_normalize(adata[:, np.argsort(-np.ravel(adata.X.sum(axis=0)))[:2000]].copy())
+        scs.tl.cluster(adata, method="kmeans", k=6, n_iter=0, key_added="stage")
+        adata.obs["true_time"] = np.ravel(adata.layers["counts"].sum(axis=1))  # any numbers serve for timing
     else:
         n_cells, form = name.split("-")
         adata = simulated(
@@ -141,7 +148,8 @@ def resident(field):
 
 
 def measure(call, names):
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
     before, times = resident("VmRSS"), []
     while len(times) < 2 and sum(times) < 2:
@@ -151,7 +159,7 @@ def measure(call, names):
         except ValueError as error:
             return "refused", str(error)[:60].replace("|", " "), ""
         times.append(time.perf_counter() - start)
-    return times[0], times[1] if len(times) > 1 else "", round(resident("VmHWM") - before, 2)
+    return times[0], times[1] if len(times) > 1 else "", round(resident("VmHWM") - before, 3)
 
 
 def time_all(name, pattern):
@@ -164,15 +172,31 @@ def time_all(name, pattern):
         names |= {"sets": {f"set {i}": list(rng.choice(adata.var_names, 60, replace=False)) for i in range(3)}}
         names |= {"folder": Path(folder), "root": adata.obs["true_time"].idxmin()}
         row(f"Call on {name}", "First (s)", "Warm (s)", "Added peak (GB)", header=True)
+        found = {}
         for call in RESULTS + [call for call in OTHERS if re.search(pattern, call)]:
-            row(f"`{call}`", *measure(call, names))
+            found[call] = measure(call, names)
+            row(f"`{call}`", *found[call])
+    return found
+
+
+def growth(form, small, large):
+    """Print the calls past 15 times the time or 10 times the memory, where the larger is 0.1 s or 0.1 GB or more."""
+    row(f"Grows too much, {form}", "10,000 (s)", "100,000 (s)", "Ratio", "10,000 (GB)", "100,000 (GB)", header=True)
+    for call in small:
+        if "refused" not in (small[call][0], large[call][0]):
+            (s1, gb1), (s2, gb2) = ((min(t for t in run[call][:2] if t), run[call][2]) for run in (small, large))
+            if s2 > max(15 * s1, 0.1) or gb2 > max(10 * gb1, 0.1):
+                row(f"`{call}`", s1, s2, s2 / s1, gb1, gb2)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     sizes = [f"{n_cells}-{form}" for n_cells in (300, 10_000, 100_000) for form in ("sparse", "dense")]
-    parser.add_argument("inputs", nargs="*", default=["myoblasts", *sizes])
+    real = ["myoblasts"] + ["bone_marrow"] * bool(shared("data/bone_marrow.h5ad"))
+    parser.add_argument("inputs", nargs="*", default=[*real, *sizes])
     parser.add_argument("--only", default="")
     options = parser.parse_args()
-    for each in options.inputs:
-        in_fresh_process(time_all, each, options.only)
+    times = {each: in_fresh_process(time_all, each, options.only)[0] for each in options.inputs}
+    for form in ("sparse", "dense"):
+        if {f"10000-{form}", f"100000-{form}"} <= set(times):
+            growth(form, times[f"10000-{form}"], times[f"100000-{form}"])

@@ -46,29 +46,44 @@ def atlas():
             row("Backed" if backed else "In memory", *times, peak)
 
 
-def workers():
+def prepared(n_cells):
     warnings.simplefilter("ignore")
-    adata = simulated("tree", n_cells=10_000, n_genes=1000, mean_count=0.3, sparse=True)
+    adata = simulated("tree", n_cells=n_cells, n_genes=1000, mean_count=0.3, sparse=True)
     adata.obs["stage"] = (2 * adata.obs["true_edge"] + (adata.obs["true_position"] > 0.5)).astype(str)
     scs.pp.reduce(adata, n_comps=10, scale=False, key_added="pca")
     scs.tl.hierarchy(adata)
-    seeds, start = iter(range(99)), adata.obs["stage"][adata.uns["root_cell"]]
-    jobs = {
-        "`tl.support`, genes": lambda n, **jobs: scs.tl.support(adata, n_iter=24 * n + 1, null=False, **jobs),
-        "`tl.support`, cells": lambda n, **jobs: scs.tl.support(
-            adata, method="cells", n_iter=16 * n + 1, null=False, **jobs
-        ),
-        "`tl.structure`": lambda n, **jobs: scs.tl.structure(adata, n_iter=2000 * n + 19, **jobs),
-        "`tl.branches`": lambda n, **jobs: scs.tl.branches(adata, n_iter=80 * n + 1, rng=next(seeds), **jobs),
-        "`tl.lineages`": lambda n, **jobs: scs.tl.lineages(adata, "stage", start=start, n_iter=400 * n + 1, **jobs),
-        "`tl.cluster`": lambda n, **jobs: scs.tl.cluster(adata, use_rep="X_pca", n_iter=30 * n + 1, **jobs),
-        "`tl.nmf`": lambda n, **jobs: scs.tl.nmf(adata, k=5, n_runs=32 * n + 2, **jobs),
-    }
-    row("10,000 x 1,000 sparse", "One worker (s)", "Two workers (s)", "Ratio", header=True)
-    for name, job in jobs.items():
-        job(0, n_jobs=1)
-        one, two = (best_time(lambda job=job, n_jobs=n_jobs: job(1, n_jobs=n_jobs), 1) for n_jobs in (1, 2))
-        row(name, one, two, one / two)
+    return adata
+
+
+#: Each call with its number of cells, and a number of iterations that takes one worker about ten seconds.
+RESAMPLINGS = {
+    "tl.support(a, n_iter={}, null=False": (10_000, 60),
+    'tl.support(a, method="cells", n_iter={}, null=False': (10_000, 50),
+    'tl.support(a, method="replicates", n_iter={}, null=False': (10_000, 30),
+    "tl.gene_set_association(a, [*a.var_names[:100]], n_iter={}": (300, 2000),
+    "tl.structure(a, n_iter={}": (10_000, 7000),
+    "tl.branches(a, n_iter={}": (10_000, 250),
+    "tl.branches(a, n_iter={} ": (100_000, 70),
+    'tl.lineages(a, "stage", start=a.obs["stage"][a.uns["root_cell"]], n_iter={}': (10_000, 1000),
+    'tl.cluster(a, use_rep="X_pca", n_iter={}': (10_000, 200),
+    'tl.cluster(a, method="kmeans", k=8, use_rep="X_pca", n_iter={}': (10_000, 500),
+    "tl.nmf(a, k=5, n_runs={}": (10_000, 34),
+}
+
+
+def resampling_time(call, n_jobs):
+    (n_cells, n_iter), names = RESAMPLINGS[call], {"tl": scs.tl}
+    names["a"] = prepared(n_cells)
+    eval(f"{call.format(19 if 'structure' in call else 2)}, n_jobs=1)", names)
+    return best_time(lambda: eval(f"{call.format(n_iter)}, n_jobs={n_jobs})", names), 1)
+
+
+def workers():
+    """Each time comes from a new process, so that it includes the start of any workers."""
+    row("Call", "Cells", "One worker (s)", "Two workers (s)", "Ratio", header=True)
+    for call, (n_cells, n_iter) in RESAMPLINGS.items():
+        one, two = (in_fresh_process(resampling_time, call, n_jobs)[0] for n_jobs in (1, 2))
+        row(f"`{call.format(n_iter).strip()})`", f"{n_cells:,}", one, two, one / two)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,19 @@ import sincell_sc as scs
 ROOT = Path(scs.__file__).parent
 PUBLIC = {"pp", "tl", "get", "pl", "datasets", "io", "report", "cli"}
 METHODS = {"_hierarchy", "_lineages", "_trends", "_markers", "_nmf", "_preprocess"}
-FOUNDATIONS = {"_space", "_cluster", "_graph", "_resample", "_stats", "_matrix", "_checks", "_jit", "_lanes", "_dask"}
+FOUNDATIONS = {
+    "_space",
+    "_cluster",
+    "_graph",
+    "_resample",
+    "_stats",
+    "_matrix",
+    "_checks",
+    "_jit",
+    "_lanes",
+    "_processes",
+    "_dask",
+}
 
 
 def imports(path):

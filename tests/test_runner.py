@@ -1,6 +1,8 @@
 """The runner: order, errors, interruption, threads of the user's own, and other backends."""
 
 import _thread
+import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -14,7 +16,7 @@ from helpers import refused
 from threadpoolctl import threadpool_info
 
 import sincell_sc as scs
-from sincell_sc import _resample, _store
+from sincell_sc import _processes, _resample, _store
 from sincell_sc._hierarchy import support
 
 
@@ -113,6 +115,39 @@ def test_worker_processes_give_the_serial_result(late):
     with joblib.parallel_config(backend="loky", n_jobs=2):
         scs.tl.support(late, n_iter=6)
     assert scs.get.support(late).equals(serial)
+
+
+@pytest.fixture
+def eager_processes(monkeypatch):
+    if joblib.cpu_count() < 2:
+        pytest.skip("needs two cores")
+    monkeypatch.setattr(_processes, "_START_SECONDS", -np.inf)
+
+
+@pytest.mark.usefixtures("eager_processes")
+def test_a_run_that_moves_to_processes_gives_the_serial_result_and_ends_them(late, monkeypatch):
+    moved, before = [], set(multiprocessing.active_children())
+    monkeypatch.setattr(_resample, "in_processes", lambda *args: moved.append(1) or _processes.in_processes(*args))
+    scs.tl.hierarchy(late)
+    scs.tl.support(late, n_iter=200, null=False, n_jobs=1)
+    serial = scs.get.support(late)
+    scs.tl.support(late, n_iter=200, null=False, n_jobs=2)
+    assert moved
+    assert scs.get.support(late).equals(serial)
+    assert set(multiprocessing.active_children()) <= before
+
+
+def slow_pid(item):
+    time.sleep(0.005)
+    return os.getpid()
+
+
+@pytest.mark.usefixtures("eager_processes")
+def test_large_data_and_a_chosen_backend_stay_in_threads(monkeypatch):
+    with joblib.parallel_config(backend="threading"):
+        assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == {os.getpid()}
+    monkeypatch.setattr(_processes, "_MOST_BYTES", 10)
+    assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == {os.getpid()}
 
 
 def test_long_work_shows_a_progress_bar(monkeypatch):

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from ._dask import Parcel, send
+from ._processes import Watch, in_processes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +26,7 @@ Result = TypeVar("Result")
 #: Most iterations of one resampling test.
 MAX_ITERATIONS = 1_000_000
 
-_CHUNKS_PER_WORKER = 16
+_CHUNKS_PER_WORKER = 32
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []  # one entry for each run under way; the first knows the original thread count
 _abandoned: set[object] = set()
@@ -85,17 +87,12 @@ def run(
     n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
-    job = _Job(task, object())
-    if client is None:
-        calls = (joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks)
-    else:
-        sent = send(job, client)
-        calls = (joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
-    n_workers = max(1, min(n_workers, len(chunks)))
-    parallel = joblib.Parallel(n_jobs=n_workers, prefer="threads", batch_size=1, return_as="generator")
+    job, n_workers = _Job(task, object()), max(1, min(n_workers, len(chunks)))
     with serial_blas(), progress(items, description) as bar:
         try:
-            for results in parallel(calls):
+            for results in (
+                _here(job, chunks, n_workers) if client is None else _on_dask(job, chunks, n_workers, client)
+            ):
                 bar.update(len(results))
                 yield from results
         except BaseException:
@@ -183,6 +180,30 @@ class _Abandoned(BaseException):
 
 
 _worker = _Worker()
+
+
+def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
+    """Yield the results of each chunk from threads, and from processes once those are found to be faster."""
+    watch, waiting = Watch(job, len(chunks), n_workers), deque(chunks)
+
+    def for_threads() -> Iterator[Any]:
+        while waiting and watch.packed is None:
+            yield joblib.delayed(_run_chunk)(job, waiting.popleft())
+
+    for results in _parallel(n_workers, "n_jobs")(for_threads()):
+        watch.chunk_done()
+        yield results
+    if watch.packed is not None:
+        yield from in_processes(_run_chunk, watch.packed, waiting, n_workers)
+
+
+def _on_dask(job: _Job, chunks: list[Sequence[Any]], n_workers: int, client: Any) -> Iterator[list[Any]]:
+    sent = send(job, client)
+    return _parallel(n_workers, "2 * n_jobs")(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
+
+
+def _parallel(n_workers: int, ahead: str) -> joblib.Parallel:
+    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead, return_as="generator")
 
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
