@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._matrix import blocks
+from .._resample import in_threads
 from .._space.mnn import neighbor_matrix
 from .._space.space import check_edges
 
@@ -22,14 +23,17 @@ def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.
     shared = np.arange(k + 1)
     weight = shared / (2 * k - shared)
     least = np.searchsorted(weight, prune * (1 - 1e-12))
-    parts, n_entries = [], 0
-    for rows in blocks(n_cells, k * int(np.diff(holders.indptr).max()), 2**24):  # bounds the unpruned product
+    sizes: list[int] = []
+
+    def overlaps(rows: slice) -> sparse.csr_array:
         part = members[rows] @ holders
         part.data *= part.data >= least
         part.eliminate_zeros()
-        parts.append(part.copy())
-        n_entries += part.nnz
-        check_edges(n_entries // 2)
+        sizes.append(part.nnz)
+        check_edges(sum(sizes) // 2)
+        return part.copy()
+
+    parts = in_threads(overlaps, blocks(n_cells, k * int(np.diff(holders.indptr).max()), 2**23))  # bounds the product
     graph = sparse.vstack(parts, format="csr")
     off_diagonal = graph.indices != np.repeat(np.arange(n_cells), np.diff(graph.indptr))
     graph.data = weight[graph.data.astype(np.int64)] * off_diagonal

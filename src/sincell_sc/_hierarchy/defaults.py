@@ -19,30 +19,34 @@ _CELLS_PER_COMPONENT = 16
 
 def automatic(recipe: Recipe, data: Expression, seed: int) -> Recipe:
     """Add the denoising and the smoothing; choose the size of an adaptive PCA."""
-    representation = recipe.representation
+    representation, smoothing = recipe.representation, Smoothing.for_size(data.n_cells)
+    recipe = replace(recipe, smoothing=smoothing)
     if representation.adaptive:
         components = pca(data, MAX_COMPONENTS, scale=representation.scale, tolerance=ROUGH)
-        coordinates, n_states = choose_components(components.scores, components.variance, data.batches)
+        coordinates, n_states = choose_components(
+            components.scores, components.variance, data.batches, smoothing.n_landmarks
+        )
         representation = replace(representation, n_comps=coordinates.shape[1])
     elif (placed := recipe.place_once(data, seed).coordinates) is not None:
         n_states = count_states(placed)
     else:
-        return replace(recipe, smoothing=replace(Smoothing.for_size(data.n_cells), n_rounds=0))
+        return replace(recipe, smoothing=replace(smoothing, n_rounds=0))
     weighs_genes = bool(n_states) and representation.reduction == "pca" and not (data.embedding or representation.scale)
-    denoising = Denoising(n_states, weighs_genes)
-    return replace(
-        recipe, representation=representation, denoising=denoising, smoothing=Smoothing.for_size(data.n_cells)
-    )
+    return replace(recipe, representation=representation, denoising=Denoising(n_states, weighs_genes))
 
 
-def choose_components(scores: np.ndarray, variance: np.ndarray, batches: np.ndarray | None) -> tuple[np.ndarray, int]:
+def choose_components(
+    scores: np.ndarray, variance: np.ndarray, batches: np.ndarray | None, n_landmarks: int | None = None
+) -> tuple[np.ndarray, int]:
     """Keep the `scores` that stand out of the spectrum's tail, and more for as long as the states use them all."""
     variance = variance[variance > 0]
     most = max(1, min(len(variance), max(len(scores) // _CELLS_PER_COMPONENT, min(6, len(scores) // 3), 2)))
     n_signal = int((variance > 1.3 * variance[2 * len(variance) // 3]).sum()) if len(variance) else 0
     n_comps = min(max(n_signal + 5, 14), most)
     while True:
-        coordinates = scores[:, :n_comps] if batches is None else correct_batches(scores[:, :n_comps], batches)
+        coordinates = scores[:, :n_comps]
+        if batches is not None:
+            coordinates = correct_batches(coordinates, batches, n_landmarks)
         n_states = count_states(coordinates)
         if n_comps == most or find_states(coordinates, n_states).leading().shape[1] < 0.8 * n_comps:
             return coordinates, n_states

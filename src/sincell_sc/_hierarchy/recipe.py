@@ -48,7 +48,8 @@ class Recipe:
         embedding = self.representation.embed(data, rng, gene_factors)
         scores = embedding.coordinates
         if scores is not None and data.batches is not None:
-            embedding = replace(embedding, space=Points(correct_batches(scores, data.batches)))
+            n_landmarks = self.smoothing.n_landmarks if self.smoothing else None
+            embedding = replace(embedding, space=Points(correct_batches(scores, data.batches, n_landmarks)))
         if scores is None or gene_factors is not None or not (self.denoising and self.denoising.weighs_genes):
             return embedding
         states = find_states(np.asarray(embedding.coordinates), self.denoising.n_states, 20)
@@ -70,7 +71,7 @@ class Recipe:
         if self.representation.reduction is None:  # there is nothing to save, and the genes would be kept alive
             return compute()
         batches = None if data.batches is None else data.batches.tobytes()
-        settings = self.representation, weighing, seed, batches, data.genes.tobytes()
+        settings = self.representation, weighing, self.smoothing, seed, batches, data.genes.tobytes()
         return data.remember("plain cells" if plain else "cells", settings, compute)
 
     def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:

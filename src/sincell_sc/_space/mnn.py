@@ -21,26 +21,31 @@ class Merged(NamedTuple):
     paired: np.ndarray
 
 
-def correct_batches(coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20) -> np.ndarray:
-    """Return `coordinates` with every batch moved onto the largest. A batch may be empty, or smaller than `k`."""
-    return merge_batches(coordinates, batch_codes, k).coordinates
+def correct_batches(coordinates: np.ndarray, batch_codes: np.ndarray, n_landmarks: int | None = None) -> np.ndarray:
+    """Return `coordinates` with every batch moved onto the largest. A batch may be empty, or very small."""
+    return merge_batches(coordinates, batch_codes, n_landmarks=n_landmarks).coordinates
 
 
-def merge_batches(coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20) -> Merged:
+def merge_batches(
+    coordinates: np.ndarray, batch_codes: np.ndarray, k: int = 20, n_landmarks: int | None = None
+) -> Merged:
     """Move each batch in turn onto those merged before: first as a whole, then each cell as its neighbours need.
 
     fastMNN also flattens the cells along the direction of the batch effect. That is left out, because it erases a
     branch or a trajectory that runs the same way, and does so even where there is no batch effect.
+
+    With `n_landmarks`, pairs are sought among so many cells of each side, which keeps the time linear.
     """
     corrected, paired = np.array(coordinates, np.float64, order="C"), np.zeros(len(coordinates), bool)
     merged, *others = merge_order(corrected, batch_codes)
     for cells in others:
-        reference, batch = corrected[merged], corrected[cells]
-        batch += _common_shift(_spread_sample(reference), _spread_sample(batch), k)
-        fixed, moving = Points(reference), Points(batch)
+        few, others_few = (corrected[_spread(corrected, each, _SHIFT_CELLS)] for each in (merged, cells))
+        corrected[cells] += _common_shift(few, others_few, k)
+        stay, move = (_spread(corrected, each, n_landmarks) for each in (merged, cells))
+        fixed, moving = Points(corrected[stay]), Points(corrected[move])
         first, second = _alike(fixed, moving, *mutual_pairs(fixed, moving, k), k)
-        corrected[cells] = batch + _local_shifts(reference, batch, first, second, k)
-        paired[merged[first]] = paired[cells[second]] = True
+        corrected[cells] += _local_shifts(fixed.coordinates, moving.coordinates, first, second, corrected[cells], k)
+        paired[stay[first]] = paired[move[second]] = True
         merged = np.concatenate([merged, cells])
     return Merged(corrected, paired)
 
@@ -78,11 +83,11 @@ def neighbor_matrix(index: np.ndarray, n_cells: int, weights: np.ndarray | None 
     return sparse.csr_array((values, index.ravel(), np.arange(len(index) + 1) * index.shape[1]), (len(index), n_cells))
 
 
-def _spread_sample(coordinates: np.ndarray) -> np.ndarray:
-    """Return cells evenly spaced along the first axis, a choice that does not depend on their order."""
-    if len(coordinates) <= _SHIFT_CELLS:
-        return coordinates
-    return coordinates[np.argsort(coordinates[:, 0])[np.linspace(0, len(coordinates) - 1, _SHIFT_CELLS).astype(int)]]
+def _spread(coordinates: np.ndarray, cells: np.ndarray, size: int | None) -> np.ndarray:
+    """Return up to `size` of `cells`, evenly spaced along the first axis: their order does not matter."""
+    if size is None or len(cells) <= size:
+        return cells
+    return cells[np.argsort(coordinates[cells, 0])[np.linspace(0, len(cells) - 1, size).astype(int)]]
 
 
 def _common_shift(reference: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
@@ -122,15 +127,15 @@ def _neighborhoods(space: Points, cells: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def _local_shifts(
-    reference: np.ndarray, batch: np.ndarray, first: np.ndarray, second: np.ndarray, k: int
+    reference: np.ndarray, batch: np.ndarray, first: np.ndarray, second: np.ndarray, places: np.ndarray, k: int
 ) -> np.ndarray:
-    """Return for each cell of `batch` the mean difference across the pairs near it.
+    """Return for each of `places` the mean difference across the pairs near it.
 
     Pairs chosen by their end in the batch, as in fastMNN, point towards the middle of a cell type and would take a
     third of its variance. Those chosen by their other end point outwards, so both count alike.
     """
-    inwards = _to_partners(batch, second, reference, first, batch, k)
-    return (inwards - _to_partners(reference, first, batch, second, batch, k)) / 2
+    inwards = _to_partners(batch, second, reference, first, places, k)
+    return (inwards - _to_partners(reference, first, batch, second, places, k)) / 2
 
 
 def _to_partners(
