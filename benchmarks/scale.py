@@ -14,7 +14,7 @@ from harness import best_time, in_fresh_process, row, simulated
 
 import sincell_sc as scs
 
-ATLAS_CELLS, ATLAS_ITERATIONS = 1_000_000, 4
+ATLAS_CELLS = 1_000_000
 
 
 def save_atlas(path):
@@ -28,7 +28,7 @@ def main_job(path, backed):
     adata, times = ad.read_h5ad(path, backed=backed), [time.perf_counter()]
     for step in (
         lambda: scs.tl.hierarchy(adata),
-        lambda: scs.tl.support(adata, n_iter=ATLAS_ITERATIONS),
+        lambda: scs.tl.support(adata),
         lambda: scs.pl.hierarchy(adata, color="true_branch").figure.savefig(path.with_suffix(".png")),
     ):
         step()
@@ -39,8 +39,8 @@ def main_job(path, backed):
 def atlas():
     with tempfile.TemporaryDirectory() as folder:
         n_values, _ = in_fresh_process(save_atlas, path := Path(folder) / "atlas.h5ad")
-        name, steps = f"{ATLAS_CELLS:,} x 2,000, {n_values:,} values", f"Support, {ATLAS_ITERATIONS} iterations (s)"
-        row(name, "Hierarchy (s)", steps, "Figure (s)", "Peak (GB)", header=True)
+        name = f"{ATLAS_CELLS:,} x 2,000, {n_values:,} values"
+        row(name, "Hierarchy (s)", "Support (s)", "Figure (s)", "Peak (GB)", header=True)
         for backed in (None, "r"):
             times, peak = in_fresh_process(main_job, path, backed)
             row("Backed" if backed else "In memory", *times, peak)
