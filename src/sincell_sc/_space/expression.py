@@ -103,7 +103,9 @@ class Expression:
         """Return the centred genes in use times `loadings`."""
         padded = np.zeros((self.matrix.shape[1], loadings.shape[1]))
         padded[self.genes] = loadings
-        return product(self.matrix, padded) - self.summary.mean @ padded
+        scores = product(self.matrix, padded)
+        scores -= self.summary.mean @ padded
+        return scores
 
     def back_project(self, scores: np.ndarray) -> np.ndarray:
         """Return the transpose of the centred genes in use times `scores`."""

@@ -109,7 +109,7 @@ class Representation:
             coordinates = coordinates[:, np.argsort(-np.abs((coordinates**4).mean(axis=0) - 3), kind="stable")]
         if self.reduction is None:
             return coordinates
-        return coordinates * np.where((coordinates**3).sum(axis=0) < 0, -1, 1)
+        return coordinates * np.where(np.einsum("ij,ij,ij->j", *[coordinates] * 3) < 0, -1, 1)
 
 
 def _ratio(components: Components) -> np.ndarray:

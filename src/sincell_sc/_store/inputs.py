@@ -14,6 +14,7 @@ from scipy import sparse
 
 from .._checks import check_count, listing, warn
 from .._matrix import Matrix, blocks, is_logged, stored_values, take_columns
+from .._resample import in_threads
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -162,12 +163,20 @@ def _convert(values: Any, columns: np.ndarray) -> Matrix:
         values = take_columns(values, columns)
     if isinstance(values, np.ndarray):
         return np.require(values, np.float64, ["C", "W"])
-    matrix = sparse.csr_array((values.data.astype(np.float64, copy=False), values.indices, values.indptr), values.shape)
+    matrix = sparse.csr_array((_as_float64(values.data), values.indices, values.indptr), values.shape)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()  # the arrays may still be the user's
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def _as_float64(values: np.ndarray) -> np.ndarray:
+    if values.dtype == np.float64:
+        return values
+    wide = np.empty(len(values))
+    in_threads(lambda part: np.copyto(wide[part], values[part], "unsafe"), blocks(len(values), 1))
+    return wide
 
 
 def _check_finite(matrix: Matrix, name: str, cells: pd.Index, genes: pd.Index) -> None:
