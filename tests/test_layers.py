@@ -25,6 +25,7 @@ FOUNDATIONS = {
     "_checks",
     "_jit",
     "_lanes",
+    "_blas",
     "_processes",
     "_dask",
 }

@@ -5,18 +5,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that `_thread_pools` finds it.
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from ._blas import serial_blas
 from ._dask import Parcel, send
 from ._processes import Watch, in_processes
 
@@ -27,8 +25,6 @@ Result = TypeVar("Result")
 MAX_ITERATIONS = 1_000_000
 
 _CHUNKS_PER_WORKER = 32
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []  # one entry for each run under way; the first knows the original thread count
 _abandoned: set[object] = set()
 
 
@@ -88,11 +84,10 @@ def run(
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     job, n_workers = _Job(task, object()), max(1, min(n_workers, len(chunks)))
+    spread = _here if client is None else partial(_on_dask, client)
     with serial_blas(), progress(items, description) as bar:
         try:
-            for results in (
-                _here(job, chunks, n_workers) if client is None else _on_dask(job, chunks, n_workers, client)
-            ):
+            for results in spread(job, chunks, n_workers):
                 bar.update(len(results))
                 yield from results
         except BaseException:
@@ -142,29 +137,6 @@ def count_workers(n_jobs: int | None) -> int:
     return int(joblib.effective_n_jobs(n_jobs or joblib.parallel.get_active_backend()[1] or -1))
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS at one thread, so that workers do not compete and their number does not change the rounding."""
-    with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _thread_pools().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            if (limit := _blas_limits.pop()) is not None:
-                limit.restore_original_limits()
-
-
-def blas_for(n_entries: int) -> AbstractContextManager[None]:
-    """Hold BLAS at one thread for a small matrix. Its threads spin on after a call, and would slow the next run."""
-    return serial_blas() if n_entries < 2**20 else nullcontext()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     task: Callable[[Any], Any]
@@ -193,11 +165,11 @@ def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[li
     for results in _parallel(n_workers, "n_jobs")(for_threads()):
         watch.chunk_done()
         yield results
-    if watch.packed is not None:
+    if waiting and watch.packed is not None:
         yield from in_processes(_run_chunk, watch.packed, waiting, n_workers)
 
 
-def _on_dask(job: _Job, chunks: list[Sequence[Any]], n_workers: int, client: Any) -> Iterator[list[Any]]:
+def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
     sent = send(job, client)
     return _parallel(n_workers, "2 * n_jobs")(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
 

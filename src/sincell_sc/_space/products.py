@@ -51,9 +51,8 @@ def transposed_product(matrix: Matrix, scores: np.ndarray) -> np.ndarray:
         return matrix.T @ scores
 
     def part(cells: slice) -> np.ndarray:
-        rows, total = (
-            _panel(each, wide=False) for each in (scores[cells], np.zeros((matrix.shape[1], scores.shape[1])))
-        )
+        rows = _panel(scores[cells], wide=False)
+        total = _panel(np.zeros((matrix.shape[1], scores.shape[1])), wide=False)
         _add_to_columns(matrix.indptr[cells.start :], matrix.indices, matrix.data, rows, total)
         return _columns(total, slice(0, scores.shape[1]))
 

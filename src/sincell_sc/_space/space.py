@@ -79,7 +79,7 @@ class Space(ABC):
 
 
 class Points(Space):
-    """Euclidean distances between rows of `coordinates`, searched through a k-d tree."""
+    """Euclidean distances between rows of `coordinates`, searched through a k-d tree or a `Scanner`."""
 
     def __init__(self, coordinates: np.ndarray) -> None:
         self.coordinates = np.require(coordinates, np.float64, ["C", "W"])
@@ -152,10 +152,8 @@ class Points(Space):
             if work < _SCAN_FROM + _SCAN_SHARE * len(tree.leaves) * points.shape[1] or self.n_cells > MAX_CELLS:
                 search, size = walk, _QUERIES_PER_WALK
             else:
-                search, size = (
-                    partial(scan, Scanner.of(self.coordinates, tree.order, groups, points)),
-                    _QUERIES_PER_SCAN,
-                )
+                scanner = Scanner.of(self.coordinates, tree.order, groups, points)
+                search, size = partial(scan, scanner), _QUERIES_PER_SCAN
             in_threads(search, [visit[part] for part in blocks(len(points), 1, size)], description="Neighbours")
         np.sqrt(distance, out=distance)
 

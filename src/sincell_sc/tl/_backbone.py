@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .._blas import serial_blas
 from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._hierarchy.branches import supported_backbone
 from .._hierarchy.ensemble import Tracer, resample_backbones
 from .._hierarchy.structure import MIN_CELLS, measure_shape
-from .._resample import count_workers, serial_blas
+from .._resample import count_workers
 from .._store.backbone import Fitted, has_backbone, read_backbone
 from .._store.hierarchy import Replayable, read_depth
 

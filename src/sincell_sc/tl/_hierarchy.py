@@ -7,11 +7,12 @@ import joblib
 import numpy as np
 
 from .. import _store
+from .._blas import blas_for
 from .._checks import RNGLike, check_choice, resolve_seed
 from .._cluster.clustering import Clustering, resolve_k
 from .._hierarchy import METHODS, Recipe
 from .._hierarchy.defaults import automatic
-from .._resample import blas_for, count_workers
+from .._resample import count_workers
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.hierarchy import read_expression, write_hierarchy
 from .._store.placing import check_embedding, resolve_representation
@@ -92,7 +93,7 @@ def hierarchy(
     rng
         The seed of ICA, t-SNE and Leiden.
     n_jobs
-        The number of threads that search for neighbours; all cores by default.
+        The number of threads; all cores by default.
 
     Returns
     -------

@@ -1,0 +1,36 @@
+"""The number of threads that BLAS uses, which is one setting for the whole process."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that `_thread_pools` finds it.
+from threadpoolctl import ThreadpoolController
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # one entry for each run under way; the first knows the original thread count
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS at one thread, so that workers do not compete and their number does not change the rounding."""
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if (limit := _blas_limits.pop()) is not None:
+                limit.restore_original_limits()
+
+
+def blas_for(n_entries: int) -> AbstractContextManager[None]:
+    """Hold BLAS at one thread for a small matrix. Its threads spin on after a call, and would slow the next run."""
+    return serial_blas() if n_entries < 2**20 else nullcontext()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
