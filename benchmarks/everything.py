@@ -3,7 +3,7 @@
     python benchmarks/everything.py [INPUT ...] [--only PATTERN]
 
 An input is CELLS-dense, CELLS-sparse, myoblasts or bone_marrow (under SINCELL_SC_DATA). Each runs in a fresh process,
-with numba's cache on disk. Resampling runs a few iterations, as each call shows. A call that takes over two seconds is
+with numba's cache on disk. Resampling runs a few iterations, as each call shows. A call that takes over five seconds is
 not repeated. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
 """
 
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import in_fresh_process, log_normalize, row, shared, simulated
+from joblib.externals.loky import get_reusable_executor
 
 import sincell_sc as scs
 from sincell_sc._cluster import LINKAGES
@@ -34,15 +35,15 @@ ARGUMENTS = {
     "cell_scatter": ", *a.obs_names[:2]",
     "cluster_table": ', "stage"',
     "integration_quality": ', "batch"',
-    "trend_cells": ", a.var_names[0]",
-    "trends": ", a.var_names[:4]",
+    "trend_cells": ", genes[0]",
+    "trends": ", genes[:4]",
 }
 
 #: What later calls rest on, so that `--only` runs these too.
 RESULTS = [
     'pp.flag_outliers(a, layer="counts")',
     'pp.metadata_pca(a, ["true_time", "noise"])',
-    f"pp.top_genes(a, {N_GENES})",
+    f"pp.top_genes(a, min(a.n_vars, {N_GENES}))",
     "pp.reduce(a, n_comps=10, scale=False)",
     'pp.integrate(a, "batch", use_rep="X_sincell_pca")',
     "tl.hierarchy(a)",
@@ -111,10 +112,9 @@ def make(name):
         adata.layers["counts"] = np.expm1(adata.X).round()
         adata.obs["true_time"], adata.obs["stage"] = adata.obs["monocle_pseudotime"], adata.obs["monocle_state"]
     elif name == "bone_marrow":
-        adata = scs.io.read(shared("data/bone_marrow.h5ad"))
-        adata = log_normalize(adata[:, np.argsort(-np.ravel(adata.X.sum(axis=0)))[:2000]].copy())
-        scs.tl.cluster(adata, method="kmeans", k=6, n_iter=0, key_added="stage")
-        adata.obs["true_time"] = np.ravel(adata.layers["counts"].sum(axis=1))  # any numbers serve for timing
+        adata = log_normalize(scs.io.read(shared("data/bone_marrow.h5ad")))
+        adata.obs["stage"] = adata.obs["cluster"]
+        adata.obs["true_time"] = np.nanmin(np.asarray(adata.obsm["published_pseudotime"]), axis=1)
     else:
         n_cells, form = name.split("-")
         adata = simulated(
@@ -152,7 +152,7 @@ def measure(call, names):
         ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
     before, times = resident("VmRSS"), []
-    while len(times) < 2 and sum(times) < 2:
+    while len(times) < 2 and sum(times) < 5:
         start = time.perf_counter()
         try:
             eval(call, names)
@@ -169,13 +169,16 @@ def time_all(name, pattern):
         few = adata[:QUADRATIC_CELLS].copy()
         scs.io.write(few, Path(folder) / "few.h5ad")
         names = {part: getattr(scs, part) for part in scs.__all__} | {"a": adata, "few": few, "draw": draw, "run": run}
-        names |= {"sets": {f"set {i}": list(rng.choice(adata.var_names, 60, replace=False)) for i in range(3)}}
+        scs.pp.top_genes(adata, min(adata.n_vars, N_GENES))
+        names["genes"] = genes = adata.var_names[adata.var["highly_variable"]]
+        names["sets"] = {f"set {i}": list(rng.choice(genes, 60, replace=False)) for i in range(3)}
         names |= {"folder": Path(folder), "root": adata.obs["true_time"].idxmin()}
         row(f"Call on {name}", "First (s)", "Warm (s)", "Added peak (GB)", header=True)
         found = {}
         for call in RESULTS + [call for call in OTHERS if re.search(pattern, call)]:
             found[call] = measure(call, names)
             row(f"`{call}`", *found[call])
+    get_reusable_executor().shutdown()  # pydeseq2's idle workers would hold this process for minutes
     return found
 
 

@@ -32,7 +32,7 @@ class Watch:
         if self._n_done == self._n_workers:
             self._started = clocks
         elif self._n_done == 2 * self._n_workers and 1 < self._n_workers <= joblib.cpu_count():
-            wall, cpu = (clocks - self._started) * (self._n_chunks / self._n_workers - 3)
+            wall, cpu = (clocks - self._started) * (self._n_chunks / self._n_workers - 4)  # two are sent ahead
             if _MARGIN * cpu / self._n_workers + _START_SECONDS < wall and _may_start_processes():
                 self.packed = _pack(self._job)
 

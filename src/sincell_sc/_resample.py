@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 #: Most iterations of one resampling test.
 MAX_ITERATIONS = 1_000_000
 
-_CHUNKS_PER_WORKER = 32
+_CHUNKS_PER_WORKER = 16
 _abandoned: set[object] = set()
 
 
@@ -82,6 +82,7 @@ def run(
         return
     n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
+    size = max(min(size, 3), size // 4)  # finer where that costs nothing, so that `Watch` judges early
     chunks = [items[start : start + size] for start in range(0, len(items), size)]
     job, n_workers = _Job(task, object()), max(1, min(n_workers, len(chunks)))
     spread = _here if client is None else partial(_on_dask, client)
@@ -162,7 +163,7 @@ def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[li
         while waiting and watch.packed is None:
             yield joblib.delayed(_run_chunk)(job, waiting.popleft())
 
-    for results in _parallel(n_workers, "n_jobs")(for_threads()):
+    for results in _parallel(n_workers)(for_threads()):
         watch.chunk_done()
         yield results
     if waiting and watch.packed is not None:
@@ -171,11 +172,11 @@ def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[li
 
 def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
     sent = send(job, client)
-    return _parallel(n_workers, "2 * n_jobs")(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
+    return _parallel(n_workers)(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
 
 
-def _parallel(n_workers: int, ahead: str) -> joblib.Parallel:
-    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead, return_as="generator")
+def _parallel(n_workers: int) -> joblib.Parallel:
+    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, return_as="generator")
 
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:

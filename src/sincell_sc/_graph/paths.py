@@ -17,14 +17,16 @@ from .._matrix import blocks
 from .._resample import in_threads
 from .graph import Graph
 
-_THREADS_FROM = 50_000  # entries of the graph
+_TASK_ENTRIES = 2**17  # of the graph, times the batches of sources that one call sweeps
 
 
 def distances_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
     """Return the path lengths (nodes x sources); infinite where there is no path."""
     lined, distances = _Lined.up(graph, len(sources)), np.empty((graph.n_nodes, len(sources)))
     for batch in blocks(len(sources), 1, WIDE):
-        distances[:, batch] = lined.sweep(sources[batch])[lined.place, 0, : batch.stop - batch.start]
+        *arguments, found = lined.arguments(sources[batch])
+        _sweep(*arguments, found)
+        distances[:, batch] = found[lined.place, 0, : batch.stop - batch.start]
     return distances
 
 
@@ -32,10 +34,11 @@ def pair_distances(graph: Graph, sources: np.ndarray, indptr: np.ndarray, target
     """Return the path length to each target; `targets[indptr[s] : indptr[s + 1]]` belong to `sources[s]`."""
     lined, lengths = _Lined.up(graph, len(sources)), np.empty(len(targets))
 
-    def fill(batch: slice) -> None:
-        _gather(lined.sweep(sources[batch]), lined.place, indptr[batch.start : batch.stop + 1], targets, lengths)
+    def fill(part: slice) -> None:
+        _fill_pairs(*lined.arguments(sources[part]), lined.place, indptr[part.start :], targets, lengths)
 
-    in_threads(fill, blocks(len(sources), 1, WIDE), n_jobs=1 if len(graph.indices) < _THREADS_FROM else None)
+    n_batches = max(1, _TASK_ENTRIES // max(1, len(graph.indices)))
+    in_threads(fill, blocks(len(sources), 1, n_batches * WIDE))
     return lengths
 
 
@@ -57,13 +60,11 @@ class _Lined:
         _renumber(*lists, order, place, *renumbered)
         return cls(Graph(*renumbered), place)
 
-    def sweep(self, sources: np.ndarray) -> np.ndarray:
-        """Return the distances (new numbers x 1 x `WIDE`) from some sources, which have their old numbers."""
-        graph, found = self.graph, empty_lanes(len(self.place), 1, wide=True)
-        found.fill(np.inf)
-        stale, clocks = np.zeros(len(found), np.bool_), np.zeros((3, len(found)), np.uint64)
-        _sweep(graph.indptr, graph.indices, graph.lengths, self.place[sources], stale, *clocks, found)
-        return found
+    def arguments(self, sources: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return those of `_sweep`, for `sources` that have their old numbers."""
+        graph, size = self.graph, len(self.place)
+        scratch = np.empty(size, np.bool_), np.empty((3, size), np.uint64), empty_lanes(size, 1, wide=True)
+        return graph.indptr, graph.indices, graph.lengths, self.place[sources], *scratch
 
 
 @kernel
@@ -94,13 +95,15 @@ def _sweep(
     lengths: np.ndarray,
     sources: np.ndarray,
     stale: np.ndarray,
-    visited: np.ndarray,
-    shortened: np.ndarray,
-    changed: np.ndarray,
+    clocks: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Relax `found`. A node reads only the neighbours that were `shortened` since it was last `visited`."""
-    n_nodes, clock = len(found), 1
+    """Fill `found` with the distances. A node reads only the neighbours that were shortened since its last visit."""
+    n_nodes, clock, visited, shortened, changed = len(found), 1, clocks[0], clocks[1], clocks[2]
+    for row in range(n_nodes):
+        stale[row], visited[row], shortened[row] = False, 0, 0
+        for lane in range(WIDE):
+            found[row, 0, lane] = np.inf
     for lane in range(len(sources)):
         found[sources[lane], 0, lane], shortened[sources[lane]] = 0.0, clock
         for entry in range(indptr[sources[lane]], indptr[sources[lane] + 1]):
@@ -132,7 +135,21 @@ def _sweep(
 
 
 @kernel
-def _gather(found: np.ndarray, place: np.ndarray, indptr: np.ndarray, targets: np.ndarray, lengths: np.ndarray) -> None:
-    for lane in range(len(indptr) - 1):
-        for pair in range(indptr[lane], indptr[lane + 1]):
-            lengths[pair] = found[place[targets[pair]], 0, lane]
+def _fill_pairs(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    lengths: np.ndarray,
+    sources: np.ndarray,
+    stale: np.ndarray,
+    clocks: np.ndarray,
+    found: np.ndarray,
+    place: np.ndarray,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for source in range(len(sources)):
+        if source % WIDE == 0:
+            _sweep(indptr, indices, lengths, sources[source : source + WIDE], stale, clocks, found)
+        for pair in range(np.uint64(starts[source]), np.uint64(starts[source + 1])):
+            out[pair] = found[np.uint64(place[np.uint64(targets[pair])]), 0, source % WIDE]

@@ -143,13 +143,18 @@ def search_tree(
                 store(scanned, 0, part, low)
                 store(scanned, 0, part + 1, high)
                 close |= (at_most(low, spread(worst)) | at_most(high, spread(worst)) << 8) << 8 * part
+            n_offered = 0
             while close:
                 place = lowest_bit(close)
-                close &= close - 1
+                close, n_offered = close & (close - 1), n_offered + 1
                 cell = order[leaf * LEAF + place]
                 if groups[cell] != group:
                     _offer(best, 0, np.float64(cell), scanned[0, place >> 3, place & 7])
-            worst = best[0, 2 * (last >> 3), last & 7]
+                if n_offered & 7 == 0 or not close:  # now and then, drop the cells that the list has overtaken
+                    worst, still = best[0, 2 * (last >> 3), last & 7], 0
+                    for part in range(8 if close else 0):
+                        still |= at_most(load(scanned, 0, part), spread(worst)) << 8 * part
+                    close &= still
         _copy_out(best, index, squared, query)
     return n_read
 
