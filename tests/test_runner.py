@@ -122,6 +122,7 @@ def eager_processes(monkeypatch):
     if joblib.cpu_count() < 2:
         pytest.skip("needs two cores")
     monkeypatch.setattr(_processes, "_START_SECONDS", -np.inf)
+    monkeypatch.setattr(_processes, "_JUDGED_SECONDS", 0)
 
 
 @pytest.mark.usefixtures("eager_processes")

@@ -1,6 +1,7 @@
 """Processes for a run that is long, whose data are small, and in whose threads the GIL keeps cores idle."""
 
 import multiprocessing
+import os
 import pickle
 import signal
 import time
@@ -12,6 +13,7 @@ import numpy as np
 
 _MARGIN = 1.1  # by which processes must promise to be faster
 _START_SECONDS = 1.5  # what new processes take to import and to load their kernels
+_JUDGED_SECONDS = 0.2  # the clock of the processor is coarse
 _MOST_BYTES = 2**27  # each process gets a copy
 
 _received: list[Any] = []  # in a worker process, its job
@@ -23,18 +25,22 @@ class Watch:
     def __init__(self, job: Any, n_chunks: int, n_workers: int) -> None:
         self.packed: bytes | None = None
         self._job, self._n_chunks, self._n_workers, self._n_done = job, n_chunks, n_workers, 0
-        self._started = np.zeros(2)
+        self._started, self._undecided = np.zeros(2), 1 < n_workers <= joblib.cpu_count()
 
     def chunk_done(self) -> None:
-        """Judge by the second round of chunks: the first may have compiled."""
+        """Judge after each round of chunks, leaving out the first: it may have compiled."""
         self._n_done += 1
-        clocks = np.array([time.perf_counter(), time.process_time()])
-        if self._n_done == self._n_workers:
+        n_rounds, partly = divmod(self._n_done, self._n_workers)
+        if partly or not self._undecided:
+            return
+        clocks = np.array([time.perf_counter(), os.times().user])  # threads that wait for the GIL spend system time
+        if n_rounds == 1:
             self._started = clocks
-        elif self._n_done == 2 * self._n_workers and 1 < self._n_workers <= joblib.cpu_count():
-            wall, cpu = (clocks - self._started) * (self._n_chunks / self._n_workers - 4)  # two are sent ahead
-            if _MARGIN * cpu / self._n_workers + _START_SECONDS < wall and _may_start_processes():
-                self.packed = _pack(self._job)
+            return
+        spent, n_left = clocks - self._started, self._n_chunks / self._n_workers - n_rounds - 2  # two are sent ahead
+        wall, cpu = spent * n_left / (n_rounds - 1)
+        if spent[0] > _JUDGED_SECONDS and _MARGIN * cpu / self._n_workers + _START_SECONDS < wall:
+            self._undecided, self.packed = False, _pack(self._job) if _may_start_processes() else None
 
 
 def in_processes(
