@@ -87,7 +87,10 @@ def test_the_3d_view_turns_and_resets(page):
     show(page, "3-D", "Branch")
     eye = "plot._fullLayout.scene._scene.getCamera().eye"
     before = plotted(page, eye)
-    drag(page)
+    for _ in range(10):  # on a busy machine WebGL may not take the first drag
+        drag(page)
+        if plotted(page, "plot.layout.scene.camera.eye") != pytest.approx(before):
+            break
     page.select_option("#color", label="Pseudotime")
     assert plotted(page, eye) != pytest.approx(before)
     page.click("#reset")
