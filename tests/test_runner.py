@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import joblib
 import numpy as np
@@ -125,15 +126,25 @@ def eager_processes(monkeypatch):
     monkeypatch.setattr(_processes, "_JUDGED_SECONDS", 0)
 
 
-@pytest.mark.usefixtures("eager_processes")
-def test_a_run_that_moves_to_processes_gives_the_serial_result_and_ends_them(late, monkeypatch):
-    moved, before = [], set(multiprocessing.active_children())
-    monkeypatch.setattr(_resample, "in_processes", lambda *args: moved.append(1) or _processes.in_processes(*args))
+@pytest.fixture
+def prompt_helpers(eager_processes, monkeypatch):
+    """Make the caller wait for its helpers, and list the error of each start."""
+    start, errors = _processes.Helpers._start, []
+
+    def start_and_wait(helpers, packed):
+        start(helpers, packed)
+        errors.append(helpers.greeting.exception())
+
+    monkeypatch.setattr(_processes.Helpers, "_start", start_and_wait)
+    return errors
+
+
+def test_a_run_with_helper_processes_gives_the_serial_result_and_ends_them(late, prompt_helpers):
     scs.tl.hierarchy(late)
     scs.tl.support(late, n_iter=200, null=False, n_jobs=1)
-    serial = scs.get.support(late)
+    serial, before = scs.get.support(late), set(multiprocessing.active_children())
     scs.tl.support(late, n_iter=200, null=False, n_jobs=2)
-    assert moved
+    assert prompt_helpers == [None]
     assert scs.get.support(late).equals(serial)
     assert set(multiprocessing.active_children()) <= before
 
@@ -141,6 +152,43 @@ def test_a_run_that_moves_to_processes_gives_the_serial_result_and_ends_them(lat
 def slow_pid(item):
     time.sleep(0.005)
     return os.getpid()
+
+
+def end_a_helper(parent, item):
+    if os.getpid() != parent:
+        os._exit(1)
+    return item
+
+
+class StaysHome:
+    """A task that no other process can load."""
+
+    def __call__(self, item):
+        return item
+
+    def __reduce__(self):
+        return int, ("no number",)
+
+
+@pytest.mark.usefixtures("prompt_helpers")
+def test_the_caller_works_beside_its_helper():
+    pids = list(_resample.run(slow_pid, range(64), n_jobs=2))
+    assert len(set(pids[32:])) == 2
+    assert os.getpid() in pids[32:]
+
+
+@pytest.mark.usefixtures("prompt_helpers")
+@pytest.mark.parametrize("task", [partial(end_a_helper, os.getpid()), StaysHome()], ids=["lost", "never starts"])
+def test_a_run_does_without_a_helper_that_fails(task):
+    assert list(_resample.run(task, range(64), n_jobs=2)) == list(range(64))
+
+
+@pytest.mark.usefixtures("prompt_helpers")
+def test_an_error_in_a_shared_run_is_raised_and_ends_the_helpers():
+    before = set(multiprocessing.active_children())
+    with pytest.raises(ZeroDivisionError):
+        list(_resample.run(partial(divmod, 1), range(-40, 40), n_jobs=2))
+    assert set(multiprocessing.active_children()) <= before
 
 
 @pytest.mark.usefixtures("eager_processes")

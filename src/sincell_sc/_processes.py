@@ -1,69 +1,104 @@
-"""Processes for a run that is long, whose data are small, and in whose threads the GIL keeps cores idle."""
+"""Helper processes for a run that is long, whose data are small, and in whose threads the GIL keeps cores idle."""
 
+import gc
 import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import joblib
 import numpy as np
 
-_MARGIN = 1.1  # by which processes must promise to be faster
-_START_SECONDS = 1.5  # what new processes take to import and to load their kernels
-_JUDGED_SECONDS = 0.2  # the clock of the processor is coarse
+_BUSY = 0.96  # the share of their cores that threads must use to keep a run
+_START_SECONDS = 0.4  # what a new process takes to import and to load its kernels
+_JUDGED_SECONDS = 0.12  # the clock of the processor is coarse
 _MOST_BYTES = 2**27  # each process gets a copy
+_AHEAD = 3  # chunks sent to each helper, since the caller hands out more only between two of its own
+_SERIAL = {"OPENBLAS_NUM_THREADS": "1"}  # or its threads spin while the helper starts
 
-_received: list[Any] = []  # in a worker process, its job
+_received: list[Any] = []  # in a helper, its job
 
 
-class Watch:
-    """Times the threads of a run. `packed` is its job, once the chunks that are left should go to processes."""
+class Helpers(ExitStack):
+    """Times the threads of a run, and starts processes for all workers but one if those would be faster.
 
-    def __init__(self, job: Any, n_chunks: int, n_workers: int) -> None:
-        self.packed: bytes | None = None
-        self._job, self._n_chunks, self._n_workers, self._n_done = job, n_chunks, n_workers, 0
-        self._started, self._undecided = np.zeros(2), 1 < n_workers <= joblib.cpu_count()
+    The caller works on while they start, and does without any that fails. They end with the run: joblib's own pool
+    would outlive it, and delay its caller's exit.
+    """
 
-    def chunk_done(self) -> None:
+    def __init__(self, work: Callable[[Any, Any], Any], job: Any, n_items: int, n_workers: int) -> None:
+        super().__init__()
+        self._work, self._job, self._n_left, self._n_workers, self._n_done = work, job, n_items, n_workers, 0
+        self._started, self._undecided = np.zeros(3), 1 < n_workers <= joblib.cpu_count()
+        self.greeting: Future[int] | None = None  # done once a helper can take chunks
+
+    def chunk_done(self, n_items: int) -> None:
         """Judge after each round of chunks, leaving out the first: it may have compiled."""
-        self._n_done += 1
-        n_rounds, partly = divmod(self._n_done, self._n_workers)
-        if partly or not self._undecided:
+        self._n_done, self._n_left = self._n_done + 1, self._n_left - n_items
+        if self._n_done % self._n_workers or not self._undecided:
             return
-        clocks = np.array([time.perf_counter(), os.times().user])  # threads that wait for the GIL spend system time
-        if n_rounds == 1:
-            self._started = clocks
+        now = np.array([time.perf_counter(), os.times().user, -self._n_left])  # waiting for the GIL is system time
+        if self._n_done == self._n_workers:
+            self._started = now
             return
-        spent, n_left = clocks - self._started, self._n_chunks / self._n_workers - n_rounds - 2  # two are sent ahead
-        wall, cpu = spent * n_left / (n_rounds - 1)
-        if spent[0] > _JUDGED_SECONDS and _MARGIN * cpu / self._n_workers + _START_SECONDS < wall:
-            self._undecided, self.packed = False, _pack(self._job) if _may_start_processes() else None
+        wall, cpu, n_timed = now - self._started
+        idle = (_BUSY * self._n_workers * wall - cpu) * (self._n_left - self._n_workers * n_items) / n_timed
+        if wall > _JUDGED_SECONDS and idle > (self._n_workers - 1) * _START_SECONDS:
+            self._undecided = False
+            if _may_start_processes() and (packed := _pack(self._job)):
+                with suppress(OSError):
+                    self._start(packed)
+
+    def share(self, waiting: deque[Any]) -> Iterator[Any]:
+        """Yield the result of each chunk in order, from the helpers and from this thread."""
+        begun: deque[tuple[Any, Future[Any]]] = deque()
+        while waiting or begun:
+            with suppress(BrokenExecutor):
+                for _ in range(self._n_wanted(len(waiting), sum(not outcome.done() for _, outcome in begun))):
+                    begun.append((waiting[0], self._pool.submit(_call, self._work, waiting[0])))
+                    waiting.popleft()
+            if waiting:
+                begun.append((chunk := waiting.popleft(), own := Future()))
+                own.set_result(self._work(self._job, chunk))
+            while begun and (begun[0][1].done() or not waiting):
+                chunk, outcome = begun.popleft()
+                lost = isinstance(outcome.exception(), BrokenExecutor)
+                yield self._work(self._job, chunk) if lost else outcome.result()
+
+    def _n_wanted(self, n_waiting: int, n_sent: int) -> int:
+        """Return how many more chunks the helpers should get, so that all workers end together."""
+        if self.greeting is None or not self.greeting.done():
+            return 0
+        return round((self._n_workers - 1) * min(_AHEAD, (n_waiting + n_sent) / self._n_workers)) - n_sent
+
+    def _start(self, packed: bytes) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        path = Path(self.enter_context(TemporaryDirectory())) / "job"  # a pipe would make us wait for each in turn
+        path.write_bytes(packed)
+        self._pool = ProcessPoolExecutor(self._n_workers - 1, initializer=_receive, initargs=(path,), env=_SERIAL)
+        self.callback(self._pool.shutdown, kill_workers=True)
+        self.greeting = self._pool.submit(os.getpid)
 
 
-def in_processes(
-    call: Callable[[Any, Any], Any], packed: bytes, chunks: Iterable[Any], n_workers: int
-) -> Iterator[Any]:
-    """Yield `call(job, chunk)` for each chunk. joblib's own pool would outlive the run, and delay its caller's exit."""
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(n_workers, initializer=_receive, initargs=(packed,))
-    try:
-        for outcome in [pool.submit(_call, call, chunk) for chunk in chunks]:
-            yield outcome.result()
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _receive(packed: bytes) -> None:
+def _receive(path: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    _received.append(pickle.loads(packed))
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    sys.modules["matplotlib"] = None  # type: ignore[assignment]  # or igraph loads pyplot, which is slow
+    _received.append(pickle.loads(path.read_bytes()))
 
 
-def _call(call: Callable[[Any, Any], Any], chunk: Any) -> Any:
-    return call(_received[0], chunk)
+def _call(work: Callable[[Any, Any], Any], chunk: Any) -> Any:
+    return work(_received[0], chunk)
 
 
 def _may_start_processes() -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from tqdm import tqdm
 
 from ._blas import serial_blas
 from ._dask import Parcel, send
-from ._processes import Watch, in_processes
+from ._processes import Helpers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -81,9 +82,7 @@ def run(
         yield from _unless_abandoned(task, items)
         return
     n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
-    size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
-    size = max(min(size, 3), size // 4)  # finer where that costs nothing, so that `Watch` judges early
-    chunks = [items[start : start + size] for start in range(0, len(items), size)]
+    chunks = _cut(items, n_workers)
     job, n_workers = _Job(task, object()), max(1, min(n_workers, len(chunks)))
     spread = _here if client is None else partial(_on_dask, client)
     with serial_blas(), progress(items, description) as bar:
@@ -155,19 +154,26 @@ class _Abandoned(BaseException):
 _worker = _Worker()
 
 
+def _cut(items: Sequence[Item], n_workers: int) -> list[Sequence[Item]]:
+    """Cut `items` into chunks. The first are single, so that `Helpers` can judge early."""
+    size, n_single = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER)), min(len(items), 3 * n_workers)
+    starts = [*range(n_single), *range(n_single, len(items), max(min(size, 3), size // 4)), len(items)]
+    return [items[start:stop] for start, stop in pairwise(starts)]
+
+
 def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
-    """Yield the results of each chunk from threads, and from processes once those are found to be faster."""
-    watch, waiting = Watch(job, len(chunks), n_workers), deque(chunks)
+    """Yield the results of each chunk from threads, and with helper processes once those are found to be faster."""
+    helpers, waiting = Helpers(_run_chunk, job, sum(map(len, chunks)), n_workers), deque(chunks)
 
     def for_threads() -> Iterator[Any]:
-        while waiting and watch.packed is None:
+        while waiting and helpers.greeting is None:
             yield joblib.delayed(_run_chunk)(job, waiting.popleft())
 
-    for results in _parallel(n_workers)(for_threads()):
-        watch.chunk_done()
-        yield results
-    if waiting and watch.packed is not None:
-        yield from in_processes(_run_chunk, watch.packed, waiting, n_workers)
+    with helpers:
+        for results in _parallel(n_workers, ahead=1)(for_threads()):
+            helpers.chunk_done(len(results))
+            yield results
+        yield from helpers.share(waiting)
 
 
 def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
@@ -175,8 +181,8 @@ def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int
     return _parallel(n_workers)(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
 
 
-def _parallel(n_workers: int) -> joblib.Parallel:
-    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, return_as="generator")
+def _parallel(n_workers: int, ahead: int = 2) -> joblib.Parallel:
+    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead * n_workers, return_as="generator")
 
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
