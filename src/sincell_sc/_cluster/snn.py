@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from .._jit import kernel
 from .._matrix import blocks
 from .._resample import in_threads
 from .._space.mnn import neighbor_matrix
@@ -18,24 +19,51 @@ def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.
     A neighbourhood is a cell with its row of `index`. The diagonal is empty.
     """
     n_cells, k = len(index), index.shape[1] + 1
-    members = neighbor_matrix(np.column_stack([np.arange(n_cells), index]), n_cells).astype(np.float32)
-    holders = members.T.tocsr()
-    shared = np.arange(k + 1)
+    members = np.column_stack([np.arange(n_cells), index])
+    holders = neighbor_matrix(members, n_cells).astype(bool).tocsc()
+    n_holders, shared = np.diff(holders.indptr), np.arange(k + 1)
     weight = shared / (2 * k - shared)
-    least = np.searchsorted(weight, prune * (1 - 1e-12))
+    least = max(1, int(np.searchsorted(weight, prune * (1 - 1e-12))))
     sizes: list[int] = []
 
     def overlaps(rows: slice) -> sparse.csr_array:
-        part = members[rows] @ holders
-        part.data *= part.data >= least
-        part.eliminate_zeros()
-        sizes.append(part.nnz)
+        indptr, tally = np.zeros(rows.stop - rows.start + 1, np.int32), np.zeros(n_cells, np.uint32)
+        others, counts = np.empty((2, n_holders[members[rows]].sum() // least + 1), np.int32)
+        _count_shared(members[rows], rows.start, holders.indptr, holders.indices, least, tally, indptr, others, counts)
+        sizes.append(size := int(indptr[-1]))
         check_edges(sum(sizes) // 2)
-        return part.copy()
+        part = sparse.csr_array((counts[:size].copy(), others[:size].copy(), indptr), (len(indptr) - 1, n_cells))
+        part.sort_indices()
+        return part
 
-    parts = in_threads(overlaps, blocks(n_cells, k * int(np.diff(holders.indptr).max()), 2**23))  # bounds the product
-    graph = sparse.vstack(parts, format="csr")
-    off_diagonal = graph.indices != np.repeat(np.arange(n_cells), np.diff(graph.indptr))
-    graph.data = weight[graph.data.astype(np.int64)] * off_diagonal
-    graph.eliminate_zeros()
-    return graph.T.tocsr()  # the same matrix, with sorted rows
+    graph = sparse.vstack(in_threads(overlaps, blocks(n_cells, k * int(n_holders.max()), 2**22)), format="csr")
+    graph.data = weight[graph.data]
+    return graph
+
+
+@kernel
+def _count_shared(
+    members: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    holders: np.ndarray,
+    least: int,
+    tally: np.ndarray,
+    indptr: np.ndarray,
+    others: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """List for each row of `members` the other cells that hold at least `least` of them, and how many they hold."""
+    n_found = np.uint64(0)
+    for row in range(len(members)):
+        zero = np.uint32(row * (members.shape[1] + least))  # above the tallies of earlier rows, which need no clearing
+        tally[first + row] = zero + least  # so the cell itself never arrives at `least`
+        for member in members[row]:
+            for entry in range(np.uint64(starts[member]), np.uint64(starts[member + 1])):
+                other = np.uint32(holders[entry])
+                tally[other] = count = max(tally[other], zero) + np.uint32(1)
+                others[n_found] = other
+                n_found += np.uint64(count == zero + least)
+        indptr[row + 1] = n_found
+        for entry in range(indptr[row], indptr[row + 1]):
+            counts[entry] = tally[others[entry]] - zero
