@@ -2,18 +2,22 @@
 
 from itertools import combinations
 
+import anndata as ad
 import numpy as np
 import pytest
+from helpers import simulated
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import entropy, rankdata
 from sklearn.metrics import mutual_info_score
 
+import sincell_sc as scs
+from sincell_sc import _store
 from sincell_sc._cluster import kmedoids
 from sincell_sc._graph import Graph, distances_from, imc_graph, minimum_spanning_tree, neighbor_graph
 from sincell_sc._graph.layout import tree_layout
-from sincell_sc._matrix import digest_rows, row_blocks, summarize_columns
+from sincell_sc._matrix import by_cell, digest_rows, row_blocks, summarize_columns
 from sincell_sc._space import METRICS, Expression, GeneSpace, Points, metrics, pca
 from sincell_sc._space.eigen import leading_eigenpairs
 from sincell_sc._stats.ranks import centred_ranks
@@ -191,3 +195,34 @@ def test_tree_layout_keeps_edge_lengths_in_trees_and_forests(step):
     first, second, length = (part[::step] for part in minimum_spanning_tree(Points(cloud(0, True))).edges())
     positions = tree_layout(Graph.from_edges(second.max() + 1, (first, second, length)))
     np.testing.assert_allclose(np.linalg.norm(positions[first] - positions[second], axis=1), length, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, bool])
+@pytest.mark.parametrize("order", "CF")
+def test_the_non_zeros_of_an_array_are_those_that_scipy_finds(dtype, order):
+    values = np.random.default_rng(0).poisson(0.2, (900, 700)).astype(dtype, order=order)
+    values[300:800] = 0
+    found, expected = by_cell(values), sparse.csr_array(values.astype(np.float64))
+    assert found.dtype == np.float64
+    for part in ("indptr", "indices", "data"):
+        np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("backed", [None, "r"])
+def test_a_large_array_of_mostly_zeros_is_read_as_sparse_and_its_results_are_dense(backed, monkeypatch, tmp_path):
+    simulated(n_cells=200, n_genes=100, mean_count=0.2).write_h5ad(tmp_path / "cells.h5ad")
+
+    def results():
+        adata = ad.read_h5ad(tmp_path / "cells.h5ad", backed=backed)
+        scs.pp.normalize(adata, "rpm", key_added="rpm")
+        scs.tl.hierarchy(adata)
+        outputs = adata.layers["rpm"], scs.pp.replicates(adata, n_replicates=2).X
+        assert all(isinstance(values, np.ndarray) for values in outputs)
+        return _store.read_matrix(adata), *outputs, adata.obsp["hierarchy_distances"].toarray()
+
+    as_array, *expected = results()
+    monkeypatch.setattr(_store.inputs, "BLOCK_ENTRIES", 1000)
+    as_sparse, *found = results()
+    np.testing.assert_array_equal(as_sparse.toarray(), as_array)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6)

@@ -18,6 +18,9 @@ LARGEST_LOG_VALUE = 30
 #: Entries of one dense working block (32 MB).
 BLOCK_ENTRIES = 2**22
 
+#: With a larger share of non-zeros, BLAS on dense blocks is faster than a sparse product.
+SPARSE_SHARE = 0.4
+
 
 def blocks(n_items: int, width: int, entries: int = BLOCK_ENTRIES) -> list[slice]:
     """Cut `n_items` rows of `width` entries into slices of about `entries` entries."""
@@ -33,6 +36,25 @@ def row_blocks(matrix: Matrix) -> list[slice]:
 def dense(block: Matrix) -> np.ndarray:
     """Return a block as an array; a dense block is not copied."""
     return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def by_cell(matrix: Matrix) -> sparse.csr_array:
+    """Return the non-zeros as float64, stored by cell. An array may be of any real type and order."""
+    if not isinstance(matrix, np.ndarray):
+        return matrix
+    parts = blocks(*matrix.shape, 2**18)
+    starts = np.cumsum([0, *in_threads(lambda rows: np.count_nonzero(matrix[rows] != 0), parts)])
+    index = np.int32 if starts[-1] < 2**31 else np.int64
+    values, genes, indptr = np.empty(starts[-1]), np.empty(starts[-1], index), np.zeros(len(matrix) + 1, index)
+
+    def fill(part: int) -> None:
+        rows, start, stop = parts[part], starts[part], starts[part + 1]
+        ends, found = np.zeros(rows.stop - rows.start + 1, index), np.empty(stop - start + 1)
+        append_rows(np.require(matrix[rows], np.float64, ["C", "W"]), ends, own := np.empty(len(found), index), found)
+        values[start:stop], genes[start:stop], indptr[1:][rows] = found[:-1], own[:-1], start + ends[1:]
+
+    in_threads(fill, range(len(parts)))
+    return sparse.csr_array((values, genes, indptr), matrix.shape)
 
 
 def take_columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
@@ -112,6 +134,17 @@ def _bits(matrix: Matrix, cells: slice) -> tuple[np.ndarray, ...]:
     if isinstance(matrix, np.ndarray):
         return (matrix[cells].view(np.uint64),)
     return matrix.data.view(np.uint64), matrix.indptr[cells.start : cells.stop + 1], matrix.indices
+
+
+@kernel
+def append_rows(block: np.ndarray, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    """Write the non-zeros of `block` from `indptr[0]` on. The arrays need room for one entry more."""
+    entry = np.int64(indptr[0])
+    for row in range(block.shape[0]):
+        for gene in range(block.shape[1]):  # a zero is written and then overwritten, which spares a branch
+            indices[np.uint64(entry)], values[np.uint64(entry)] = gene, block[row, gene]
+            entry += block[row, gene] != 0
+        indptr[row + 1] = entry
 
 
 @kernel

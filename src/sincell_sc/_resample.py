@@ -182,7 +182,9 @@ def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int
 
 
 def _parallel(n_workers: int, ahead: int = 2) -> joblib.Parallel:
-    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead * n_workers, return_as="generator")
+    return joblib.Parallel(
+        n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead * n_workers, return_as="generator"
+    )
 
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._graph import Graph, distances_from
 from .._jit import kernel
-from .._matrix import Matrix, blocks, dense, stored_values
+from .._matrix import Matrix, append_rows, blocks, dense, stored_values
 from .._resample import iteration_rng, run
 from .._space import Expression
 from .replicates_noise import Noise
@@ -111,18 +111,8 @@ def _copy_rows(
     index_type = np.int32 if room < 2**31 else np.int64
     indptr, indices, values = np.zeros(shape[0] + 1, index_type), np.empty(room, index_type), np.empty(room)
     for rows in parts:
-        _append_rows(block(rows), indptr[rows.start :], indices, values)
+        append_rows(block(rows), indptr[rows.start :], indices, values)
     return sparse.csr_array((values[: indptr[-1]], indices[: indptr[-1]], indptr), shape)
-
-
-@kernel
-def _append_rows(block: np.ndarray, indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-    entry = np.int64(indptr[0])
-    for row in range(block.shape[0]):
-        for gene in range(block.shape[1]):  # a zero is written and then overwritten, which spares a branch
-            indices[np.uint64(entry)], values[np.uint64(entry)] = gene, block[row, gene]
-            entry += block[row, gene] != 0
-        indptr[row + 1] = entry
 
 
 @kernel

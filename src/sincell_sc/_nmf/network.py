@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 
+import joblib
 import numpy as np
 
 from .._matrix import Matrix, blocks
-from .._resample import run
+from .._resample import count_workers, run
 from .._space import Expression
 
 #: Most edges in a network.
@@ -36,6 +37,9 @@ def gene_network(matrix: Matrix, threshold: float, power: float | None, n_jobs: 
     Connectivity is the degree or, in a soft network, the sum of |r| ** `power` over all genes that have an edge.
     """
     data, n_genes = Expression(matrix, embedding=True), matrix.shape[1]  # identical genes count as well
+    if n_genes <= _TILE:
+        with joblib.parallel_config(n_jobs=count_workers(n_jobs)):
+            data.gene_scatter()  # all workers share the one tile
     tiles = _tiles(np.flatnonzero(~data.summary.constant))
     task = partial(_edges, data, threshold ** (1 / (power or 1)))
     parts, n_edges = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
@@ -72,7 +76,10 @@ def _correlations(data: Expression, tile: Tile) -> np.ndarray:
 
     rows, columns = tile
     products = np.zeros((len(rows), len(columns)))
-    if rows[0] == columns[0]:
+    if data.n_genes <= _TILE:
+        factors = data.gene_factors(True)[rows]
+        products = np.triu(data.gene_scatter()[np.ix_(rows, rows)] * np.outer(factors, factors), 1)
+    elif rows[0] == columns[0]:
         for block in standardized(rows):
             products += block.T @ block
         products = np.triu(products, 1)

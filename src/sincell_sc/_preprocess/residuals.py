@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._matrix import Matrix, blocks, dense, take_columns
+from .._matrix import Matrix, blocks, by_cell, dense, take_columns
 from .._resample import in_threads, run
 from .._stats import glm
 from .._stats.columns import Columns
 from .._stats.design import Design, Rows
-from .._stats.genes import by_cell, map_genes
+from .._stats.genes import map_genes
 from .size_factors import CACHED_ENTRIES, cell_blocks
 
 _LARGEST_LOG_MEAN = 300

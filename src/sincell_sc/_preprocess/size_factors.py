@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from .._matrix import Matrix, blocks, stored_values
-from .._stats.genes import by_cell
+from .._matrix import Matrix, blocks, by_cell, stored_values
 
 #: A block this small stays in the processor's cache through all passes over it, and needs no fresh memory.
 CACHED_ENTRIES = 2**17

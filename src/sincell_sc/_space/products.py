@@ -11,13 +11,12 @@ from scipy import sparse
 
 from .._jit import kernel
 from .._lanes import WIDE, empty_lanes, load, load_wide, store
-from .._matrix import BLOCK_ENTRIES, Matrix, blocks, dense, row_blocks, take_columns
+from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, dense, row_blocks, take_columns
 from .._resample import in_threads, progress
 
 _FEWEST_COLUMNS = 4  # fewer are not worth a panel
 _PANEL_CELLS = 256  # a panel of so many cells stays in the cache, and a byte numbers them
 _PARTS_AT_ONCE = 4
-_SPARSE_SHARE = 0.4  # with more non-zeros, BLAS on dense blocks is faster
 
 
 class _ByGene(NamedTuple):
@@ -62,7 +61,7 @@ def transposed_product(matrix: Matrix, scores: np.ndarray) -> np.ndarray:
 def scatter(matrix: Matrix, genes: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return the cross-products of the columns `genes` about their `mean`."""
     n_cells, total = matrix.shape[0], np.zeros((len(genes), len(genes)))
-    if isinstance(matrix, np.ndarray) or matrix.nnz > _SPARSE_SHARE * n_cells * matrix.shape[1]:
+    if isinstance(matrix, np.ndarray) or matrix.nnz > SPARSE_SHARE * n_cells * matrix.shape[1]:
         for cells in blocks(n_cells, len(genes)):
             values = dense(take_columns(matrix[cells], genes))
             values -= mean

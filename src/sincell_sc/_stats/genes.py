@@ -9,26 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from .._jit import kernel
-from .._matrix import Matrix, blocks
+from .._matrix import Matrix, blocks, by_cell
 from .._resample import run
 from .columns import Columns, stack
 
 _BLOCK_ENTRIES = 2**24  # cells x genes, zeros included
 _FEWEST_GENES, _MOST_GENES = 16, 1024
-
-
-def by_cell(matrix: Matrix) -> sparse.csr_array:
-    """Return the non-zeros, stored by cell."""
-    if not isinstance(matrix, np.ndarray):
-        return matrix
-    stored = matrix != 0
-    indptr = np.append(0, np.cumsum(np.count_nonzero(stored, axis=1)))
-    index = np.int32 if indptr[-1] < 2**31 else np.int64
-    values, genes = np.empty(indptr[-1]), np.empty(indptr[-1], index)
-    for rows in blocks(*matrix.shape):
-        places, entries = np.flatnonzero(stored[rows]), slice(indptr[rows.start], indptr[rows.stop])
-        values[entries], genes[entries] = matrix[rows].take(places), places % matrix.shape[1]
-    return sparse.csr_array((values, genes, indptr.astype(index)), matrix.shape)
 
 
 def gene_blocks(n_genes: int, n_cells: int, passes: int = 1) -> list[slice]:

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import check_count, listing, warn
-from .._matrix import Matrix, blocks, is_logged, stored_values, take_columns
+from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, by_cell, is_logged, stored_values, take_columns
 from .._resample import in_threads
 
 if TYPE_CHECKING:
@@ -50,7 +50,10 @@ def gene_mask(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
 
 
 def read_matrix(adata: AnnData, layer: str | None = None, genes: np.ndarray | None = None) -> Matrix:
-    """Return `X` or a layer, finite, on the `genes` of a boolean mask. Sparse stays sparse, backed or not."""
+    """Return `X` or a layer, finite, on the `genes` of a boolean mask.
+
+    Sparse stays sparse, backed or not. A large array that is mostly zeros becomes sparse too: see `is_dense`.
+    """
     if layer is not None and layer not in adata.layers:
         layers = [name for name in adata.layers if name is not None]
         raise ValueError(f"layer={layer!r} is not in `adata.layers`, which has {listing(layers) or 'none'}.")
@@ -62,6 +65,12 @@ def read_matrix(adata: AnnData, layer: str | None = None, genes: np.ndarray | No
     matrix = _load(source, columns)
     _check_finite(matrix, name, adata.obs_names, adata.var_names[columns])
     return matrix
+
+
+def is_dense(adata: AnnData, layer: str | None) -> bool:
+    """Say whether the user keeps `X` or a layer dense, and so expects that form of values made from it."""
+    source = adata.X if layer is None else adata.layers[layer]
+    return not (hasattr(source, "format") or sparse.issparse(_computed(source[:1])))
 
 
 def read_embedding(adata: AnnData, use_rep: str, n_pcs: int | None = None, argument: str = "use_rep") -> np.ndarray:
@@ -154,7 +163,9 @@ def _load(source: Any, columns: np.ndarray) -> Matrix:
     if isinstance(source, np.ndarray) or sparse.issparse(source):
         return _convert(source, columns)
     parts = [_convert(_computed(source[rows]), columns) for rows in blocks(source.shape[0], source.shape[1], 2**26)]
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return sparse.vstack([by_cell(part) for part in parts], format="csr")
 
 
 def _convert(values: Any, columns: np.ndarray) -> Matrix:
@@ -162,7 +173,8 @@ def _convert(values: Any, columns: np.ndarray) -> Matrix:
     if len(columns) < values.shape[1]:
         values = take_columns(values, columns)
     if isinstance(values, np.ndarray):
-        return np.require(values, np.float64, ["C", "W"])
+        is_sparse = values.size > BLOCK_ENTRIES and np.mean(values[:: len(values) // 100 + 1] != 0) < SPARSE_SHARE
+        return by_cell(values) if is_sparse else np.require(values, np.float64, ["C", "W"])
     matrix = sparse.csr_array((_as_float64(values.data), values.indices, values.indptr), values.shape)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()  # the arrays may still be the user's

@@ -15,9 +15,8 @@ from .._markers.comparison import Comparison, plan
 from .._markers.methods import METHODS
 from .._markers.summary import Sums
 from .._markers.wilcoxon import MAX_GROUPS
-from .._matrix import is_logged, stored_values
+from .._matrix import by_cell, is_logged, stored_values
 from .._stats.design import independent_columns
-from .._stats.genes import by_cell
 from .counts import layer_name, read_counts
 from .design import read_covariates
 from .inputs import log_base, read_column, read_labels, read_matrix, warn_if_not_logged

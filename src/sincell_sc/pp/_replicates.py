@@ -9,7 +9,9 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
 from .._hierarchy.replicates import check_replicate_size, draw_replicates
+from .._matrix import dense
 from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.inputs import is_dense
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns
 
 if TYPE_CHECKING:
@@ -86,6 +88,7 @@ def replicates(
     options = NoiseOptions(model, no_expr, dispersion, spike_ins, logged, base, pseudocount)
     noise, settings = options.fit(adata, layer, np.flatnonzero(mask), matrix)
 
+    matrix = dense(matrix) if is_dense(adata, layer) else matrix
     sources, numbers = np.divmod(np.arange(adata.n_obs * n_replicates), n_replicates)
     values = draw_replicates(matrix, sources, noise, seed=seed, n_jobs=n_jobs)
     obs = adata.obs.iloc[sources].assign(source_cell=pd.Categorical(adata.obs_names)[sources], replicate=numbers)
