@@ -75,6 +75,19 @@ def given():
         row(f"{mean:g} counts a cell", *sizes, share(waves["association"]), share(waves["wald"]))
 
 
+def own():
+    row("A line with its true pseudotime", 'offset="tmm"', "Default", "Runs that were detrended", header=True)
+    for n_cells, mean in (600, 4), (1500, 4), (4000, 4), (4000, 0.3), (20_000, 1):
+        flat, n_detrended = {"tmm": [], None: []}, 0
+        for seed in SEEDS:
+            adata = simulated("line", n_cells=n_cells, n_genes=500, mean_count=mean, rng=100 + seed)
+            for offset, pvalues in flat.items():
+                scs.tl.trends(adata, pseudotime="true_time", offset=offset)
+                pvalues.extend(run_test(adata)["pvalue"][adata.var["program"] == "none"])
+            n_detrended += scs.get.trend_fits(adata).attrs["offset"] == "tmm_detrended"
+        row(f"{n_cells:,} cells, mean count {mean:g}", *map(share, flat.values()), f"{n_detrended} of {len(SEEDS)}")
+
+
 def samples():
     row("3 against 3 samples", "Cells", "p < 0.001", "Samples", "p < 0.001", "Power with samples", header=True)
     settings = {
@@ -102,6 +115,6 @@ def samples():
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "(?s).*(pseudotime|lineage)", UserWarning)  # lineages through noise are odd
     print("Percent of unchanging genes with p < 0.05, and (power) of changing ones.")
-    for study in lineages, pseudotime, given, samples:
+    for study in lineages, pseudotime, given, own, samples:
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()

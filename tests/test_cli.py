@@ -113,7 +113,7 @@ def test_trends_of_log_values_make_no_false_discoveries():
     for adata in (scs.datasets.myoblasts()[:, ::2].copy(), simulated("line", n_cells=300, n_genes=500)):
         adata.layers.pop("counts", None)
         adata.obs["time"] = np.random.default_rng(0).random(adata.n_obs)
-        scs.tl.trends(adata, pseudotime="time", offset="tmm_detrended")
+        scs.tl.trends(adata, pseudotime="time")
         scs.tl.trend_test(adata)
         table = scs.get.trend_test(adata)
         assert (table["pvalue"] < 0.05).mean() < 0.05 and not (table["padj"] < 0.05).any()

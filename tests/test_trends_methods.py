@@ -6,11 +6,12 @@ from scipy import optimize, sparse, special, stats
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import squareform
-from trends_helpers import GIVEN, cells, counts, run_test
+from trends_helpers import GIVEN, cells, counts, noise, run_test
 
 import sincell_sc as scs
 from sincell_sc._stats.tmm import tmm_factors
 from sincell_sc._trends import Assignment, Outcome
+from sincell_sc._trends.offsets import tmm_offsets
 from sincell_sc._trends.patterns import cluster_patterns, standardise
 from sincell_sc._trends.spline import Spline, place_knots
 from sincell_sc._trends.tight_groups import count_partings, tight_groups
@@ -157,11 +158,29 @@ def test_genes_that_rise_give_the_others_no_trend(form):
     obs, rises = cells(2000, depth_sd=0.2), np.arange(300) < 90
     adata = counts(obs, np.log(3) + np.outer(obs["time"], rises))
     adata.X, called = form(adata.X), {}
-    for offset in "tmm", "tmm_detrended":
+    for offset in "tmm", "tmm_detrended", None:
         scs.tl.trends(adata, **GIVEN | {"offset": offset})
         called[offset] = run_test(adata)["pvalue"].to_numpy() < 0.05
         assert called[offset][rises].all()
     assert called["tmm_detrended"][~rises].mean() < 0.1 < 0.5 < called["tmm"][~rises].mean()
+    np.testing.assert_array_equal(called[None], called["tmm_detrended"])
+
+
+def test_a_pseudotime_of_ones_own_that_follows_depth_gives_no_trends():
+    adata = noise(1500, 300, mean=0.3)
+    adata.obs["time"] = adata.obs["offset"].rank()
+    scs.tl.trends(adata, pseudotime="time")
+    assert scs.get.trend_fits(adata).attrs["offset"] == "tmm_detrended"
+    assert (run_test(adata)["pvalue"] < 0.05).mean() < 0.07
+
+
+@pytest.mark.parametrize("slope_sd", [0, 3], ids=["no gene changes", "every gene changes"])
+def test_tmm_stays_where_nothing_speaks_against_it(slope_sd):
+    obs = cells(1000)
+    adata = counts(obs, np.log(3) + np.outer(obs["time"], np.random.default_rng(0).normal(0, slope_sd, 200)))
+    scs.tl.trends(adata, **GIVEN | {"offset": None})
+    assert scs.get.trend_fits(adata).attrs["offset"] == "tmm"
+    np.testing.assert_array_equal(adata.obs["trends_offset"], tmm_offsets(adata.X.astype(np.float64)))
 
 
 def test_centres_that_are_alike_part_no_genes():

@@ -15,7 +15,7 @@ from .._store.trend_trajectory import Trajectory
 from .._store.trends import write_trends
 from .._trends import Model, Observations, fit_trends
 from .._trends.model import taking_part
-from .._trends.offsets import NORMALIZATIONS, without_drift
+from .._trends.offsets import NORMALIZATIONS, detrended, levels_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -63,10 +63,10 @@ def trends(
     lineages
         The names of the lineages to fit; all by default. Unnamed lineages are numbered from 1.
     offset
-        `"tmm"`: the log of library size times TMM factor, the default with a pseudotime of your own.
-        `"tmm_detrended"`: the same without TMM's bias towards shallow cells and its drift along the lineages, the
-        default with a stored trajectory. `"depth"`: the log library size. Or your own natural logarithms: a column of
-        `obs`, or a layer.
+        `"tmm"`: the log of library size times TMM factor, as in tradeSeq. `"tmm_detrended"`: the same without TMM's
+        bias towards shallow cells and its drift along the lineages. `"depth"`: the log library size. Or your own
+        natural logarithms: a column of `obs`, or a layer. The default is `"tmm_detrended"`; with a pseudotime of your
+        own it is `"tmm"` unless those biases show in the counts.
     n_knots
         The number of knots; see :func:`~sincell_sc.tl.trend_knots`.
     covariates
@@ -107,8 +107,8 @@ def trends(
     condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
     shape = len(chosen), max(len(conditions), 1)
     trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
-    if offset is None:
-        offset = "tmm" if trajectory.inferred is None else "tmm_detrended"
+    prefers_tmm = offset is None and trajectory.inferred is None  # tradeSeq's numbers, where they hold
+    offset = "tmm_detrended" if offset is None else offset
     entry_weights = trend_inputs.read_observation_weights(adata, observation_weights, genes)
     counts = read_counts(adata, layer, whole=False)
     offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
@@ -116,7 +116,10 @@ def trends(
     usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
     assignments, fold = [trajectory.assign(chosen, usable, seed)], np.zeros(genes.sum(), np.int64)
     if offset == "tmm_detrended":
-        offsets = without_drift(np.asarray(offsets), counts.matrix, assignments[0])
+        plain = np.asarray(offsets)
+        offsets = detrended(plain, counts.matrix, assignments[0])
+        if prefers_tmm and not levels_genes(offsets, plain, counts.matrix, assignments[0]):
+            offset, offsets = "tmm", plain
     matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
     data, reading = (
         Observations(matrix, offsets, entry_weights),
