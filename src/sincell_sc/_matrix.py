@@ -42,7 +42,7 @@ def by_cell(matrix: Matrix) -> sparse.csr_array:
     """Return the non-zeros as float64, stored by cell. An array may be of any real type and order."""
     if not isinstance(matrix, np.ndarray):
         return matrix
-    parts = blocks(*matrix.shape, 2**18)
+    parts = blocks(len(matrix), matrix.shape[1], 2**18)
     starts = np.cumsum([0, *in_threads(lambda rows: np.count_nonzero(matrix[rows] != 0), parts)])
     index = np.int32 if starts[-1] < 2**31 else np.int64
     values, genes, indptr = np.empty(starts[-1]), np.empty(starts[-1], index), np.zeros(len(matrix) + 1, index)

@@ -67,8 +67,9 @@ class Helpers(ExitStack):
                     begun.append((waiting[0], self._pool.submit(_call, self._work, waiting[0])))
                     waiting.popleft()
             if waiting:
-                begun.append((chunk := waiting.popleft(), own := Future()))
-                own.set_result(self._work(self._job, chunk))
+                own: Future[Any] = Future()
+                own.set_result(self._work(self._job, waiting[0]))
+                begun.append((waiting.popleft(), own))
             while begun and (begun[0][1].done() or not waiting):
                 chunk, outcome = begun.popleft()
                 lost = isinstance(outcome.exception(), BrokenExecutor)

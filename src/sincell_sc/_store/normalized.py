@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import warn
-from .._matrix import LARGEST_LOG_VALUE, Matrix, dense, is_counts, stored_values
+from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
 from .counts import Counts, layer_name, read_counts
-from .inputs import is_dense, read_matrix
+from .inputs import read_matrix
 from .records import check_writable, read, stored_keys, write
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def write_normalized(
 ) -> None:
     """Store `values`, made from the layer `source`, in `X` or a layer; `var["genes"]` says which genes have any."""
     key = _key(key_added)
-    values = dense(values) if isinstance(values, np.ndarray) or is_dense(adata, source) else sparse.csr_matrix(values)
+    values = values if isinstance(values, np.ndarray) else sparse.csr_matrix(values)
     columns: dict[str, Any] = {
         slot: {f"{key}_{name}": column for name, column in entries.items()}
         for slot, entries in {"obs": obs, "var": var}.items()

@@ -7,12 +7,14 @@ import numpy as np
 
 from .. import _store
 from .._checks import check_choice, check_count, check_number, listing, warn
+from .._matrix import dense
 from .._preprocess import normalization
 from .._preprocess.normalization import REGRESSIONS, SCALINGS, check_dense
 from .._resample import count_workers
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.depth import regression_columns
 from .._store.design import covariate_names, read_covariates
+from .._store.inputs import is_dense
 from .._store.normalized import check_destination, ranked_highly_variable, read_unnormalized, write_normalized
 
 if TYPE_CHECKING:
@@ -147,7 +149,7 @@ def normalize(
     write_normalized(
         adata,
         key_added,
-        result.values,
+        dense(result.values) if method not in _RESIDUALS and is_dense(adata, counts.layer) else result.values,
         counts.layer,
         settings={"method": method, **settings, **result.estimates},
         log_base=result.log_base,
