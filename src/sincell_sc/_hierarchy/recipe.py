@@ -30,7 +30,10 @@ class Hierarchy:
 
 @dataclass(frozen=True)
 class Recipe:
-    """The steps of one of `METHODS`, with every default resolved. `k` is IMC's number of neighbours."""
+    """The steps of one of `METHODS`, with every default resolved. `k` is IMC's number of neighbours.
+
+    The data of every step are the user's values, `rescaled` by 1 / `count_unit`.
+    """
 
     method: str
     representation: Representation
@@ -38,6 +41,7 @@ class Recipe:
     smoothing: Smoothing | None = None
     clustering: Clustering | None = None
     k: int = 0
+    count_unit: float = 1.0
 
     def fit(self, data: Expression, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of `data`."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._graph import Graph, spanning_forest
 from .._hierarchy import Hierarchy, Recipe
+from .._hierarchy.count_scale import rescaled
 from .._hierarchy.depth import technical_depth
 from .._hierarchy.ensemble import coordinates_of
 from .._space import Expression
@@ -52,10 +53,10 @@ class Replayable:
             )
 
 
-def read_expression(adata: AnnData, source: Source, batch_key: str | None) -> Expression:
+def read_expression(adata: AnnData, source: Source, recipe: Recipe, batch_key: str | None) -> Expression:
     """Return the input of a recipe."""
     batches = None if batch_key is None else read_batches(adata, batch_key).codes.astype(np.int64)
-    data = Expression(source.matrix, embedding=source.genes is None, batches=batches)
+    data = Expression(rescaled(source.matrix, 1 / recipe.count_unit), embedding=source.genes is None, batches=batches)
     data.share_with_last()
     return data
 
@@ -81,7 +82,7 @@ def write_hierarchy(
         call="tl.hierarchy",
         settings={"recipe": recipe.to_json(), **settings, **source.settings},
         data=neighbors_entry(key, recipe.method) | summary,
-        fingerprint=fingerprint(*_fingerprinted(data, obsp[f"{key}_distances"])),
+        fingerprint=fingerprint(*_fingerprinted(source, data, obsp[f"{key}_distances"])),
         obsp=obsp,
         obsm={} if fit.coordinates is None else {f"X_{key}": fit.coordinates},
         obs={} if fit.clusters is None else {f"{key}_cluster": _numbered(fit.clusters.components())},
@@ -99,10 +100,10 @@ def read_hierarchy(adata: AnnData, key: str, *, tree: bool = False) -> tuple[Rec
 def read_replayable(adata: AnnData, key: str) -> Replayable:
     """Return a hierarchy for a statistic: refuse a subset and changed values."""
     record, graph = read_hierarchy(adata, key)
-    source = Source.reread(adata, record)
-    data = read_expression(adata, source, record.settings["batch_key"])
-    record.check_values(*_fingerprinted(data, adata.obsp[f"{key}_distances"]))
-    return Replayable(record, Recipe.from_json(record.settings["recipe"]), graph, source, data)
+    source, recipe = Source.reread(adata, record), Recipe.from_json(record.settings["recipe"])
+    data = read_expression(adata, source, recipe, record.settings["batch_key"])
+    record.check_values(*_fingerprinted(source, data, adata.obsp[f"{key}_distances"]))
+    return Replayable(record, recipe, graph, source, data)
 
 
 def read_depth(adata: AnnData, stored: Replayable) -> np.ndarray:
@@ -114,8 +115,8 @@ def read_depth(adata: AnnData, stored: Replayable) -> np.ndarray:
     return technical_depth(read_matrix(adata, None, gene_mask(adata, HIGHLY_VARIABLE)))
 
 
-def _fingerprinted(data: Expression, lengths: Any) -> list[Any]:
-    return [data.matrix, lengths] + ([] if data.batches is None else [data.batches])
+def _fingerprinted(source: Source, data: Expression, lengths: Any) -> list[Any]:
+    return [source.matrix, lengths] + ([] if data.batches is None else [data.batches])
 
 
 def _numbered(codes: np.ndarray) -> pd.Categorical:

@@ -67,6 +67,8 @@ def _hierarchy(results: Results) -> Iterator[str]:
         f"A cell-state hierarchy (Juliá et al. 2015) of {record.n_cells:,} cells was built as "
         f"{_GRAPHS[recipe['method']]} from {source}."
     )
+    if (unit := recipe.get("count_unit", 1)) != 1:
+        yield f"For this the normalised counts were divided by {unit:g}, which restores the median cell's depth."
     if settings["batch_key"]:
         yield f"The batches of {settings['batch_key']} were merged by mutual neighbours (Haghverdi et al. 2018)."
     if results.part("structure"):

@@ -11,6 +11,7 @@ from .._blas import blas_for
 from .._checks import RNGLike, check_choice, resolve_seed
 from .._cluster.clustering import Clustering, resolve_k
 from .._hierarchy import METHODS, Recipe
+from .._hierarchy.count_scale import count_unit
 from .._hierarchy.defaults import automatic
 from .._resample import count_workers
 from .._store import HIGHLY_VARIABLE, MaskVar
@@ -123,7 +124,9 @@ def hierarchy(
         k=resolve_k(k, 3, adata.n_obs) if method == "imc" else 0,
     )
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
-    data = read_expression(adata, source, batch_key)
+    if method == "auto" and reduction == "pca" and from_genes:
+        recipe = replace(recipe, count_unit=count_unit(source.matrix))
+    data = read_expression(adata, source, recipe, batch_key)
     if n_comps is None and data.n_genes == 1 and reduction is not None:
         recipe = replace(recipe, representation=replace(representation, n_comps=1))
     recipe.representation.check_size(data.n_cells, data.n_genes)

@@ -11,6 +11,7 @@ from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._graph import Graph
 from .._hierarchy import PathReference
+from .._hierarchy.count_scale import RescaledNoise, rescaled
 from .._hierarchy.null_support import null_support
 from .._hierarchy.replicates import Replacement, check_replicate_size
 from .._hierarchy.support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
@@ -160,9 +161,12 @@ def _replacement(
         n_edges = check_count("order", order, least=0)
     data, genes = stored.data, np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]
     check_replicate_size(_count(fraction, data.n_cells), data.n_genes, "fraction")
-    if data.n_genes < data.matrix.shape[1]:  # noise would let a repeated gene back through the filter
-        data = data.with_matrix(take_columns(data.matrix, data.genes))
-    noise, settings = options.fit(adata, stored.source.layer, genes, data.matrix)
+    values, unit = stored.source.matrix, stored.recipe.count_unit
+    if data.n_genes < values.shape[1]:  # noise would let a repeated gene back through the filter
+        values = take_columns(values, data.genes)
+        data = data.with_matrix(rescaled(values, 1 / unit))
+    own_noise, settings = options.fit(adata, stored.source.layer, genes, values)
+    noise = RescaledNoise(own_noise, unit)
     settings["order"] = "all" if n_edges is None else n_edges
     return data, lambda own, graph: Replacement.within(noise, _count(fraction, own.n_cells), graph, n_edges), settings
 
