@@ -226,3 +226,13 @@ def test_a_large_array_of_mostly_zeros_is_read_as_sparse_and_its_results_are_den
     np.testing.assert_array_equal(as_sparse.toarray(), as_array)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rank", "scale"), [(900, 1), (900, 1e90), (900, 1e-90), (6, 1)])
+def test_rough_eigenpairs_of_a_large_matrix_at_any_scale_and_rank(rank, scale):
+    values = np.random.default_rng(0).normal(size=(rank, 803)) * (1 + 9 * (np.arange(rank) < 6))[:, None]
+    gram = values.T @ values * scale
+    found, vectors = leading_eigenpairs(np.tril(gram), 10, 1e-4)
+    expected, axes = np.linalg.eigh(gram)
+    np.testing.assert_allclose(found, expected[:-11:-1], rtol=1e-4, atol=1e-12 * expected[-1])
+    np.testing.assert_allclose(np.abs(np.sum(vectors * axes[:, :-11:-1], axis=0))[:6], 1, atol=1e-6)

@@ -8,13 +8,29 @@ from .._jit import kernel
 
 _DENSE_SIZE = 64
 _PROBE_STEPS = 8
+_SINGLE_SIZE, _SINGLE_TOLERANCE = (
+    700,
+    1e-5,
+)  # a larger matrix takes its time to read, and this tolerance hides the rounding
 
 
 def leading_eigenpairs(matrix: np.ndarray, n_pairs: int, tolerance: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
     """Return the `n_pairs` largest eigenvalues, by sign and falling, and their vectors as columns."""
-    found = _lanczos(matrix, n_pairs, tolerance) if len(matrix) > max(_DENSE_SIZE, 6 * n_pairs) else None
+    found = None
+    if len(matrix) > max(_SINGLE_SIZE, 6 * n_pairs) and tolerance >= _SINGLE_TOLERANCE:
+        found = _in_single_precision(matrix, n_pairs, tolerance)
+    if not found and len(matrix) > max(_DENSE_SIZE, 6 * n_pairs):
+        found = _lanczos(matrix, n_pairs, tolerance)
     values, vectors = found or np.linalg.eigh(matrix)
     return values[::-1][:n_pairs], vectors[:, ::-1][:, :n_pairs]
+
+
+def _in_single_precision(matrix: np.ndarray, n_pairs: int, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return what `_lanczos` finds in a rounded copy of a Gram matrix, unless rounding could pass for an eigenvalue."""
+    single, scale = np.empty(matrix.shape, np.float32), matrix.diagonal().max() or 1.0
+    _copy_lower(matrix, 1 / scale, single)
+    found = _lanczos(single, n_pairs, tolerance)
+    return (found[0] * scale, found[1]) if found and found[0][0] > _SINGLE_TOLERANCE * found[0][-1] else None
 
 
 def _lanczos(matrix: np.ndarray, n_pairs: int, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
@@ -53,6 +69,13 @@ def _start_vectors(size: int) -> np.ndarray:
     return starts / np.linalg.norm(starts, axis=1, keepdims=True)
 
 
+@kernel
+def _copy_lower(matrix: np.ndarray, factor: float, out: np.ndarray) -> None:
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            out[i, j] = matrix[i, j] * factor
+
+
 @kernel(fastmath={"reassoc", "contract"})
 def _extend(matrix: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, start: int, stop: int) -> bool:
     """Add Lanczos vectors `start + 1` to `stop`, fully orthogonalised; False if the space is exhausted first."""
@@ -61,12 +84,21 @@ def _extend(matrix: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, star
         current, new = basis[step], basis[step + 1]
         for i in range(size):
             new[i] = 0.0
-        for i in range(size):  # reads the lower triangle only, which halves the memory traffic
-            row, weight, total = matrix[i], current[i], 0.0
+        # The lower triangle alone, and four rows at a time, since the speed is that of the memory.
+        for i in range(0, size - 3, 4):
+            a, b, c, d = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+            at_a, at_b, at_c, at_d = current[i], current[i + 1], current[i + 2], current[i + 3]
+            sum_a = sum_b = sum_c = sum_d = 0.0
             for j in range(i):
-                total += row[j] * current[j]
-                new[j] += row[j] * weight
-            new[i] += total + row[i] * weight
+                w, x, y, z, own = a[j], b[j], c[j], d[j], current[j]
+                sum_a, sum_b, sum_c, sum_d = sum_a + w * own, sum_b + x * own, sum_c + y * own, sum_d + z * own
+                new[j] += w * at_a + x * at_b + y * at_c + z * at_d
+            new[i], new[i + 1], new[i + 2], new[i + 3] = sum_a, sum_b, sum_c, sum_d
+        for i in range(size):  # what those rectangles left out
+            for j in range(i & ~3 if i < size & ~3 else 0, i):
+                new[i] += matrix[i, j] * current[j]
+                new[j] += matrix[i, j] * current[i]
+            new[i] += matrix[i, i] * current[i]
 
         before = _dot(new, new)
         tridiagonal[step, step] = _dot(new, current)
