@@ -46,44 +46,52 @@ def atlas():
             row("Backed" if backed else "In memory", *times, peak)
 
 
-def prepared(n_cells):
+def prepared(n_cells, mean_count=0.3):
     warnings.simplefilter("ignore")
-    adata = simulated("tree", n_cells=n_cells, n_genes=1000, mean_count=0.3, sparse=True)
+    adata = simulated("tree", n_cells=n_cells, n_genes=1000, mean_count=mean_count, sparse=True)
     adata.obs["stage"] = (2 * adata.obs["true_edge"] + (adata.obs["true_position"] > 0.5)).astype(str)
+    adata.obs["half"] = (adata.obs["true_time"] > adata.obs["true_time"].median()).astype(str)
+    scs.tl.markers(adata, "stage")
     scs.pp.reduce(adata, n_comps=10, scale=False, key_added="pca")
     scs.tl.hierarchy(adata)
     return adata
 
 
-#: Each call with its number of cells, and a number of iterations that takes one worker about ten seconds.
-RESAMPLINGS = {
-    "tl.support(a, n_iter={}, null=False": (10_000, 60),
-    'tl.support(a, method="cells", n_iter={}, null=False': (10_000, 50),
-    'tl.support(a, method="replicates", n_iter={}, null=False': (10_000, 30),
-    "tl.gene_set_association(a, [*a.var_names[:100]], n_iter={}": (300, 2000),
-    "tl.structure(a, n_iter={}": (10_000, 7000),
-    "tl.branches(a, n_iter={}": (10_000, 250),
-    "tl.branches(a, n_iter={} ": (100_000, 70),
-    'tl.lineages(a, "stage", start=a.obs["stage"][a.uns["root_cell"]], n_iter={}': (10_000, 1000),
-    'tl.cluster(a, use_rep="X_pca", n_iter={}': (10_000, 200),
-    'tl.cluster(a, method="kmeans", k=8, use_rep="X_pca", n_iter={}': (10_000, 500),
-    "tl.nmf(a, k=5, n_runs={}": (10_000, 34),
-}
+#: Each call with its number of cells, and a size that takes one worker about twelve seconds.
+RESAMPLINGS = [
+    ("tl.support(a, n_iter={}, null=False)", 10_000, 80),
+    ('tl.support(a, method="cells", n_iter={}, null=False)', 10_000, 66),
+    ('tl.support(a, method="replicates", n_iter={}, null=False)', 10_000, 50),
+    ('tl.gene_set_association(a, sets["0"], n_iter={})', 300, 2500),
+    ("tl.structure(a, n_iter={})", 10_000, 9000),
+    ("tl.branches(a, n_iter={})", 10_000, 340),
+    ("tl.branches(a, n_iter={})", 100_000, 90),
+    ('tl.lineages(a, "stage", start=first, n_iter={})', 10_000, 2900),
+    ('tl.cluster(a, use_rep="X_pca", n_iter={})', 10_000, 290),
+    ('tl.cluster(a, method="kmeans", k=8, use_rep="X_pca", n_iter={})', 10_000, 900),
+    ("tl.nmf(a, k=5, n_runs={})", 10_000, 40),
+    ('tl.markers(a, "half", method="scde", max_cells={})', 5000, 1300),
+    ('tl.enrichment(a, sets, method="bootstrap", n_iter={})', 10_000, 300),
+]
 
 
-def resampling_time(call, n_jobs):
-    (n_cells, n_iter), names = RESAMPLINGS[call], {"tl": scs.tl}
-    names["a"] = prepared(n_cells)
-    eval(f"{call.format(19 if 'structure' in call else 2)}, n_jobs=1)", names)
-    return best_time(lambda: eval(f"{call.format(n_iter)}, n_jobs={n_jobs})", names), 1)
+def resampling_time(call, n_cells, n_iter, n_jobs):
+    adata = prepared(n_cells, 20 if "scde" in call else 0.3)
+    sets = {str(start): list(adata.var_names[start : start + 100]) for start in range(0, 1000, 100)}
+    names = {"tl": scs.tl, "a": adata, "sets": sets, "first": adata.obs["stage"][adata.uns["root_cell"]]}
+    eval(f"{call.format(min(20, n_iter // 4))[:-1]}, n_jobs=1)", names)
+    return best_time(lambda: eval(f"{call.format(n_iter)[:-1]}, n_jobs={n_jobs})", names), 1)
 
 
 def workers():
     """Each time comes from a new process, so that it includes the start of any workers."""
-    row("Call", "Cells", "One worker (s)", "Two workers (s)", "Ratio", header=True)
-    for call, (n_cells, n_iter) in RESAMPLINGS.items():
-        one, two = (in_fresh_process(resampling_time, call, n_jobs)[0] for n_jobs in (1, 2))
-        row(f"`{call.format(n_iter).strip()})`", f"{n_cells:,}", one, two, one / two)
+    row("Call", "Cells", *["N", "One worker (s)", "Ratio to two"] * 2, header=True)
+    for call, n_cells, n_most in RESAMPLINGS:
+        cells = []
+        for n_iter in (n_most // 2, n_most):
+            one, two = (in_fresh_process(resampling_time, call, n_cells, n_iter, n_jobs)[0] for n_jobs in (1, 2))
+            cells += [f"{n_iter:,}", one, one / two]
+        row(f"`{call.format('N')}`", f"{n_cells:,}", *cells)
 
 
 if __name__ == "__main__":

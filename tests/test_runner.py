@@ -118,12 +118,21 @@ def test_worker_processes_give_the_serial_result(late):
     assert scs.get.support(late).equals(serial)
 
 
+def wait_for_spare_helpers():
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer) and thread.function is _processes._end:
+            thread.join()
+
+
 @pytest.fixture
 def eager_processes(monkeypatch):
     if joblib.cpu_count() < 2:
         pytest.skip("needs two cores")
     monkeypatch.setattr(_processes, "_START_SECONDS", -np.inf)
     monkeypatch.setattr(_processes, "_JUDGED_SECONDS", 0)
+    wait_for_spare_helpers()
+    yield
+    wait_for_spare_helpers()
 
 
 @pytest.fixture
@@ -146,6 +155,7 @@ def test_a_run_with_helper_processes_gives_the_serial_result_and_ends_them(late,
     scs.tl.support(late, n_iter=200, null=False, n_jobs=2)
     assert prompt_helpers == [None]
     assert scs.get.support(late).equals(serial)
+    wait_for_spare_helpers()
     assert set(multiprocessing.active_children()) <= before
 
 
@@ -175,6 +185,14 @@ def test_the_caller_works_beside_its_helper():
     pids = list(_resample.run(slow_pid, range(64), n_jobs=2))
     assert len(set(pids[32:])) == 2
     assert os.getpid() in pids[32:]
+
+
+@pytest.mark.usefixtures("prompt_helpers")
+def test_the_next_run_takes_over_the_helper_with_a_task_of_its_own(monkeypatch):
+    monkeypatch.setattr(_processes, "_SPARE_SECONDS", 3)
+    pids = set(_resample.run(slow_pid, range(64), n_jobs=2))
+    assert list(_resample.run(abs, range(0, -64, -1), n_jobs=2)) == list(range(64))
+    assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == pids
 
 
 @pytest.mark.usefixtures("prompt_helpers")

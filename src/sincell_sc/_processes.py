@@ -6,11 +6,13 @@ import os
 import pickle
 import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,24 +24,24 @@ _BUSY = 0.96  # the share of their cores that threads must use to keep a run
 _START_SECONDS = 0.4  # what a new process takes to import and to load its kernels
 _JUDGED_SECONDS = 0.12  # the clock of the processor is coarse
 _MOST_BYTES = 2**27  # each process gets a copy
+_SPARE_SECONDS = 1.0  # for which helpers wait for the next run; joblib's wait for minutes, and delay a process's exit
 _AHEAD = 3  # chunks sent to each helper, since the caller hands out more only between two of its own
 _SERIAL = {"OPENBLAS_NUM_THREADS": "1"}  # or its threads spin while the helper starts
 
-_received: list[Any] = []  # in a helper, its job
+_spare: dict[tuple[int, object], Any] = {}  # idle pools, by their size; whoever pops one owns it
 
 
 class Helpers(ExitStack):
     """Times the threads of a run, and starts processes for all workers but one if those would be faster.
 
-    The caller works on while they start, and does without any that fails. They end with the run: joblib's own pool
-    would outlive it, and delay its caller's exit.
+    The caller works on while they start, and does without any that fails.
     """
 
     def __init__(self, work: Callable[[Any, Any], Any], job: Any, n_items: int, n_workers: int) -> None:
         super().__init__()
         self._work, self._job, self._n_left, self._n_workers, self._n_done = work, job, n_items, n_workers, 0
         self._started, self._undecided = np.zeros(3), 1 < n_workers <= joblib.cpu_count()
-        self.greeting: Future[int] | None = None  # done once a helper can take chunks
+        self.greeting: Future[None] | None = None  # done once a helper has loaded the job
 
     def chunk_done(self, n_items: int) -> None:
         """Judge after each round of chunks, leaving out the first: it may have compiled."""
@@ -52,10 +54,11 @@ class Helpers(ExitStack):
             return
         wall, cpu, n_timed = now - self._started
         idle = (_BUSY * self._n_workers * wall - cpu) * (self._n_left - self._n_workers * n_items) / n_timed
-        if wall > _JUDGED_SECONDS and idle > (self._n_workers - 1) * _START_SECONDS:
+        cost = (self._n_workers - 1) * _START_SECONDS / (8 if _spare else 1)
+        if wall > _JUDGED_SECONDS and idle > cost:
             self._undecided = False
             if _may_start_processes() and (packed := _pack(self._job)):
-                with suppress(OSError):
+                with suppress(OSError, BrokenExecutor):
                     self._start(packed)
 
     def share(self, waiting: deque[Any]) -> Iterator[Any]:
@@ -64,7 +67,7 @@ class Helpers(ExitStack):
         while waiting or begun:
             with suppress(BrokenExecutor):
                 for _ in range(self._n_wanted(len(waiting), sum(not outcome.done() for _, outcome in begun))):
-                    begun.append((waiting[0], self._pool.submit(_call, self._work, waiting[0])))
+                    begun.append((waiting[0], self._submit(_call, self._work, self._path, waiting[0])))
                     waiting.popleft()
             if waiting:
                 own: Future[Any] = Future()
@@ -77,29 +80,58 @@ class Helpers(ExitStack):
 
     def _n_wanted(self, n_waiting: int, n_sent: int) -> int:
         """Return how many more chunks the helpers should get, so that all workers end together."""
-        if self.greeting is None or not self.greeting.done():
+        if self.greeting is None or not self.greeting.done() or self.greeting.exception():
             return 0
         return round((self._n_workers - 1) * min(_AHEAD, (n_waiting + n_sent) / self._n_workers)) - n_sent
 
     def _start(self, packed: bytes) -> None:
-        from joblib.externals.loky import ProcessPoolExecutor
-
-        path = Path(self.enter_context(TemporaryDirectory())) / "job"  # a pipe would make us wait for each in turn
-        path.write_bytes(packed)
-        self._pool = ProcessPoolExecutor(self._n_workers - 1, initializer=_receive, initargs=(path,), env=_SERIAL)
-        self.callback(self._pool.shutdown, kill_workers=True)
-        self.greeting = self._pool.submit(os.getpid)
+        folder = self.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+        self._path = Path(folder) / "job"  # a pipe would serve one helper at a time
+        self._path.write_bytes(packed)
+        self._submit = self.enter_context(_pool(self._n_workers - 1)).submit
+        self.greeting = self._submit(_greet, self._path)
 
 
-def _receive(path: Path) -> None:
+@contextmanager
+def _pool(n_helpers: int) -> Iterator[Any]:
+    """Lend the processes that the last run left, or new ones: a call is often several runs."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    pool = next(filter(None, (_spare.pop(key, None) for key in list(_spare) if key[0] == n_helpers)), None)
+    pool = pool or ProcessPoolExecutor(n_helpers, initializer=_prepare, env=_SERIAL)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    _spare[key := (n_helpers, object())] = pool
+    timer = threading.Timer(_SPARE_SECONDS, _end, [key])
+    timer.daemon = True
+    timer.start()
+
+
+def _end(key: tuple[int, object]) -> None:
+    if pool := _spare.pop(key, None):
+        pool.shutdown(kill_workers=True)
+
+
+def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     sys.modules["matplotlib"] = None  # type: ignore[assignment]  # or igraph loads pyplot, which is slow
-    _received.append(pickle.loads(path.read_bytes()))
 
 
-def _call(work: Callable[[Any, Any], Any], chunk: Any) -> Any:
-    return work(_received[0], chunk)
+@lru_cache(maxsize=1)
+def _load(path: Path) -> Any:
+    return pickle.loads(path.read_bytes())
+
+
+def _greet(path: Path) -> None:
+    _load(path)
+
+
+def _call(work: Callable[[Any, Any], Any], path: Path, chunk: Any) -> Any:
+    return work(_load(path), chunk)
 
 
 def _may_start_processes() -> bool:
