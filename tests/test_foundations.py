@@ -228,9 +228,9 @@ def test_a_large_array_of_mostly_zeros_is_read_as_sparse_and_its_results_are_den
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("rank", "scale"), [(900, 1), (900, 1e90), (900, 1e-90), (6, 1)])
+@pytest.mark.parametrize(("rank", "scale"), [(1200, 1), (1200, 1e90), (1200, 1e-90), (6, 1)])
 def test_rough_eigenpairs_of_a_large_matrix_at_any_scale_and_rank(rank, scale):
-    values = np.random.default_rng(0).normal(size=(rank, 803)) * (1 + 9 * (np.arange(rank) < 6))[:, None]
+    values = np.random.default_rng(0).normal(size=(rank, 1103)) * (1 + 9 * (np.arange(rank) < 6))[:, None]
     gram = values.T @ values * scale
     found, vectors = leading_eigenpairs(np.tril(gram), 10, 1e-4)
     expected, axes = np.linalg.eigh(gram)

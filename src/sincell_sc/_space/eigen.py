@@ -8,10 +8,8 @@ from .._jit import kernel
 
 _DENSE_SIZE = 64
 _PROBE_STEPS = 8
-_SINGLE_SIZE, _SINGLE_TOLERANCE = (
-    700,
-    1e-5,
-)  # a larger matrix takes its time to read, and this tolerance hides the rounding
+_SINGLE_SIZE = 1024  # a larger matrix is slow to read, which single precision halves
+_SINGLE_TOLERANCE = 1e-5  # hides that rounding
 
 
 def leading_eigenpairs(matrix: np.ndarray, n_pairs: int, tolerance: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
