@@ -13,11 +13,11 @@ from functools import partial
 import joblib
 import numpy as np
 import pytest
-from helpers import refused
+from helpers import refused, simulated
 from threadpoolctl import threadpool_info
 
 import sincell_sc as scs
-from sincell_sc import _processes, _resample, _store
+from sincell_sc import _matrix, _processes, _resample, _store
 from sincell_sc._hierarchy import support
 
 
@@ -87,6 +87,18 @@ def test_threads_of_one_fit_keep_the_order_and_raise():
     assert _resample.in_threads(abs, range(0, -99, -1)) == list(range(99))
     with pytest.raises(ZeroDivisionError):
         _resample.in_threads(lambda item: 1 / item, range(9))
+
+
+def test_one_job_starts_no_thread_in_any_part_of_a_call(monkeypatch):
+    adata = simulated(n_cells=1500, n_genes=100)
+    scs.tl.hierarchy(adata)
+    monkeypatch.setattr(_store.hierarchy.Expression, "_last", (None, {}))
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
+    monkeypatch.setattr(_matrix, "row_blocks", lambda matrix: _matrix.blocks(matrix.shape[0], 1, 100))
+    scs.tl.structure(adata, n_jobs=1)
+    scs.tl.branches(adata, n_iter=2, n_jobs=1)
+    assert not [thread for thread in started if "tqdm" not in type(thread).__module__]
 
 
 def test_a_failed_write_is_undone(late):

@@ -5,11 +5,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import joblib
 import numpy as np
@@ -21,6 +22,7 @@ from ._processes import Helpers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Options = ParamSpec("Options")
 
 #: Most iterations of one resampling test.
 MAX_ITERATIONS = 1_000_000
@@ -135,6 +137,18 @@ def count_workers(n_jobs: int | None) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs={n_jobs!r} is out of range. Pass a number of workers, or None for all cores.")
     return int(joblib.effective_n_jobs(n_jobs or joblib.parallel.get_active_backend()[1] or -1))
+
+
+def within_n_jobs(function: Callable[Options, Result]) -> Callable[Options, Result]:
+    """Make the `n_jobs` of a public function the default of all that it calls, such as its reading and its PCA."""
+
+    @wraps(function)
+    def call(*arguments: Options.args, **options: Options.kwargs) -> Result:
+        n_jobs: Any = options.get("n_jobs")
+        with nullcontext() if n_jobs is None else joblib.parallel_config(n_jobs=count_workers(n_jobs)):
+            return function(*arguments, **options)
+
+    return call
 
 
 @dataclass(frozen=True, eq=False)

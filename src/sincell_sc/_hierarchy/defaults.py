@@ -36,7 +36,7 @@ def automatic(recipe: Recipe, data: Expression, seed: int) -> Recipe:
 
 
 def choose_components(
-    scores: np.ndarray, variance: np.ndarray, batches: np.ndarray | None, n_landmarks: int | None = None
+    scores: np.ndarray, variance: np.ndarray, batches: np.ndarray | None, n_landmarks: int
 ) -> tuple[np.ndarray, int]:
     """Keep the `scores` that stand out of the spectrum's tail, and more for as long as the states use them all."""
     variance = variance[variance > 0]

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 
-import joblib
 import numpy as np
 
 from .._matrix import Matrix, blocks
-from .._resample import count_workers, run
+from .._resample import run
 from .._space import Expression
 
 #: Most edges in a network.
@@ -38,8 +37,7 @@ def gene_network(matrix: Matrix, threshold: float, power: float | None, n_jobs: 
     """
     data, n_genes = Expression(matrix, embedding=True), matrix.shape[1]  # identical genes count as well
     if n_genes <= _TILE:
-        with joblib.parallel_config(n_jobs=count_workers(n_jobs)):
-            data.gene_scatter()  # all workers share the one tile
+        data.gene_scatter()  # ahead of the one tile, so that all workers take part
     tiles = _tiles(np.flatnonzero(~data.summary.constant))
     task = partial(_edges, data, threshold ** (1 / (power or 1)))
     parts, n_edges = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0

@@ -3,14 +3,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from .. import _store
 from .._checks import check_count
 from .._preprocess.mixing import score_embedding
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store.coordinates import read_coordinates
 from .._store.integration import read_batches, read_types
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 _MAX_NEIGHBORS = 1000
 
 
+@within_n_jobs
 def integration_quality(
     adata: AnnData,
     batch_key: str,
@@ -59,7 +59,7 @@ def integration_quality(
     it had before. With `label_key`, `purity_shared` and `purity_private` are the share of neighbours of a cell's own
     type, for types in several batches and in one.
     """
-    k, n_workers = check_count("k", k, most=_MAX_NEIGHBORS), count_workers(n_jobs)
+    k = check_count("k", k, most=_MAX_NEIGHBORS)
     codes, types = read_batches(adata, batch_key).codes.astype(np.int64), read_types(adata, label_key)
     names = [use_rep] if isinstance(use_rep, str) else list(use_rep)
     embeddings = [_store.read_embedding(adata, name) for name in names]
@@ -67,6 +67,5 @@ def integration_quality(
         before = read_coordinates(adata, None, None).values
     else:
         before = _store.read_embedding(adata, uncorrected, argument="uncorrected")
-    with joblib.parallel_config(n_jobs=n_workers):
-        rows = [score_embedding(before, after, codes, types, k).summary() for after in embeddings]
+    rows = [score_embedding(before, after, codes, types, k).summary() for after in embeddings]
     return pd.DataFrame(rows, index=pd.Index(names, name="embedding"))

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -11,7 +10,7 @@ from .._checks import check_choice, check_count, listing, warn
 from .._cluster.overlap import contingency
 from .._preprocess.anchors import MIN_BATCH_CELLS, merge_by_anchors
 from .._preprocess.mixing import score_embedding
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._space.mnn import merge_batches
 from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
@@ -25,6 +24,7 @@ _DEFAULT_K = {"mnn": 20, "cca": 5}
 _POOR_MIXING = 0.65  # over all cells; half of it for one batch, which also falls with a batch's noise
 
 
+@within_n_jobs
 def integrate(
     adata: AnnData,
     batch_key: str,
@@ -77,7 +77,7 @@ def integrate(
     """
     _store.check_writable(adata, key_added)
     check_choice("method", method, _DEFAULT_K)
-    k, n_workers = check_count("k", _DEFAULT_K[method] if k is None else k), count_workers(n_jobs)
+    k = check_count("k", _DEFAULT_K[method] if k is None else k)
     check_edges(adata.n_obs * min(k, adata.n_obs) // 2)
     batches, types = read_batches(adata, batch_key), read_types(adata, label_key)
     codes = batches.codes.astype(np.int64)
@@ -91,12 +91,11 @@ def integrate(
     if types is not None:
         _check_shared(batches, types, str(label_key))
 
-    with joblib.parallel_config(n_jobs=n_workers):
-        if method == "cca":
-            merged = merge_by_anchors(coordinates.values, coordinates.source.matrix, codes, k)
-        else:
-            merged = merge_batches(coordinates.values, codes, k)
-        scores = score_embedding(coordinates.values, merged.coordinates, codes, types)
+    if method == "cca":
+        merged = merge_by_anchors(coordinates.values, coordinates.source.matrix, codes, k)
+    else:
+        merged = merge_batches(coordinates.values, codes, k)
+    scores = score_embedding(coordinates.values, merged.coordinates, codes, types)
     sizes = np.bincount(codes)
     table = pd.DataFrame(
         {

@@ -10,7 +10,7 @@ from .._checks import check_choice, check_count, check_number, listing, warn
 from .._matrix import dense
 from .._preprocess import normalization
 from .._preprocess.normalization import REGRESSIONS, SCALINGS, check_dense
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.depth import regression_columns
 from .._store.design import covariate_names, read_covariates
@@ -35,6 +35,7 @@ _DEFAULT_GENES = 3000
 _LEAST_CELLS = 3
 
 
+@within_n_jobs
 def normalize(
     adata: AnnData,
     method: str,
@@ -102,7 +103,6 @@ def normalize(
     """
     check_choice("method", method, (*SCALINGS, "vst", *_RESIDUALS))
     check_destination(adata, key_added)
-    count_workers(n_jobs)
     n_genes = None if n_genes is None else check_count("n_genes", n_genes)
     clip = None if clip is None else check_number("clip", clip, above=True)
     bandwidth = None if bandwidth is None else check_number("bandwidth", bandwidth, above=True)

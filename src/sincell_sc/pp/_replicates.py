@@ -10,6 +10,7 @@ from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
 from .._hierarchy.replicates import check_replicate_size, draw_replicates
 from .._matrix import dense
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.inputs import is_dense
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def replicates(
     adata: AnnData,
     model: str = "variance_deciles",

@@ -2,13 +2,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import joblib
 from scipy import sparse
 
 from .. import _store
 from .._checks import check_count, check_number, warn
 from .._cluster.snn import DEFAULT_K, DEFAULT_PRUNE, shared_neighbors
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._space import Points
 from .._space.mnn import neighbor_matrix
 from .._space.space import check_edges
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def snn(
     adata: AnnData,
     *,
@@ -64,15 +64,14 @@ def snn(
     (from each cell to its k - 1 nearest others) and `uns[key_added]`.
     """
     _store.check_writable(adata, key_added)
-    prune, n_workers = check_number("prune", prune, 0, 1), count_workers(n_jobs)
+    prune = check_number("prune", prune, 0, 1)
     if k is not None and check_count("k", k, least=2) > adata.n_obs:
         warn(f"k={k} is above the number of cells. Using k={adata.n_obs}.")
     k = min(int(k or DEFAULT_K), adata.n_obs)
     check_edges(adata.n_obs * k // 2)
     coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
 
-    with joblib.parallel_config(n_jobs=n_workers):
-        index, distance = Points(coordinates.values).nearest(k - 1)
+    index, distance = Points(coordinates.values).nearest(k - 1)
     graphs = {
         f"{key_added}_connectivities": shared_neighbors(index, prune),
         f"{key_added}_distances": neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),

@@ -9,7 +9,6 @@ from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._hierarchy.branches import supported_backbone
 from .._hierarchy.ensemble import Tracer, resample_backbones
 from .._hierarchy.structure import MIN_CELLS, measure_shape
-from .._resample import count_workers
 from .._store.backbone import Fitted, has_backbone, read_backbone
 from .._store.hierarchy import Replayable, read_depth
 
@@ -49,7 +48,6 @@ def fit_backbone(
 ) -> Fitted:
     """Return the backbone for these settings, with as much as possible taken from the stored one."""
     key, seed = stored.record.key, resolve_seed(rng)
-    count_workers(n_jobs)
     draws = {"n_iter": check_count("n_iter", n_iter, 0, _MAX_ITERATIONS), "rng": seed, "connect": bool(connect)}
     resampled = "cells" if stored.data.embedding else "cells and genes"
     settings = draws | {"min_support": min_support, "resampling": resampled, "held_fixed": held_fixed(stored)}

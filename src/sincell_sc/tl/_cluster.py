@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import joblib
 import numpy as np
 
 from .. import _store
@@ -11,7 +10,7 @@ from .._checks import RNGLike, check_choice, check_count, check_number, check_pa
 from .._cluster.partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_METHODS, Cells, Partitioner, by_size
 from .._cluster.snn import DEFAULT_K, shared_neighbors
 from .._cluster.support import choose, cluster_support
-from .._resample import MAX_ITERATIONS, count_workers, iteration_rng
+from .._resample import MAX_ITERATIONS, iteration_rng, within_n_jobs
 from .._space import Points
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.clusters import read_neighbors, write_clusters
@@ -26,6 +25,7 @@ _COUNTS = range(2, 13)
 _MAX_VALUES, _MAX_CLUSTERS, _MAX_DIMENSIONS = 100, 2000, 1000
 
 
+@within_n_jobs
 def cluster(
     adata: AnnData,
     *,
@@ -94,7 +94,6 @@ def cluster(
     method = "ward.D2" if method == "ward" else method  # SciPy's and scikit-learn's name for it
     check_choice("method", method, PARTITION_METHODS)
     n_iter, seed = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS), resolve_seed(rng)
-    n_workers = count_workers(n_jobs)
     parameter, values, swept = _resolve_values(method, k, resolution, adata.n_obs)
     if swept and not n_iter:
         raise ValueError(f"A sweep chooses by support. Pass one `{parameter}`, or an `n_iter` above 0.")
@@ -112,10 +111,9 @@ def cluster(
         raise ValueError(f"The embedding has more than {_MAX_DIMENSIONS:,} columns. Pass `n_pcs`, or use a PCA.")
 
     partitioner, needs_graph = Partitioner(method, values), graph is None and method in COMMUNITY_METHODS
-    with joblib.parallel_config(n_jobs=n_workers):
-        index = np.empty((adata.n_obs, 0), np.int64)
-        if n_iter or needs_graph:
-            index, _ = Points(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
+    index = np.empty((adata.n_obs, 0), np.int64)
+    if n_iter or needs_graph:
+        index, _ = Points(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
     cells = Cells(coordinates.values, shared_neighbors(index) if needs_graph else graph)
     labelings = [by_size(labels) for labels in partitioner.labels(cells, iteration_rng(seed, 0))]
     if n_iter and (most := max(labels.max() + 1 for labels in labelings)) > _MAX_CLUSTERS:
@@ -123,7 +121,7 @@ def cluster(
             f"This gives {most:,} clusters, and support takes up to {_MAX_CLUSTERS:,}. Lower `resolution`, use a "
             "graph with more edges, or pass `n_iter=0`."
         )
-    supports = cluster_support(partitioner, cells, index, labelings, n_iter=n_iter, seed=seed, n_jobs=n_workers)
+    supports = cluster_support(partitioner, cells, index, labelings, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     chosen = choose(supports) if swept else 0
 
     settings = {"method": method, "parameter": parameter, "values": values, "n_iter": n_iter, "rng": seed}

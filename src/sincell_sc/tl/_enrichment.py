@@ -10,7 +10,7 @@ from scipy import sparse
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._markers import enrichment as _method
-from .._resample import interruptible
+from .._resample import interruptible, within_n_jobs
 from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
 from .._store import marker_inputs as inputs
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _MAX_COEFFICIENTS = 500_000_000  # resamples x genes x groups, 4 GB
 
 
+@within_n_jobs
 def enrichment(
     adata: AnnData,
     gene_sets: GeneSets,

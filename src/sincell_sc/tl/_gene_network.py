@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .. import _store
 from .._checks import check_choice, check_number
 from .._nmf import network
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.gene_network import write_network
 
@@ -16,6 +17,7 @@ _DEFAULT_POWER = 6
 _MAX_GENES = 70_000
 
 
+@within_n_jobs
 def gene_network(
     adata: AnnData,
     *,

@@ -10,7 +10,7 @@ from .._hierarchy import PathReference
 from .._hierarchy.gene_set_nulls import NULLS
 from .._hierarchy.gene_set_pvalues import default_max_iter
 from .._hierarchy.gene_sets import Rebuilder, associate
-from .._resample import MAX_ITERATIONS
+from .._resample import MAX_ITERATIONS, within_n_jobs
 from .._store.gene_set_association import write_association
 from .._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
 from .._store.hierarchy import Replayable, read_replayable
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _FEWEST_CELLS = 100
 
 
+@within_n_jobs
 def gene_set_association(
     adata: AnnData,
     gene_sets: GeneSets,

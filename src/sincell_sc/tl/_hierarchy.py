@@ -3,7 +3,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import joblib
 import numpy as np
 
 from .. import _store
@@ -13,7 +12,7 @@ from .._cluster.clustering import Clustering, resolve_k
 from .._hierarchy import METHODS, Recipe
 from .._hierarchy.count_scale import count_unit
 from .._hierarchy.defaults import automatic
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.hierarchy import read_expression, write_hierarchy
 from .._store.placing import check_embedding, resolve_representation
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def hierarchy(
     adata: AnnData,
     *,
@@ -104,7 +104,7 @@ def hierarchy(
     """
     _store.check_writable(adata, key_added)
     check_choice("method", method, METHODS)
-    seed, n_workers = resolve_seed(rng), count_workers(n_jobs)
+    seed = resolve_seed(rng)
     from_genes = use_rep in {None, "X"}
     if from_genes and n_pcs is not None:
         if n_comps not in {None, n_pcs}:
@@ -132,7 +132,7 @@ def hierarchy(
     recipe.representation.check_size(data.n_cells, data.n_genes)
 
     generator = np.random.default_rng(seed)
-    with joblib.parallel_config(n_jobs=n_workers), blas_for(data.n_cells * data.n_genes):
+    with blas_for(data.n_cells * data.n_genes):
         if method == "auto":
             recipe = automatic(recipe, data, seed)
         embedding = check_embedding(adata, data, recipe.representation, recipe.place_once(data, seed))

@@ -15,7 +15,7 @@ from .._lineages.interval import pseudotime_interval
 from .._lineages.recipe import CENTERS, DISTANCES, EXTENSIONS
 from .._lineages.shrinkage import KERNELS
 from .._lineages.support import Part, support
-from .._resample import MAX_ITERATIONS, count_workers
+from .._resample import MAX_ITERATIONS, within_n_jobs
 from .._store.lineage_inputs import check_size, cluster_numbers, read_clusters, read_coordinates
 from .._store.lineages import write_lineages
 
@@ -27,6 +27,7 @@ _MAX_DF = 50
 _MAX_ROUNDS = 1_000
 
 
+@within_n_jobs
 def lineages(
     adata: AnnData,
     groupby: str,
@@ -158,7 +159,6 @@ def lineages(
     if branch_threshold is not None:
         branch_threshold = check_number("branch_threshold", branch_threshold, 0, 1)
     n_iter, seed = check_count("n_iter", n_iter, 0, MAX_ITERATIONS), resolve_seed(rng)
-    count_workers(n_jobs)
     points, use_rep = read_coordinates(adata, use_rep, n_pcs)
     clusters, names = read_clusters(adata, groupby)
     starts, ends = cluster_numbers(start, names, "start", groupby), cluster_numbers(end, names, "end", groupby)

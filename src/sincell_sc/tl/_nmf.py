@@ -12,7 +12,7 @@ from .._checks import RNGLike, check_choice, check_count, check_number, listing,
 from .._nmf.prediction import Prediction
 from .._nmf.solver import Stopping
 from .._nmf.survey import survey
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.inputs import count_detected
 from .._store.nmf import base_of_values, read_input, write_nmf
@@ -25,6 +25,7 @@ _MAX_SEARCHED_K = 20
 _MAX_RUNS = 500
 
 
+@within_n_jobs
 def nmf(
     adata: AnnData,
     *,
@@ -83,7 +84,6 @@ def nmf(
     """
     _store.check_writable(adata, key_added)
     check_choice("logged", logged, (None, True, False))
-    count_workers(n_jobs)
     ks, n_runs, seed = _check_ks(k), check_count("n_runs", n_runs, most=_MAX_RUNS), resolve_seed(rng)
     stopping = Stopping(check_number("tol", tol, 0, 1, above=True), check_count("max_iter", max_iter))
     source = read_input(adata, layer, mask_var)

@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import _store
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store.lineage_inputs import read_coordinates
 from .._store.lineages import read_atlas, read_lineages, write_placed
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def place_on_lineages(
     adata: AnnData,
     reference: AnnData,
@@ -47,7 +48,6 @@ def place_on_lineages(
     """
     key_added = key if key_added is None else key_added
     _store.check_writable(adata, key_added)
-    count_workers(n_jobs)
     if adata is reference and key_added == key:
         raise ValueError("Placing the cells of `reference` itself would replace its fit. Pass another `key_added`.")
     record = read_lineages(reference, key)

@@ -7,6 +7,7 @@ import numpy as np
 from .. import _store
 from .._checks import RNGLike, check_number, resolve_seed, warn
 from .._hierarchy.pseudotime import anchor_cells, order_cells, resampled_order, root_nodes
+from .._resample import within_n_jobs
 from .._store.backbone import has_backbone, read_backbone, write_backbone
 from .._store.hierarchy import read_replayable
 from .._store.pseudotime import Root, name_roots, root_cells, write_pseudotime
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def pseudotime(
     adata: AnnData,
     root: Root,

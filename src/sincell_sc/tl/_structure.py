@@ -8,7 +8,7 @@ from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._hierarchy.ensemble import Tracer
 from .._hierarchy.structure import find_groups, measure_shape, verdict
-from .._resample import MAX_ITERATIONS
+from .._resample import MAX_ITERATIONS, within_n_jobs
 from .._store.hierarchy import read_depth, read_replayable
 from .._store.structure import Structure, write_structure
 from ._backbone import check_enough_cells
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _NEIGHBOR_EMBEDDINGS = ("tsne", "umap", "draw_graph", "diffmap", "phate")
 
 
+@within_n_jobs
 def structure(
     adata: AnnData, *, n_iter: int = 99, key: str = "hierarchy", rng: RNGLike = 0, n_jobs: int | None = None
 ) -> None:

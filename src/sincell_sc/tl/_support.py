@@ -16,7 +16,7 @@ from .._hierarchy.null_support import null_support
 from .._hierarchy.replicates import Replacement, check_replicate_size
 from .._hierarchy.support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 from .._matrix import take_columns
-from .._resample import MAX_ITERATIONS, count_workers
+from .._resample import MAX_ITERATIONS, count_workers, within_n_jobs
 from .._space import Expression
 from .._store.hierarchy import Replayable, read_depth, read_replayable
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _DEFAULT_FRACTIONS = {"genes": 0.5, "replicates": 0.15, "cells": 0.8}
 
 
+@within_n_jobs
 def support(
     adata: AnnData,
     *,

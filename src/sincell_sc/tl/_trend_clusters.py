@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, check_number, resolve_seed
+from .._resample import within_n_jobs
 from .._store.trend_clusters import write_clusters
 from .._store.trend_tests import read_test
 from .._store.trends import StoredTrends
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _MAX_ITERATIONS = 10_000
 
 
+@within_n_jobs
 def trend_clusters(
     adata: AnnData,
     *,

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
-from .._resample import iteration_rng
+from .._resample import iteration_rng, within_n_jobs
 from .._store.trend_inputs import MAX_KNOTS, check_size
 from .._store.trends import StoredTrends
 from .._trends import fit_trends
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
+@within_n_jobs
 def trend_knots(
     adata: AnnData,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import check_choice, check_count, check_number, listing
+from .._resample import within_n_jobs
 from .._store.trend_tests import write_test
 from .._store.trends import StoredTrends
 from .._trends import Hypothesis, Model
@@ -29,6 +30,7 @@ _OWNERS = {
 }
 
 
+@within_n_jobs
 def trend_test(
     adata: AnnData,
     test: str = "association",

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
 from .._matrix import is_counts, take_columns
-from .._resample import count_workers
+from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar, trend_inputs
 from .._store.counts import read_counts
 from .._store.trend_trajectory import Trajectory
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _MAX_FOLDS = 50
 
 
+@within_n_jobs
 def trends(
     adata: AnnData,
     *,
@@ -101,7 +102,6 @@ def trends(
     n_knots = check_count("n_knots", n_knots, 3, trend_inputs.MAX_KNOTS)
     n_folds, seed = check_count("n_folds", n_folds, 2, _MAX_FOLDS), resolve_seed(rng)
     check_choice("hold_out", hold_out, (None, True, False))
-    count_workers(n_jobs)
     genes, trajectory = _store.gene_mask(adata, mask_var), Trajectory.resolve(adata, pseudotime, weights)
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
