@@ -75,8 +75,11 @@ class Cloud:
         points = np.empty((len(self.radii), len(self.strata[0][1])))
         for cells, mean, root in self.strata:
             direction = rng.standard_normal((len(cells), len(root)))
-            lengths = np.nan_to_num(self.radii[cells] / np.linalg.norm(direction, axis=1), nan=len(cells) ** -0.5)
-            points[cells] = mean + direction * lengths[:, None] @ root
+            if np.isnan(self.radii[cells[0]]):
+                direction *= len(cells) ** -0.5
+            else:
+                direction *= (self.radii[cells] / np.sqrt(np.einsum("ij,ij->i", direction, direction)))[:, None]
+            points[cells] = mean + direction @ root
         return points
 
 

@@ -29,7 +29,7 @@ def relax(points: np.ndarray, skeleton: Skeleton, whitening: np.ndarray, n_steps
     stiffness = (30 / n_cells + 0.5 / n_nodes) * skeleton.bending()
     blur = 0.6 * np.eye(n_nodes) + 0.4 * skeleton.neighbour_mean()
 
-    second_moment = points.T @ points / n_cells
+    second_moment = np.dot(points.T, points) / n_cells
     points = points.astype(np.float32)
     nodes, shares = skeleton.nodes @ np.linalg.inv(whitening), skeleton.shares
     for _ in range(n_steps):

@@ -27,7 +27,7 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
     n_cells, n_dims = points.shape
     origin = points.mean(axis=0)
     points = points - origin
-    covariance = points.T @ points / n_cells
+    covariance = np.dot(points.T, points) / n_cells
     ridge = _RIDGE * np.trace(covariance) / n_dims or 1.0
     centres, shares = split_evenly(points, n_states)
     scatter = covariance - (centres.T * shares) @ centres
@@ -64,8 +64,8 @@ def likelihoods(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> 
 def recentre(points: np.ndarray, weights: np.ndarray, density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the centres and shares that the `likelihoods` imply: EM's second step."""
     inverse = 1 / density
-    mass = (inverse @ weights).astype(np.float64) + 1e-12
-    sums = weights.T @ (points.astype(np.float32, copy=False) * inverse[:, None])
+    mass = np.dot(inverse, weights).astype(np.float64) + 1e-12  # `@` keeps the GIL if its result is small
+    sums = np.dot(weights.T, points.astype(np.float32, copy=False) * inverse[:, None])
     return sums / mass[:, None], mass / mass.sum()
 
 

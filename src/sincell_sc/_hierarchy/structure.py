@@ -1,7 +1,7 @@
 """Is there a trajectory? First whether the cells have any shape, then whether it is drawn out or in lumps."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -28,6 +28,8 @@ _MINOR_AXIS = 0.6  # of a wider axis's variance
 _CELLS_PER_TERM = 10
 _VALLEY = 0.4
 _MIN_CONTINUUM_SHARE = 0.5
+
+_pairs = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -125,11 +127,12 @@ def _flattened(points: np.ndarray) -> np.ndarray:
     flat, variance = points.copy(), points.var(axis=0)
     n_wider = (_MINOR_AXIS * variance > variance[:, None]).sum(axis=1)
     for count in set(n_wider.tolist()):
-        first, second = np.triu_indices(count)
+        first, second = _pairs(count)
         if 1 < len(first) <= len(points) // _CELLS_PER_TERM:
             wide = (points[:, :count] / np.sqrt(variance[:count])).T
             terms, minor = np.vstack([np.ones(len(points)), wide[first] * wide[second]]), points[:, n_wider == count]
-            flat[:, n_wider == count] -= terms.T @ np.linalg.lstsq(terms @ terms.T, terms @ minor, rcond=1e-10)[0]
+            effects = np.linalg.lstsq(np.dot(terms, terms.T), np.dot(terms, minor), rcond=1e-10)[0]
+            flat[:, n_wider == count] -= terms.T @ effects
     return flat
 
 
