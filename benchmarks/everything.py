@@ -3,8 +3,8 @@
     python benchmarks/everything.py [INPUT ...] [--only PATTERN]
 
 An input is CELLS-dense, CELLS-sparse, myoblasts or bone_marrow (under SINCELL_SC_DATA). Each runs in a fresh process,
-with numba's cache on disk. Resampling runs a few iterations, as each call shows. A call that takes over five seconds is
-not repeated. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
+with numba's cache on disk. Resampling runs a few iterations, as each call shows. The warm time is the better of two more
+calls, within five seconds in all. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
 """
 
 import argparse
@@ -151,15 +151,16 @@ def measure(call, names):
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
-    before, times = resident("VmRSS"), []
-    while len(times) < 2 and sum(times) < 5:
+    before, peak, times = resident("VmRSS"), np.nan, []
+    while len(times) < 3 and sum(times) < 5:
         start = time.perf_counter()
         try:
             eval(call, names)
         except ValueError as error:
             return "refused", str(error)[:60].replace("|", " "), ""
         times.append(time.perf_counter() - start)
-    return times[0], times[1] if len(times) > 1 else "", round(resident("VmHWM") - before, 3)
+        peak = resident("VmHWM") if len(times) == 1 else peak
+    return times[0], min(times[1:], default=""), round(peak - before, 3)
 
 
 def time_all(name, pattern):

@@ -63,15 +63,15 @@ RESAMPLINGS = [
     ('tl.support(a, method="cells", n_iter={}, null=False)', 10_000, 66),
     ('tl.support(a, method="replicates", n_iter={}, null=False)', 10_000, 50),
     ('tl.gene_set_association(a, sets["0"], n_iter={})', 300, 2500),
-    ("tl.structure(a, n_iter={})", 10_000, 9000),
+    ("tl.structure(a, n_iter={})", 10_000, 10_000),
     ("tl.branches(a, n_iter={})", 10_000, 340),
     ("tl.branches(a, n_iter={})", 100_000, 90),
-    ('tl.lineages(a, "stage", start=first, n_iter={})', 10_000, 2900),
-    ('tl.cluster(a, use_rep="X_pca", n_iter={})', 10_000, 290),
+    ('tl.lineages(a, "stage", start=first, n_iter={})', 10_000, 6000),
+    ('tl.cluster(a, use_rep="X_pca", n_iter={})', 10_000, 600),
     ('tl.cluster(a, method="kmeans", k=8, use_rep="X_pca", n_iter={})', 10_000, 900),
     ("tl.nmf(a, k=5, n_runs={})", 10_000, 40),
-    ('tl.markers(a, "half", method="scde", max_cells={})', 5000, 1300),
-    ('tl.enrichment(a, sets, method="bootstrap", n_iter={})', 10_000, 300),
+    ('tl.markers(a, "half", method="scde", max_cells={})', 5000, 400),
+    ('tl.enrichment(a, sets, method="bootstrap", n_iter={})', 10_000, 150),
 ]
 
 

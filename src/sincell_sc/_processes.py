@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -118,7 +117,6 @@ def _end(key: tuple[int, object]) -> None:
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    sys.modules["matplotlib"] = None  # type: ignore[assignment]  # or igraph loads pyplot, which is slow
 
 
 @lru_cache(maxsize=1)

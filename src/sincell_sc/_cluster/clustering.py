@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Clustering:
         graph = neighbor_graph(space, min(self.k, space.n_cells - 1), mutual=self.method == "mutual_knn")
         if self.method != "leiden":
             return graph
-        label = communities(replace(graph, lengths=np.ones_like(graph.lengths)), "leiden", self.threshold, rng)
+        label = communities(graph.to_sparse(np.ones_like(graph.lengths)), "leiden", self.threshold, rng)
         first, second, length = graph.edges()
         inside = label[first] == label[second]
         return Graph.from_edges(space.n_cells, (first[inside], second[inside], length[inside]))

@@ -1,17 +1,179 @@
-"""Leiden and Louvain communities through igraph."""
+"""Louvain and Leiden communities (Blondel et al. 2008; Traag, Waltman and van Eck 2019).
+
+igraph has both, but holds the GIL, and its Leiden aborts the interpreter on Ctrl-C (python-igraph 1.0).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._graph import Graph
-from .._graph.seeding import seeded_igraph
+from .._jit import kernel
+from .._lanes import prefetch
+from .._resample import interruptible
+
+_LEIDEN_ITERATIONS = 2
+_LONG_ENTRIES = 10_000_000  # from which one round of moves may take a second
 
 
-def communities(graph: Graph, method: str, resolution: float, rng: np.random.Generator) -> np.ndarray:
-    """Return labels that maximise modularity; the graph's lengths are read as similarities."""
-    network = graph.to_igraph()
-    with seeded_igraph(int(rng.integers(2**63))):
-        if method == "louvain":
-            found = network.community_multilevel(weights="weight", resolution=resolution)
-        else:
-            found = network.community_leiden("modularity", weights="weight", resolution=resolution, n_iterations=2)
-    return np.array(found.membership)
+class _Level(NamedTuple):
+    """A graph whose nodes stand for groups of cells. `strength` counts the links inside a group too."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    weights: np.ndarray
+    strength: np.ndarray
+
+    @classmethod
+    def of(cls, graph: sparse.csr_array, strength: np.ndarray) -> "_Level":
+        arrays = (graph.indptr, np.uint64), (graph.indices, np.uint32), (graph.data, np.float64)
+        indptr, indices, weights = (np.require(values, dtype, ["C", "W"]) for values, dtype in arrays)
+        return cls(indptr, indices, weights, strength)
+
+    def merged(self, parts: np.ndarray) -> "_Level":
+        n_nodes, n_parts = len(parts), parts.max() + 1
+        links = sparse.csr_array((self.weights, parts[self.indices], self.indptr.astype(np.int32)), (n_nodes, n_parts))
+        members = sparse.csc_array((np.ones(n_nodes), parts, np.arange(n_nodes + 1, dtype=np.int32))).tocsr()
+        return _Level.of(members @ links, np.bincount(parts, self.strength))
+
+
+def communities(graph: sparse.csr_array, method: str, resolution: float, rng: np.random.Generator) -> np.ndarray:
+    """Return labels from 0 that maximise the modularity of symmetric similarities. The diagonal is ignored."""
+    cells = _Level.of(graph, graph @ np.ones(graph.shape[0]) - graph.diagonal())
+    labels, chance = np.arange(graph.shape[0], dtype=np.int32), resolution / (cells.strength.sum() or 1)
+    for _ in range(_LEIDEN_ITERATIONS if method == "leiden" else 1):
+        labels = _improve(cells, labels, chance, method == "leiden", rng)
+    return labels.astype(np.int64)
+
+
+def _improve(level: _Level, labels: np.ndarray, chance: float, refines: bool, rng: np.random.Generator) -> np.ndarray:
+    """Move nodes between communities, merge each community or its refined parts into one node, and go on with those.
+
+    Two groups gain from joining if the weight between them exceeds `chance` times the product of their strengths.
+    """
+    node_of_cell = np.arange(len(labels))
+    while True:
+        n_nodes = len(labels)
+        arguments = *level, chance, rng.permutation(n_nodes), labels
+        interruptible(_move, *arguments) if len(level.weights) > _LONG_ENTRIES else _move(*arguments)
+        parts = labels = _renumbered(labels)
+        if labels.max() + 1 == n_nodes:
+            return labels[node_of_cell]
+        if refines:
+            refined = np.arange(n_nodes, dtype=np.int32)
+            _refine(*level, chance, rng.permutation(n_nodes), labels, refined)
+            parts = refined if (refined := _renumbered(refined)).max() + 1 < n_nodes else labels
+        level, node_of_cell, of_parts = level.merged(parts), parts[node_of_cell], np.empty(parts.max() + 1, np.int32)
+        of_parts[parts] = labels
+        labels = of_parts
+
+
+def _renumbered(labels: np.ndarray) -> np.ndarray:
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+
+
+@kernel
+def _move(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    strength: np.ndarray,
+    chance: float,
+    queue: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Move each node in `queue` to its best community, or to an empty one, and queue the neighbours that it leaves."""
+    n_nodes = len(labels)
+    totals, sizes = np.zeros(n_nodes), np.zeros(n_nodes, np.int32)
+    for node in range(n_nodes):
+        totals[labels[node]] += strength[node]
+        sizes[labels[node]] += 1
+    unused, n_unused = np.empty(n_nodes, np.int32), 0
+    for node in range(n_nodes):
+        unused[n_unused] = node
+        n_unused += sizes[node] == 0
+
+    links, seen, queued = np.zeros(n_nodes), np.empty(n_nodes + 1, np.uint32), np.ones(n_nodes, np.bool_)
+    head, n_queued = 0, n_nodes
+    while n_queued:
+        node, head, n_queued = queue[head], (head + 1) % n_nodes, n_queued - 1
+        _fetch_row(indices, weights, indptr[queue[(head + 3) % n_nodes]])
+        queued[node], own, cost, n_seen = False, labels[node], chance * strength[node], 0
+        for entry in range(indptr[node], indptr[node + 1]):
+            if indices[entry] != node and weights[entry] > 0:
+                seen[n_seen] = label = np.uint32(labels[indices[entry]])
+                n_seen += links[label] == 0
+                links[label] += weights[entry]
+        totals[own] -= strength[node]
+        best, most = own, links[own] - cost * totals[own] + 1e-10 * strength[node]  # rounding must not undo a move
+        if most < 0 and sizes[own] > 1:
+            best, most = unused[n_unused - 1], 0.0
+        for place in range(n_seen):
+            gain, links[seen[place]] = links[seen[place]] - cost * totals[seen[place]], 0.0
+            if gain > most:
+                best, most = np.int32(seen[place]), gain
+        totals[best] += strength[node]
+        if best == own:
+            continue
+
+        n_unused -= sizes[best] == 0
+        labels[node], sizes[best], sizes[own] = best, sizes[best] + 1, sizes[own] - 1
+        if sizes[own] == 0:
+            unused[n_unused], totals[own], n_unused = own, 0.0, n_unused + 1
+        for entry in range(indptr[node], indptr[node + 1]):
+            other = indices[entry]
+            if not queued[other] and labels[other] != best:
+                queue[(head + n_queued) % n_nodes], queued[other], n_queued = other, True, n_queued + 1
+
+
+@kernel
+def _refine(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    strength: np.ndarray,
+    chance: float,
+    order: np.ndarray,
+    labels: np.ndarray,
+    parts: np.ndarray,
+) -> None:
+    """Join each node that is still alone to the best part of its community, if both are well linked to the rest."""
+    n_nodes = len(labels)
+    whole, outward = np.zeros(n_nodes), np.zeros(n_nodes)  # each community's strength; each part's links within it
+    for node in range(n_nodes):
+        whole[labels[node]] += strength[node]
+        inside = 0.0
+        for entry in range(indptr[node], indptr[node + 1]):
+            inside += weights[entry] * ((labels[indices[entry]] == labels[node]) & (indices[entry] != node))
+        outward[node] = inside
+
+    totals, alone = strength.copy(), np.ones(n_nodes, np.bool_)
+    links, seen = np.zeros(n_nodes), np.empty(n_nodes + 1, np.uint32)
+    for node in order:
+        community, cost, n_seen = whole[labels[node]], chance * strength[node], 0
+        if not alone[node] or outward[node] < cost * (community - strength[node]):
+            continue
+        for entry in range(indptr[node], indptr[node + 1]):
+            if labels[indices[entry]] == labels[node] and indices[entry] != node and weights[entry] > 0:
+                seen[n_seen] = part = np.uint32(parts[indices[entry]])
+                n_seen += links[part] == 0
+                links[part] += weights[entry]
+        best, most, between = -1, 0.0, 0.0
+        for place in range(n_seen):
+            part = seen[place]
+            gain = links[part] - cost * totals[part]
+            if gain >= most and outward[part] >= chance * totals[part] * (community - totals[part]):
+                best, most, between = part, gain, links[part]
+            links[part] = 0.0
+        if best >= 0:
+            parts[node], alone[node], alone[best] = best, False, False
+            totals[best] += strength[node]
+            outward[best] += outward[node] - 2 * between
+
+
+@kernel(inline="always")
+def _fetch_row(indices: np.ndarray, weights: np.ndarray, start: int) -> None:
+    for line in range(3):
+        prefetch(indices, np.int64(start) + 16 * line)
+        prefetch(weights, np.int64(start) + 16 * line)
+        prefetch(weights, np.int64(start) + 16 * line + 8)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._graph import Graph
 from .._resample import interruptible
 from .._space import Points
 from .clustering import Clustering
@@ -58,8 +57,7 @@ class Partitioner:
         """Return the labels at each value. All values draw the same random numbers, so a sweep repeats single runs."""
         n_cells, seed = len(cells.coordinates), rng.integers(2**63)
         if self.method in COMMUNITY_METHODS:
-            graph = Graph.from_edges(n_cells, _edges(cells.graph))
-            return [communities(graph, self.method, value, np.random.default_rng(seed)) for value in self.values]
+            return [communities(cells.graph, self.method, value, np.random.default_rng(seed)) for value in self.values]
         counts = [min(int(value), n_cells) for value in self.values]
         if self.method == "kmeans":
             return [kmeans(cells.coordinates, k, np.random.default_rng(seed), n_starts=n_starts).labels for k in counts]
