@@ -3,8 +3,8 @@
     python benchmarks/everything.py [INPUT ...] [--only PATTERN]
 
 An input is CELLS-dense, CELLS-sparse, myoblasts or bone_marrow (under SINCELL_SC_DATA). Each runs in a fresh process,
-with numba's cache on disk. Resampling runs a few iterations, as each call shows. The warm time is the better of two more
-calls, within five seconds in all. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
+with numba's cache on disk. Resampling runs a few iterations, as each call shows. The warm time is the better of two
+more calls, within five seconds in all. The last table lists the calls that grow too much from 10,000 to 100,000 cells.
 """
 
 import argparse
@@ -77,6 +77,7 @@ OTHERS = [
     *(f'pp.normalize(a, "{method}", layer="counts", key_added="other")' for method in NORMALIZATIONS),
     'pp.integrate(a, "batch", method="cca", key_added="cca")',
     'pp.snn(a, use_rep="X_sincell_pca")',
+    'pp.snn(a, use_rep="X", key_added="of_30")',
     *(f'pp.replicates(few, "{model}")' for model in NOISE_MODELS),
     *(f'pp.distances(few, "{metric}")' for metric in METRICS),
     *(f'pp.reduce(few, "{reduction}")' for reduction in REDUCTIONS[1:]),

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._jit import kernel
+from .._lanes import prefetch
 from .._matrix import blocks
 from .._resample import in_threads
 from .._space.mnn import neighbor_matrix
@@ -21,7 +22,8 @@ def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.
     n_cells, k = len(index), index.shape[1] + 1
     members = np.column_stack([np.arange(n_cells), index])
     holders = neighbor_matrix(members, n_cells).astype(bool).tocsc()
-    n_holders, shared = np.diff(holders.indptr), np.arange(k + 1)
+    starts, holding = holders.indptr.astype(np.int32), holders.indices.astype(np.int32)
+    n_holders, shared = np.diff(starts), np.arange(k + 1)
     weight = shared / (2 * k - shared)
     least = max(1, int(np.searchsorted(weight, prune * (1 - 1e-12))))
     sizes: list[int] = []
@@ -29,7 +31,7 @@ def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.
     def overlaps(rows: slice) -> sparse.csr_array:
         indptr, tally = np.zeros(rows.stop - rows.start + 1, np.int32), np.zeros(n_cells, np.uint32)
         others, counts = np.empty((2, n_holders[members[rows]].sum() // least + 1), np.int32)
-        _count_shared(members[rows], rows.start, holders.indptr, holders.indices, least, tally, indptr, others, counts)
+        _count_shared(members[rows], rows.start, starts, holding, least, tally, indptr, others, counts)
         sizes.append(size := int(indptr[-1]))
         check_edges(sum(sizes) // 2)
         part = sparse.csr_array((counts[:size].copy(), others[:size].copy(), indptr), (len(indptr) - 1, n_cells))
@@ -58,6 +60,9 @@ def _count_shared(
     for row in range(len(members)):
         zero = np.uint32(row * (members.shape[1] + least))  # above the tallies of earlier rows, which need no clearing
         tally[first + row] = zero + least  # so the cell itself never arrives at `least`
+        for member in members[min(row + 1, len(members) - 1)]:
+            prefetch(holders, starts[member])
+            prefetch(holders, starts[member] + 16)
         for member in members[row]:
             for entry in range(np.uint64(starts[member]), np.uint64(starts[member + 1])):
                 other = np.uint32(holders[entry])
