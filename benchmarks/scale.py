@@ -66,7 +66,7 @@ RESAMPLINGS = [
     ("tl.structure(a, n_iter={})", 10_000, 10_000),
     ("tl.branches(a, n_iter={})", 10_000, 340),
     ("tl.branches(a, n_iter={})", 100_000, 90),
-    ('tl.lineages(a, "stage", start=first, n_iter={})', 10_000, 6000),
+    ('tl.lineages(a, "stage", start=first, n_iter={})', 10_000, 2900),
     ('tl.cluster(a, use_rep="X_pca", n_iter={})', 10_000, 600),
     ('tl.cluster(a, method="kmeans", k=8, use_rep="X_pca", n_iter={})', 10_000, 900),
     ("tl.nmf(a, k=5, n_runs={})", 10_000, 40),

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import kernel
+from .._resample import in_threads
 
 _BLOCK = 256  # points measured against all centres at a time, which keeps them in the cache
+_THREADS_FROM = 200_000  # points x dimensions x centres
 
 
 class KMeans(NamedTuple):
@@ -32,17 +34,19 @@ def kmeans(
     differ. A fit is one call of a kernel, and holds the GIL for microseconds.
     """
     columns = np.array(points.T, np.float64, order="C")
-    fits = []
-    for _ in range(n_starts if centres is None else 1):
+
+    def fit(start: np.ndarray) -> KMeans:
         labels, squared = np.full(len(points), -1), np.empty(len(points))
         if centres is None:
-            means = np.empty((k, len(columns)))
-            _spread_centres(columns, rng.random((k, _n_trials(k))), means, squared, np.empty((2, len(points))))
+            _spread_centres(columns, start, means := np.empty((k, len(columns))), squared, np.empty((2, len(points))))
         else:
-            means = np.array(centres, np.float64, order="C")
+            means = np.array(start, np.float64, order="C")
         _lloyd(columns, means, labels, squared, np.empty(len(means), np.int64), np.empty((3, _BLOCK)), max_iter)
-        fits.append(KMeans(labels, means, float(squared.sum())))
-    return min(fits, key=lambda fit: fit.inertia)
+        return KMeans(labels, means, float(squared.sum()))
+
+    starts = list(rng.random((n_starts, k, _n_trials(k)))) if centres is None else [centres]
+    fits = in_threads(fit, starts) if columns.size * k > _THREADS_FROM else map(fit, starts)
+    return min(fits, key=lambda each: each.inertia)
 
 
 def kmeans_of_samples(
@@ -153,10 +157,11 @@ def _lloyd(
     """Alternate labels and means until no label changes. Of equally near centres the first wins."""
     n_dims, n_points = columns.shape
     measured, least, best = scratch[0], scratch[1], scratch[2]
+    changed = np.empty(len(centres) + 1, np.bool_)  # the last stands for the label -1
     for iteration in range(max_iter + 1):
         n_moved = 0
         for place in range(len(centres)):
-            sizes[place] = 0
+            sizes[place], changed[place] = 0, False
         for start in range(0, n_points, _BLOCK):
             width = min(_BLOCK, n_points - start)
             for point in range(width):
@@ -168,7 +173,8 @@ def _lloyd(
                     least[point] = min(least[point], measured[point])
             for point in range(width):
                 label = int(best[point])
-                n_moved += labels[start + point] != label
+                if labels[start + point] != label:
+                    n_moved, changed[label], changed[labels[start + point]] = n_moved + 1, True, True
                 labels[start + point], squared[start + point] = label, least[point]
                 sizes[label] += 1
         if n_moved == 0 or iteration == max_iter:
@@ -181,14 +187,15 @@ def _lloyd(
                     farthest, gap = point, squared[point]
             if farthest >= 0:
                 sizes[labels[farthest]] -= 1
+                changed[labels[farthest]] = changed[place] = True
                 labels[farthest], sizes[place] = place, 1
         for place in range(len(centres)):
-            for dim in range(n_dims if sizes[place] else 0):
+            for dim in range(n_dims if sizes[place] and changed[place] else 0):
                 centres[place, dim] = 0.0
         for point in range(n_points):
             own = np.uint64(labels[point])
-            for dim in range(n_dims):
+            for dim in range(n_dims if changed[own] else 0):
                 centres[own, dim] += columns[dim, point]
         for place in range(len(centres)):
-            for dim in range(n_dims):
+            for dim in range(n_dims if changed[place] else 0):
                 centres[place, dim] /= max(sizes[place], 1)
