@@ -55,14 +55,18 @@ def _improve(level: _Level, labels: np.ndarray, chance: float, refines: bool, rn
     while True:
         n_nodes = len(labels)
         arguments = *level, chance, rng.permutation(n_nodes), labels
-        interruptible(_move, *arguments) if len(level.weights) > _LONG_ENTRIES else _move(*arguments)
+        if len(level.weights) > _LONG_ENTRIES:
+            interruptible(_move, *arguments)
+        else:
+            _move(*arguments)
         parts = labels = _renumbered(labels)
         if labels.max() + 1 == n_nodes:
             return labels[node_of_cell]
         if refines:
             refined = np.arange(n_nodes, dtype=np.int32)
             _refine(*level, chance, rng.permutation(n_nodes), labels, refined)
-            parts = refined if (refined := _renumbered(refined)).max() + 1 < n_nodes else labels
+            refined = _renumbered(refined)
+            parts = refined if refined.max() + 1 < n_nodes else labels  # or the graph would never shrink
         level, node_of_cell, of_parts = level.merged(parts), parts[node_of_cell], np.empty(parts.max() + 1, np.int32)
         of_parts[parts] = labels
         labels = of_parts
