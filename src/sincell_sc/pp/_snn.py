@@ -56,7 +56,7 @@ def snn(
     key_added
         The name of the result, which works as scanpy's `neighbors_key`.
     n_jobs
-        The number of threads that search for neighbours; all cores by default.
+        The number of threads; all cores by default.
 
     Returns
     -------
