@@ -8,7 +8,7 @@ from harness import row, simulated
 from truth import geodesic_score, pseudotime_score
 
 import sincell_sc as scs
-from sincell_sc._hierarchy import smoothing
+from sincell_sc._states import smoothing
 
 N_CELLS, SEEDS = 20_000, range(3000, 3003)
 CASES = {

@@ -15,7 +15,7 @@ import pytest
 from awkward_data import CHAINS, awkward, state
 
 import sincell_sc as scs
-from sincell_sc import _resample
+from sincell_sc._compute import runner as _resample
 
 LONG_CHAINS = ["auto", "cluster kmeans", "markers hurdle", "normalize sctransform", "nmf", "lineages", "trends"]
 

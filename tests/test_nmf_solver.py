@@ -9,7 +9,7 @@ from helpers import DATA
 from scipy import sparse
 from scipy.special import kl_div
 
-from sincell_sc._lanes import LANES
+from sincell_sc._compute.lanes import LANES
 from sincell_sc._nmf import restarts as restarts_module
 from sincell_sc._nmf.batches import run_batches
 from sincell_sc._nmf.entries import N_FOLDS, Entries, Mask

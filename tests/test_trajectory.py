@@ -8,7 +8,7 @@ from helpers import log_normalize, refused, round_trip, simulated
 from truth import count_tips, coverage, geodesic_score, pseudotime_score
 
 import sincell_sc as scs
-from sincell_sc._hierarchy import smoothing
+from sincell_sc._states import smoothing
 from sincell_sc.tl import _backbone
 
 #: Many cells with some 200 counts each, as in droplet data.

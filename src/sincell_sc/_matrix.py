@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ._jit import kernel
-from ._resample import in_threads
+from ._compute.jit import kernel
+from ._compute.runner import in_threads
 
 #: C-ordered float64, or float64 CSR with sorted indices and no stored zeros. It may be the user's own: never write.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array

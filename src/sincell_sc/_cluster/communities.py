@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
-from .._lanes import prefetch
-from .._resample import interruptible
+from .._compute.jit import kernel
+from .._compute.lanes import prefetch
+from .._compute.runner import interruptible
 
 _LEIDEN_ITERATIONS = 2
 _LONG_ENTRIES = 10_000_000  # from which one round of moves may take a second

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
-from .._resample import in_threads
+from .._compute.jit import kernel
+from .._compute.runner import in_threads
 
 _BLOCK = 256  # points measured against all centres at a time, which keeps them in the cache
 _THREADS_FROM = 200_000  # points x dimensions x centres

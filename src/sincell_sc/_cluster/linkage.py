@@ -5,8 +5,8 @@ SciPy's holds the GIL, so it would block Ctrl-C and the other workers for many s
 
 import numpy as np
 
+from .._compute.jit import kernel
 from .._graph import component_labels
-from .._jit import kernel
 
 LINKAGES = ("ward.D", "ward.D2", "single", "complete", "average", "mcquitty", "median", "centroid")
 

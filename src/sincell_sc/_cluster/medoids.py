@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 
 def kmedoids(distances: np.ndarray, k: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._resample import interruptible
+from .._compute.runner import interruptible
 from .._space import Points
 from .clustering import Clustering
 from .communities import communities

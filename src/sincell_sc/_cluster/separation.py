@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 _DEEP = 0.5  # the most that a valley may hold, as a share of the lower peak
 _EMPTY = 0.15  # the same on the straight way between two centres, where a curve would feign a shallower one

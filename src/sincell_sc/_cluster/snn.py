@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
-from .._lanes import prefetch
+from .._compute.jit import kernel
+from .._compute.lanes import prefetch
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 from .._space.mnn import neighbor_matrix
 from .._space.space import check_edges
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._resample import repeat
+from .._compute.runner import repeat
 from .._space import Points
 from .overlap import best_overlaps
 from .partition import PAIRWISE_METHODS, Cells, Partitioner

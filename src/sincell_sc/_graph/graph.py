@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 if TYPE_CHECKING:
     import igraph

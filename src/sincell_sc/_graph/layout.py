@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .graph import Graph
 from .paths import distances_from
 from .seeding import seeded_igraph

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
-from .._lanes import WIDE, at_most, empty_lanes, load_wide, smaller, store
+from .._compute.jit import kernel
+from .._compute.lanes import WIDE, at_most, empty_lanes, load_wide, smaller, store
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 from .graph import Graph
 
 _TASK_ENTRIES = 2**17  # of the graph, times the batches of sources that one call sweeps

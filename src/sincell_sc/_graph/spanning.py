@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._space import Space
 from .._space.space import Edges
 from .graph import Graph, join

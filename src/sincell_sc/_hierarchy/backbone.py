@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._states.mixture import spread_sample
 from .elastic import Curves, relax
 from .gaps import cut_gaps
-from .mixture import spread_sample
 from .skeleton import Skeleton, chains
 from .sketch import close_loops, sheetness, sketch
 

@@ -8,12 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from .._cluster.overlap import contingency, jaccard
+from .._compute.runner import iteration_rng
 from .._graph import Graph
-from .._resample import iteration_rng
+from .._states.mixture import spread_sample
 from .backbone import arm_evidence, fit_size
 from .elastic import Curves, relax
 from .ensemble import Resampled, Tracer
-from .mixture import spread_sample
 from .places import Placed
 from .skeleton import Skeleton, chains, on_cycle
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._compute.runner import in_threads
 from .._matrix import Matrix, blocks, by_cell, is_logged, row_blocks, stored_values
-from .._resample import in_threads
 from .replicates_noise import Noise
 
 _INFLATED = 2.0  # the least that one count must have become

@@ -7,9 +7,9 @@ import numpy as np
 from .._space import Expression, pca
 from .._space.mnn import correct_batches
 from .._space.representation import ROUGH
-from .denoising import Denoising, count_states, find_states
+from .._states.denoising import Denoising, count_states, find_states
+from .._states.smoothing import Smoothing
 from .recipe import Recipe
-from .smoothing import Smoothing
 
 #: Most components that the data can call for.
 MAX_COMPONENTS = 60

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._graph import spanning_forest
 from .._graph.layout import stress_layout, tree_layout
+from .._states.mixture import nearest_centre
 from .branches import Backbone
-from .mixture import nearest_centre
 from .places import Placed
 from .skeleton import Skeleton, chains
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .mixture import likelihoods, recentre
+from .._states.mixture import likelihoods, recentre
 from .skeleton import Skeleton
 
 _SPACING = 1.5

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from .._compute.runner import resample
 from .._graph import Graph
-from .._resample import resample
 from .._space import Embedding, Expression
 from .._space.scaling import landmark_mds
+from .._states.denoising import States, count_states, find_states
 from .backbone import fit_backbone, fit_size, noise_level
-from .denoising import States, count_states, find_states
 from .elastic import Curves
 from .places import Placed
 from .recipe import Recipe

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._compute.jit import kernel
 from .._graph import component_labels
-from .._jit import kernel
 from .._space import Points
-from .depth import residuals
+from .._states.depth import residuals
+from .._states.mixture import nearest_centre
 from .elastic import Curves
-from .mixture import nearest_centre
 from .skeleton import Skeleton
 
 #: A group of cells is drawn out if its variance along some direction is this many times the noise.

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import iteration_rng
 from .._matrix import LARGEST_LOG_VALUE, stored_values
-from .._resample import iteration_rng
 from .._space import Expression, Points
 from .._stats.ranks import centred_ranks
 from .replicates_noise import LogScale

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from .._compute.runner import iteration_rng, run
 from .._graph import Graph
 from .._matrix import BLOCK_ENTRIES, take_columns
-from .._resample import iteration_rng, run
 from .._space import Expression
 from .gene_set_nulls import Null, Strata
 from .gene_set_pvalues import Outcome, sequential_pvalues

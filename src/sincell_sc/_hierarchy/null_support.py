@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._compute.runner import iteration_rng
 from .._graph import Graph
 from .._matrix import dense, stored_values
-from .._resample import iteration_rng
 from .._space import Expression, pca
 from .._space.representation import ROUGH
-from .depth import Cloud
+from .._states.depth import Cloud
 from .recipe import Recipe
 from .similarity import PathReference
 from .support import Perturbation, replays, warn_if_undefined

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._matrix import blocks
+from .._states.mixture import likelihoods
 from .elastic import Curves
-from .mixture import likelihoods
 from .skeleton import Skeleton
 
 _SPACING = 0.75

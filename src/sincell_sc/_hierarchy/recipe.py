@@ -12,8 +12,8 @@ from .._graph import Graph, complete, imc_graph, minimum_spanning_tree
 from .._space import Embedding, Expression, Points, Representation
 from .._space.mnn import correct_batches
 from .._space.representation import merge_rounding
-from .denoising import Denoising, find_states, gene_weights
-from .smoothing import Smoothing
+from .._states.denoising import Denoising, find_states, gene_weights
+from .._states.smoothing import Smoothing
 
 METHODS = ("auto", "mst", "sst", "imc")
 

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from .._compute.jit import kernel
+from .._compute.runner import iteration_rng, run
 from .._graph import Graph, distances_from
-from .._jit import kernel
 from .._matrix import Matrix, append_rows, blocks, dense, stored_values
-from .._resample import iteration_rng, run
 from .._space import Expression
 from .replicates_noise import Noise
 from .support import Draw

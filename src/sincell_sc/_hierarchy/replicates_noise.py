@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._matrix import ColumnSummary, Matrix, summarize_columns
 from .._stats.dispersion_trend import fit_dispersion_trend
 

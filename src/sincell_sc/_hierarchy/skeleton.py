@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._compute.jit import kernel
 from .._graph import Graph, component_labels
-from .._jit import kernel
 
 
 @dataclass(frozen=True)

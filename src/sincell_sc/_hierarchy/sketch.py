@@ -9,8 +9,8 @@ import numpy as np
 
 from .._graph import distances_from, minimum_spanning_tree
 from .._space import Points
+from .._states.mixture import likelihoods, nearest_centre, recentre, split_evenly
 from .gaps import MIN_GAP, thirds
-from .mixture import likelihoods, nearest_centre, recentre, split_evenly
 from .skeleton import Skeleton
 
 _ROUNDS, _STEPS = 4, 8

@@ -5,13 +5,13 @@ from functools import cache, partial
 
 import numpy as np
 
+from .._compute.runner import resample
 from .._graph import component_labels, minimum_spanning_tree
-from .._resample import resample
 from .._space import Points
-from .denoising import States
-from .depth import Cloud, depth_design, residuals
+from .._states.denoising import States
+from .._states.depth import Cloud, depth_design, residuals
+from .._states.mixture import fit_mixture, nearest_centre
 from .gaps import ELONGATED, elongation, thirds
-from .mixture import fit_mixture, nearest_centre
 
 #: Fewest cells for a verdict, a backbone or a pseudotime.
 MIN_CELLS = 24

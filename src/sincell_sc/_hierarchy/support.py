@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._checks import warn
+from .._compute.runner import resample
 from .._graph import Graph
-from .._resample import resample
 from .._space import Expression
 from .recipe import Recipe
 from .similarity import PathReference

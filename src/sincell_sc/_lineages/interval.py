@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._resample import resample
+from .._compute.runner import resample
 from .fit import Lineages, fit_lineages
 from .placing import Atlas
 from .recipe import CurveRecipe, TreeRecipe

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 
 _TILE = 528  # cells that are searched together; with a power of 2, all dimensions would share a few lines of the cache
 _CELLS_PER_TASK = 24 * _TILE

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 _LEAST_PIECES = 32
 _PIECES_PER_DF = 4

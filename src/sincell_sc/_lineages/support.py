@@ -14,7 +14,7 @@ import numpy as np
 
 from .._cluster.kmeans import kmeans
 from .._cluster.overlap import contingency
-from .._resample import resample
+from .._compute.runner import resample
 from .cloud import beats_cloud, gain_over_cloud
 from .clusters import Clusters
 from .fit import Lineages

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 _TIE = 1e-8  # closer distances than this, relatively, differ by rounding alone
 

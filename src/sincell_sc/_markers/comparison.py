@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .._compute.runner import iteration_rng
 from .._matrix import blocks
-from .._resample import iteration_rng
 from .._stats.design import independent_columns
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._resample import count_workers
+from .._compute.runner import count_workers
 from .._stats.columns import Columns, side_by_side
 from .comparison import Comparison, Options
 from .samples import Bulk

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._resample import repeat
+from .._compute.runner import repeat
 from .._stats.columns import Columns, stack
 from .._stats.genes import cut, gene_blocks
 from .comparison import Comparison

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse, special
 
-from .._resample import iteration_rng
+from .._compute.runner import iteration_rng
 from .._stats.columns import Columns, side_by_side
 from .._stats.genes import map_genes
 from .._stats.glm_solver import SMALL_COUNTS

@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse, special
 
+from .._compute.runner import run
 from .._matrix import blocks
-from .._resample import run
 from .._stats import glm
 from .._stats.glm_solver import SMALL_COUNTS
 from .._stats.tmm import tmm_factors

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import special
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 #: Steps of the grid.
 STEPS = 400

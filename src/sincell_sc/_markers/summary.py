@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 
 #: A sum of squared deviations under this share of the sum of squares is rounding error.
 ROUNDING = 1e-10

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._stats.columns import Columns
 from .._stats.genes import map_genes
 from .comparison import Comparison, Options

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from .._lanes import LANES
-from .._resample import count_workers, run
+from .._compute.lanes import LANES
+from .._compute.runner import count_workers, run
 from .entries import Entries
 
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._lanes import LANES
+from .._compute.lanes import LANES
 from .._matrix import Matrix, blocks
 
 #: Entries that the solver takes at a time.

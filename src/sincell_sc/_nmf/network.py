@@ -7,8 +7,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from .._compute.runner import run
 from .._matrix import Matrix, blocks
-from .._resample import run
 from .._space import Expression
 
 #: Most edges in a network.

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._lanes import LANES
+from .._compute.lanes import LANES
+from .._compute.runner import count_workers, iteration_rng
 from .._matrix import Matrix, is_counts, take_columns
-from .._resample import count_workers, iteration_rng
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
 from .solver import Batch, Stopping

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from .._lanes import LANES
+from .._compute.lanes import LANES
+from .._compute.runner import iteration_rng
 from .._matrix import Matrix
-from .._resample import iteration_rng
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
 from .solver import Batch, Stopping

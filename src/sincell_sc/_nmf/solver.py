@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
-from .._lanes import LANES, empty_lanes, load, spread, store
+from .._compute.jit import kernel
+from .._compute.lanes import LANES, empty_lanes, load, spread, store
 from .._matrix import blocks
 from .entries import N_FOLDS, STRIDE, Entries, Mask
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._blas import serial_blas
+from .._compute.blas import serial_blas
+from .._compute.runner import iteration_rng
 from .._matrix import Matrix
-from .._resample import iteration_rng
 from .consensus import consensus, match
 from .factors import MarkerRule, fit_measures
 from .restarts import Restarts, restarts

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._compute.runner import in_threads, run
 from .._matrix import BLOCK_ENTRIES, Matrix, blocks, dense, summarize_columns, take_columns
-from .._resample import in_threads, run
 from .._space import Points
 from .._space.eigen import leading_eigenpairs
 from .._space.mnn import Merged, merge_order, neighbor_matrix

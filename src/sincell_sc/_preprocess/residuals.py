@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from .._compute.runner import in_threads, run
 from .._matrix import Matrix, blocks, by_cell, dense, take_columns
-from .._resample import in_threads, run
 from .._stats import glm
 from .._stats.columns import Columns
 from .._stats.design import Design, Rows

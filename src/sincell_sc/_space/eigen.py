@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 _DENSE_SIZE = 64
 _PROBE_STEPS = 8

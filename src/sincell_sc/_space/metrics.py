@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 from .._stats.ranks import centred_ranks
 from .expression import Expression
 from .neighbors import empty_lists, search_rows

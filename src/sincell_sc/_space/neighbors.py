@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
-from .._lanes import at_most, empty_lanes, larger, load, lowest_bit, shifted, spread, square, store, where
+from .._compute.jit import kernel
+from .._compute.lanes import at_most, empty_lanes, larger, load, lowest_bit, shifted, spread, square, store, where
 
 #: Cells in a leaf: one for each bit of an integer.
 LEAF = 64

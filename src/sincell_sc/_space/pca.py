@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._matrix import blocks, dense, take_columns
 from .eigen import leading_eigenpairs
 from .expression import Expression

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
-from .._lanes import WIDE, empty_lanes, load, load_wide, store
+from .._compute.jit import kernel
+from .._compute.lanes import WIDE, empty_lanes, load, load_wide, store
+from .._compute.runner import in_threads, progress
 from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, dense, row_blocks, take_columns
-from .._resample import in_threads, progress
 
 _FEWEST_COLUMNS = 4  # fewer are not worth a panel
 _PANEL_CELLS = 256  # a panel of so many cells stays in the cache, and a byte numbers them

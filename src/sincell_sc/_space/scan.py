@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._lanes import empty_lanes
+from .._compute.lanes import empty_lanes
 from .neighbors import LEAF, empty_lists, measure_listed, shortlist
 
 #: Most cells whose places single precision can hold.

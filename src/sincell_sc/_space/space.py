@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from .._compute.runner import in_threads
 from .._matrix import blocks
-from .._resample import in_threads
 from .neighbors import KDTree, build_tree, empty_lists, node_groups, search_tree
 from .scan import MAX_CELLS, Scanner
 

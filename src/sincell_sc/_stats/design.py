@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 #: A column is aliased if the earlier ones leave less than this share of its sum of squares.
 ALIASED = 1e-10

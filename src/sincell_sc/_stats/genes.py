@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import run
 from .._matrix import Matrix, blocks, by_cell
-from .._resample import run
 from .columns import Columns, stack
 
 _BLOCK_ENTRIES = 2**24  # cells x genes, zeros included

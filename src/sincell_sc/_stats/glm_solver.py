@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 #: The codes of the families.
 LOGISTIC, POISSON, NEGBINOM = range(3)

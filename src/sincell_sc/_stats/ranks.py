@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 _DROPPED_BITS = 14  # of a value's 52, at least, so that sums which differ by rounding alone tie
 

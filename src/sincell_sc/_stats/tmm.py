@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 from .._matrix import Matrix, blocks, dense
 
 _RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05

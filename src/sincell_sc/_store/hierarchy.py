@@ -11,9 +11,9 @@ import pandas as pd
 from .._graph import Graph, spanning_forest
 from .._hierarchy import Hierarchy, Recipe
 from .._hierarchy.count_scale import rescaled
-from .._hierarchy.depth import technical_depth
 from .._hierarchy.ensemble import coordinates_of
 from .._space import Expression
+from .._states.depth import technical_depth
 from .graphs import graph_entries, neighbors_entry, read_graph
 from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
 from .integration import read_batches

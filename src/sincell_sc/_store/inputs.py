@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import check_count, listing, warn
+from .._compute.runner import in_threads
 from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, by_cell, is_logged, stored_values, take_columns
-from .._resample import in_threads
 
 if TYPE_CHECKING:
     from anndata import AnnData

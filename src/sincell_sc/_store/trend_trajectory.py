@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing, warn
-from .._resample import iteration_rng, run
+from .._compute.runner import iteration_rng, run
 from .._trends import Assignment
 from .inputs import read_labels
 from .lineages import lineage_names

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
+from .._compute.runner import run
 from .._matrix import Matrix, blocks
-from .._resample import run
 from .solver import PIECE_CELLS
 from .trajectory import Assignment, Frame
 

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from .._resample import iteration_rng, run
+from .._compute.runner import iteration_rng, run
 from .tight_groups import LOOSENESS, count_partings, tight_groups
 
 MIN_GENES, MAX_GENES = 10, 5_000

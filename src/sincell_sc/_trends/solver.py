@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from .._jit import kernel
+from .._compute.jit import kernel
 
 #: Most cells in a piece, so that its working rows stay in the processor's cache.
 PIECE_CELLS = 512

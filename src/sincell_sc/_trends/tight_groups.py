@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._cluster.kmeans import kmeans_of_samples
+from .._compute.jit import kernel
 from .._graph.graph import component_labels
-from .._jit import kernel
 from .._matrix import blocks
 
 #: The shares of the runs that may part two genes of a group.

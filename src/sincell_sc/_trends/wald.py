@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from .._compute.runner import run
 from .._matrix import blocks
-from .._resample import run
 from .contrasts import Hypothesis
 from .fit import NOT_CONVERGED, Fit
 from .outcome import Outcome

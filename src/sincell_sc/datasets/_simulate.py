@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse as sp
 
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from .._compute.runner import iteration_rng, run
 from .._matrix import blocks
-from .._resample import iteration_rng, run
 from ._network import Network, named_network
 from ._programs import NOISE_LEVELS, Cells, GeneModel
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from .. import _store
 from .._hierarchy.drawing import draw_backbone
+from .._space.axes import leading_axes
 from .._store.backbone import read_backbone
-from ._axes import leading_axes
 from ._branches import branches
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from .. import _store
 from .._checks import check_count
+from .._compute.runner import within_n_jobs
 from .._preprocess.mixing import score_embedding
-from .._resample import within_n_jobs
 from .._store.coordinates import read_coordinates
 from .._store.integration import read_batches, read_types
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ._cells import basis_labels, cell_axes, cell_values, draw_cells
-from ._labels import label_outwards
-from ._style import INK, WEAK, plain
+from .._plotting.cells import basis_labels, cell_axes, cell_values, draw_cells
+from .._plotting.labels import label_outwards
+from .._plotting.style import INK, WEAK, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

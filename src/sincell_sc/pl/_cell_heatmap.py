@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_count
-from ._cells import explain_groups
-from ._style import color_bar
+from .._plotting.cells import explain_groups
+from .._plotting.style import color_bar
 
 if TYPE_CHECKING:
     from anndata import AnnData

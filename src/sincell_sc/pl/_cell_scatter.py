@@ -8,11 +8,11 @@ from .. import _store
 from .._checks import check_choice, check_count, check_number
 from .._matrix import dense
 from .._nmf.summaries import cell_correlations
+from .._plotting.cells import cell_size
+from .._plotting.labels import label_points
+from .._plotting.style import INK, MUTED, axes, palette, plain
 from .._store import MaskVar
 from .._store.nmf import base_of_values
-from ._cells import cell_size
-from ._labels import label_points
-from ._style import INK, MUTED, axes, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,8 +8,8 @@ import pandas as pd
 from .. import _store, get
 from .._checks import check_choice
 from .._cluster.support import SUPPORTED
-from ._cells import cell_values, group_colors
-from ._style import FAINT, INK, MUTED, axes, legend, palette, plain
+from .._plotting.cells import cell_values, group_colors
+from .._plotting.style import FAINT, INK, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
-from ._style import INK, axes, color_bar, plain
+from .._plotting.style import INK, axes, color_bar, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number
-from ._style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
+from .._plotting.style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,9 @@ import pandas as pd
 
 from .. import _store, get
 from .._checks import check_choice
+from .._plotting.cells import cell_size, cell_values, draw_cells
+from .._plotting.style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 from .._store.quality import PASSED
-from ._cells import cell_size, cell_values, draw_cells
-from ._style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

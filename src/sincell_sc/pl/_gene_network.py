@@ -9,10 +9,10 @@ from .. import _store
 from .._checks import check_count
 from .._graph import Graph, spanning_forest
 from .._graph.layout import igraph_layout, shelve
+from .._plotting.cells import cell_axes, draw_edges
+from .._plotting.labels import label_points
+from .._plotting.style import FAINT, MUTED, axes, legend, palette
 from .._store.gene_network import read_network
-from ._cells import cell_axes, draw_edges
-from ._labels import label_points
-from ._style import FAINT, MUTED, axes, legend, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number, listing
-from ._style import FAINT, INK, MUTED, axes, name_rows, palette, shortened
+from .._plotting.style import FAINT, INK, MUTED, axes, name_rows, palette, shortened
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,9 +9,17 @@ from .. import _store
 from .._checks import check_choice
 from .._graph import Graph
 from .._graph.layout import IGRAPH_LAYOUTS, igraph_layout, tree_layout
+from .._plotting.cells import (
+    basis_labels,
+    basis_positions,
+    cell_axes,
+    cell_values,
+    count_dimensions,
+    draw_cells,
+    draw_edges,
+)
+from .._plotting.style import FAINT, INK, MUTED, plain
 from .._store.hierarchy import read_hierarchy
-from ._cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells, draw_edges
-from ._style import FAINT, INK, MUTED, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

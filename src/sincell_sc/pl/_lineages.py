@@ -7,11 +7,11 @@ import pandas as pd
 
 from .. import get
 from .._checks import check_choice, check_number, listing
+from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
+from .._plotting.style import INK, WEAK, plain
+from .._space.axes import leading_axes
 from .._store.lineage_inputs import read_clusters, read_coordinates
 from .._store.lineages import read_lineages
-from ..get._axes import leading_axes
-from ._cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
-from ._style import INK, WEAK, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,8 +8,8 @@ import pandas as pd
 
 from .. import get
 from .._checks import check_count, check_number, listing
-from ._labels import label_points
-from ._style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
+from .._plotting.labels import label_points
+from .._plotting.style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count
-from ._cells import basis_positions, cell_axes, cell_values, draw_cells
-from ._style import INK, plain
+from .._plotting.cells import basis_positions, cell_axes, cell_values, draw_cells
+from .._plotting.style import INK, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

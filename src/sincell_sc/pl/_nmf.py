@@ -3,8 +3,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import get
-from ._panels import split
-from ._style import FAINT, INK, MUTED, axes, palette
+from .._plotting.panels import split
+from .._plotting.style import FAINT, INK, MUTED, axes, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

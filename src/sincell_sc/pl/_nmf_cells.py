@@ -7,8 +7,8 @@ import numpy as np
 from .. import get
 from .._checks import check_choice
 from .._nmf.factors import shares
-from ._cells import basis_labels, basis_positions, cell_axes, cell_size, draw_cells
-from ._style import MUTED
+from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, draw_cells
+from .._plotting.style import MUTED
 
 if TYPE_CHECKING:
     from anndata import AnnData

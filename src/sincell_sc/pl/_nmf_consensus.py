@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
+from .._plotting.style import axes
 from ._cell_heatmap import draw_group_bar, draw_heatmap, sample_cells, similar_order
-from ._style import axes
 
 if TYPE_CHECKING:
     from anndata import AnnData

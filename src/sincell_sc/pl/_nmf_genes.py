@@ -7,8 +7,8 @@ import numpy as np
 from .. import _store, get
 from .._checks import check_count
 from .._matrix import dense
+from .._plotting.style import MUTED, axes, plain
 from ._cell_heatmap import draw_group_bar, draw_heatmap, sample_cells
-from ._style import MUTED, axes, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

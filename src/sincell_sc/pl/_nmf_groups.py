@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import get
 from .._checks import check_choice
-from ._cells import group_colors
-from ._panels import split
-from ._style import INK, axes
+from .._plotting.cells import group_colors
+from .._plotting.panels import split
+from .._plotting.style import INK, axes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
-from ._cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
-from ._style import FAINT, axes
+from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
+from .._plotting.style import FAINT, axes
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import _store
 from .._checks import listing
+from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
+from .._plotting.style import axes, palette
 from .._space import REDUCTIONS
-from ._cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
-from ._style import axes, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

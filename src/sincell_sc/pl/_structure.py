@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import get
 from .._hierarchy.structure import MIN_EFFECT
-from ._style import INK, MUTED, axes, palette
+from .._plotting.style import INK, MUTED, axes, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

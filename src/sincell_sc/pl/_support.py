@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .. import get
+from .._plotting.style import INK, MUTED, axes, name_rows, palette
 from ..get._support import PERTURBATIONS
-from ._style import INK, MUTED, axes, name_rows, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

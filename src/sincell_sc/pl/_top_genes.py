@@ -3,8 +3,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import get
-from ._cells import cell_size
-from ._style import FAINT, axes, legend, palette
+from .._plotting.cells import cell_size
+from .._plotting.style import FAINT, axes, legend, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

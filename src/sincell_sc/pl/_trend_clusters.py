@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
+from .._plotting.style import FAINT, axes, legend, name_rows, palette
 from .._store.trend_clusters import UNASSIGNED
 from ._smoothers import read_patterns
-from ._style import FAINT, axes, legend, name_rows, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number
+from .._plotting.style import axes, color_bar, plain
 from ._smoothers import read_patterns
-from ._style import axes, color_bar, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

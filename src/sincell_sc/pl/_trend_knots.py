@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import get
-from ._style import FAINT, INK, axes, palette
+from .._plotting.style import FAINT, INK, axes, palette
 
 if TYPE_CHECKING:
     from anndata import AnnData

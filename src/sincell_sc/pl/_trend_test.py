@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import get
 from .._checks import check_count, check_number
-from ._labels import label_points
-from ._style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from .._plotting.labels import label_points
+from .._plotting.style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,9 +8,9 @@ import pandas as pd
 
 from .. import get
 from .._checks import listing
-from ._cells import cell_size
+from .._plotting.cells import cell_size
+from .._plotting.style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 from ._smoothers import smoother_names, smoother_title
-from ._style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,9 +8,9 @@ import pandas as pd
 from .. import _store
 from .._checks import check_choice, check_count, listing, warn
 from .._cluster.overlap import contingency
+from .._compute.runner import within_n_jobs
 from .._preprocess.anchors import MIN_BATCH_CELLS, merge_by_anchors
 from .._preprocess.mixing import score_embedding
-from .._resample import within_n_jobs
 from .._space.mnn import merge_batches
 from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar

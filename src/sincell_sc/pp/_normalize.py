@@ -7,10 +7,10 @@ import numpy as np
 
 from .. import _store
 from .._checks import check_choice, check_count, check_number, listing, warn
+from .._compute.runner import within_n_jobs
 from .._matrix import dense
 from .._preprocess import normalization
 from .._preprocess.normalization import REGRESSIONS, SCALINGS, check_dense
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.depth import regression_columns
 from .._store.design import covariate_names, read_covariates

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
+from .._compute.runner import within_n_jobs
 from .._hierarchy.replicates import check_replicate_size, draw_replicates
 from .._matrix import dense
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.inputs import is_dense
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns

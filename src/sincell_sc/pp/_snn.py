@@ -7,7 +7,7 @@ from scipy import sparse
 from .. import _store
 from .._checks import check_count, check_number, warn
 from .._cluster.snn import DEFAULT_K, DEFAULT_PRUNE, shared_neighbors
-from .._resample import within_n_jobs
+from .._compute.runner import within_n_jobs
 from .._space import Points
 from .._space.mnn import neighbor_matrix
 from .._space.space import check_edges

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .. import _store, get
 from .._matrix import blocks, dense
-from ..pl._style import palette
+from .._plotting.style import palette
 from ._current import Results
 from ._genes import locate, read_genes
 from ._packing import Budget, pack

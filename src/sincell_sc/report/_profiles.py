@@ -11,8 +11,8 @@ from scipy import sparse
 
 from .. import _store, get
 from .._matrix import blocks, dense
+from .._plotting.style import palette
 from .._store.lineages import lineage_names
-from ..pl._style import palette
 from ._current import Results
 from ._genes import locate, read_genes
 from ._packing import Budget, pack, pack_json

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._blas import serial_blas
 from .._checks import RNGLike, check_count, resolve_seed, warn
+from .._compute.blas import serial_blas
 from .._hierarchy.branches import supported_backbone
 from .._hierarchy.ensemble import Tracer, resample_backbones
 from .._hierarchy.structure import MIN_CELLS, measure_shape

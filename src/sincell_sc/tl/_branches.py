@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from .. import _store
 from .._checks import RNGLike, check_number
+from .._compute.runner import within_n_jobs
 from .._hierarchy.naming import describe_branches
-from .._resample import within_n_jobs
 from .._store.backbone import write_backbone, write_branches
 from .._store.hierarchy import read_replayable
 from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_shapeless

@@ -10,7 +10,7 @@ from .._checks import RNGLike, check_choice, check_count, check_number, check_pa
 from .._cluster.partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_METHODS, Cells, Partitioner, by_size
 from .._cluster.snn import DEFAULT_K, shared_neighbors
 from .._cluster.support import choose, cluster_support
-from .._resample import MAX_ITERATIONS, iteration_rng, within_n_jobs
+from .._compute.runner import MAX_ITERATIONS, iteration_rng, within_n_jobs
 from .._space import Points
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.clusters import read_neighbors, write_clusters

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from .._compute.runner import interruptible, within_n_jobs
 from .._markers import enrichment as _method
-from .._resample import interruptible, within_n_jobs
 from .._stats.columns import Columns
 from .._stats.fdr import adjust_pvalues
 from .._store import marker_inputs as inputs

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from .. import _store
 from .._checks import check_choice, check_number
+from .._compute.runner import within_n_jobs
 from .._nmf import network
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.gene_network import write_network
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _store
-from .._blas import blas_for
 from .._checks import RNGLike, check_choice, resolve_seed
 from .._cluster.clustering import Clustering, resolve_k
+from .._compute.blas import blas_for
+from .._compute.runner import within_n_jobs
 from .._hierarchy import METHODS, Recipe
 from .._hierarchy.count_scale import count_unit
 from .._hierarchy.defaults import automatic
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.hierarchy import read_expression, write_hierarchy
 from .._store.placing import check_embedding, resolve_representation

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _store
-from .._blas import serial_blas
 from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
+from .._compute.blas import serial_blas
+from .._compute.runner import MAX_ITERATIONS, within_n_jobs
 from .._lineages import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineages
 from .._lineages.fit import Convergence
 from .._lineages.interval import pseudotime_interval
 from .._lineages.recipe import CENTERS, DISTANCES, EXTENSIONS
 from .._lineages.shrinkage import KERNELS
 from .._lineages.support import Part, support
-from .._resample import MAX_ITERATIONS, within_n_jobs
 from .._store.lineage_inputs import check_size, cluster_numbers, read_clusters, read_coordinates
 from .._store.lineages import write_lineages
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed
+from .._compute.runner import count_workers, within_n_jobs
 from .._markers.comparison import Options
 from .._markers.deseq2 import require_pydeseq2
 from .._markers.methods import METHODS, describe, finish
-from .._resample import count_workers, within_n_jobs
 from .._stats.columns import stack
 from .._store import marker_inputs as inputs
 from .._store.design import covariate_names

@@ -9,10 +9,10 @@ import pandas as pd
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
+from .._compute.runner import within_n_jobs
 from .._nmf.prediction import Prediction
 from .._nmf.solver import Stopping
 from .._nmf.survey import survey
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.inputs import count_detected
 from .._store.nmf import base_of_values, read_input, write_nmf

@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .. import _store
-from .._resample import within_n_jobs
+from .._compute.runner import within_n_jobs
 from .._store.lineage_inputs import read_coordinates
 from .._store.lineages import read_atlas, read_lineages, write_placed
 

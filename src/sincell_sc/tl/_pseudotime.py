@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_number, resolve_seed, warn
+from .._compute.runner import within_n_jobs
 from .._hierarchy.pseudotime import anchor_cells, order_cells, resampled_order, root_nodes
-from .._resample import within_n_jobs
 from .._store.backbone import has_backbone, read_backbone, write_backbone
 from .._store.hierarchy import read_replayable
 from .._store.pseudotime import Root, name_roots, root_cells, write_pseudotime

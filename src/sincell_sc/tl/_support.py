@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from .._compute.runner import MAX_ITERATIONS, count_workers, within_n_jobs
 from .._graph import Graph
 from .._hierarchy import PathReference
 from .._hierarchy.count_scale import RescaledNoise, rescaled
@@ -16,7 +17,6 @@ from .._hierarchy.null_support import null_support
 from .._hierarchy.replicates import Replacement, check_replicate_size
 from .._hierarchy.support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 from .._matrix import take_columns
-from .._resample import MAX_ITERATIONS, count_workers, within_n_jobs
 from .._space import Expression
 from .._store.hierarchy import Replayable, read_depth, read_replayable
 from .._store.noise import Dispersion, NoiseOptions, SpikeIns

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, check_number, resolve_seed
-from .._resample import within_n_jobs
+from .._compute.runner import within_n_jobs
 from .._store.trend_clusters import write_clusters
 from .._store.trend_tests import read_test
 from .._store.trends import StoredTrends

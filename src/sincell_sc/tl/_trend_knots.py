@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed
-from .._resample import iteration_rng, within_n_jobs
+from .._compute.runner import iteration_rng, within_n_jobs
 from .._store.trend_inputs import MAX_KNOTS, check_size
 from .._store.trends import StoredTrends
 from .._trends import fit_trends

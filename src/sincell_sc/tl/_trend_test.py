@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _store
 from .._checks import check_choice, check_count, check_number, listing
-from .._resample import within_n_jobs
+from .._compute.runner import within_n_jobs
 from .._store.trend_tests import write_test
 from .._store.trends import StoredTrends
 from .._trends import Hypothesis, Model

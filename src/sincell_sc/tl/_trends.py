@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _store
 from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
+from .._compute.runner import within_n_jobs
 from .._matrix import is_counts, take_columns
-from .._resample import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar, trend_inputs
 from .._store.counts import read_counts
 from .._store.trend_trajectory import Trajectory

@@ -16,9 +16,9 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from ._blas import serial_blas
-from ._dask import Parcel, send
-from ._processes import Helpers
+from .blas import serial_blas
+from .dask import Parcel, send
+from .processes import Helpers
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
-from .._lanes import WIDE, empty_lanes, load_wide, store, total
+from .._compute.jit import kernel
+from .._compute.lanes import WIDE, empty_lanes, load_wide, store, total
 
 _RIDGE = 1e-4  # of the mean variance; keeps the noise covariance invertible when cells coincide
 _TAILS = 8  # Student's degrees of freedom. Shallow cells are noisier, and must not pass for states of their own.

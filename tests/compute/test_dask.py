@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from helpers import simulated
 
-from sincell_sc import _resample, get, pp, tl
+from sincell_sc import get, pp, tl
+from sincell_sc._compute import runner as _resample
 from sincell_sc._hierarchy import support
 
 distributed = pytest.importorskip("distributed")

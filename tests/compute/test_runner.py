@@ -17,7 +17,9 @@ from helpers import refused, simulated
 from threadpoolctl import threadpool_info
 
 import sincell_sc as scs
-from sincell_sc import _matrix, _processes, _resample, _store
+from sincell_sc import _matrix, _store
+from sincell_sc._compute import processes as _processes
+from sincell_sc._compute import runner as _resample
 from sincell_sc._hierarchy import support
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from .. import _store
 from .._checks import check_choice, listing
 from .._matrix import dense
-from ..get._axes import leading_axes
-from ._style import FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, palette, plain
+from .._space.axes import leading_axes
+from .style import FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, palette, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData

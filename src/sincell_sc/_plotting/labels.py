@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._style import INK, MUTED, plain
+from .style import INK, MUTED, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._style import axes
+from .style import axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,1 @@
+"""From genes to the space of cell states."""
