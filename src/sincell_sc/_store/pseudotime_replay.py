@@ -11,9 +11,9 @@ import numpy as np
 
 from .._hierarchy.ensemble import Tracer
 from .._hierarchy.pseudotime import anchor_cells, order_cells, root_nodes
+from .._hierarchy.stored import Replayable
 from .._space import Expression
 from .backbone import read_backbone
-from .hierarchy import Replayable
 from .records import Record
 
 if TYPE_CHECKING:

@@ -1,18 +1,16 @@
 """Stored results as tables and graphs."""
 
+from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from ._backbone import backbone
 from ._branches import branches
 from ._cell_correlation import cell_correlation
 from ._cluster import cluster
 from ._cluster_sweep import cluster_sweep
 from ._cluster_table import cluster_table
-from ._compare_hierarchies import compare_hierarchies
 from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
 from ._gene_network import gene_network
 from ._gene_network_edges import gene_network_edges
-from ._gene_set_association import gene_set_association
-from ._hierarchy import hierarchy
 from ._integrate import integrate
 from ._integration_quality import integration_quality
 from ._lineage_branches import lineage_branches
@@ -29,7 +27,6 @@ from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
 from ._pseudotime import pseudotime
 from ._structure import structure
-from ._support import support
 from ._top_genes import top_genes
 from ._trend_cells import trend_cells
 from ._trend_clusters import trend_clusters

@@ -1,15 +1,14 @@
 """Figures of stored results."""
 
+from .._hierarchy.plots.hierarchy import hierarchy, reduce
+from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from ._branches import branches
 from ._cell_correlation import cell_correlation
 from ._cell_scatter import cell_scatter
 from ._cluster import cluster
-from ._compare_hierarchies import compare_hierarchies
 from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
 from ._gene_network import gene_network
-from ._gene_set_association import gene_set_association
-from ._hierarchy import hierarchy
 from ._lineages import lineages
 from ._markers import markers
 from ._metadata_pca import metadata_pca
@@ -19,9 +18,7 @@ from ._nmf_consensus import nmf_consensus
 from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
 from ._pseudotime import pseudotime
-from ._reduce import reduce
 from ._structure import structure
-from ._support import support
 from ._top_genes import top_genes
 from ._trend_clusters import trend_clusters
 from ._trend_heatmap import trend_heatmap

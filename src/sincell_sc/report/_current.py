@@ -6,7 +6,8 @@ from collections.abc import Container
 from typing import TYPE_CHECKING
 
 from .. import _store, get
-from .._store import Record, hierarchy, lineages, markers, nmf
+from .._hierarchy import stored as hierarchy
+from .._store import Record, lineages, markers, nmf
 from .._store.records import read_header
 from .._store.trends import StoredTrends
 

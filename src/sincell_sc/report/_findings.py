@@ -9,7 +9,7 @@ import pandas as pd
 
 from .. import get
 from .._hierarchy.structure import MIN_EFFECT
-from ..get._support import PERTURBATIONS
+from .._hierarchy.tables import PERTURBATIONS
 from ._current import Results
 from ._packing import pack
 from ._summaries import summaries, supported

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from .. import __version__, get
-from ..get._support import PERTURBATIONS
+from .._hierarchy.tables import PERTURBATIONS
 from ._current import RUN, Results
 
 #: A reference is listed if the paragraph cites it.

@@ -11,8 +11,8 @@ import pandas as pd
 
 from .. import _store, get
 from .._graph.layout import igraph_layout, tree_layout
+from .._hierarchy.stored import read_hierarchy
 from .._space.axes import leading_axes
-from .._store.hierarchy import read_hierarchy
 from ._current import Results
 from ._packing import pack
 

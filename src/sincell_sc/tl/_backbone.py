@@ -8,9 +8,9 @@ from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._compute.blas import serial_blas
 from .._hierarchy.branches import supported_backbone
 from .._hierarchy.ensemble import Tracer, resample_backbones
+from .._hierarchy.stored import Replayable, read_depth
 from .._hierarchy.structure import MIN_CELLS, measure_shape
 from .._store.backbone import Fitted, has_backbone, read_backbone
-from .._store.hierarchy import Replayable, read_depth
 
 if TYPE_CHECKING:
     from anndata import AnnData

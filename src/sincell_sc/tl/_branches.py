@@ -6,8 +6,8 @@ from .. import _store
 from .._checks import RNGLike, check_number
 from .._compute.runner import within_n_jobs
 from .._hierarchy.naming import describe_branches
+from .._hierarchy.stored import read_replayable
 from .._store.backbone import write_backbone, write_branches
-from .._store.hierarchy import read_replayable
 from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_shapeless
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from .. import _store
 from .._checks import RNGLike, check_number, resolve_seed, warn
 from .._compute.runner import within_n_jobs
 from .._hierarchy.pseudotime import anchor_cells, order_cells, resampled_order, root_nodes
+from .._hierarchy.stored import read_replayable
 from .._store.backbone import has_backbone, read_backbone, write_backbone
-from .._store.hierarchy import read_replayable
 from .._store.pseudotime import Root, name_roots, root_cells, write_pseudotime
 from ._backbone import MIN_SUPPORT, N_ITER, check_enough_cells, fit_backbone, warn_if_shapeless
 

@@ -8,8 +8,8 @@ from .. import _store
 from .._checks import RNGLike, check_count, resolve_seed, warn
 from .._compute.runner import MAX_ITERATIONS, within_n_jobs
 from .._hierarchy.ensemble import Tracer
+from .._hierarchy.stored import read_depth, read_replayable
 from .._hierarchy.structure import find_groups, measure_shape, verdict
-from .._store.hierarchy import read_depth, read_replayable
 from .._store.structure import Structure, write_structure
 from ._backbone import check_enough_cells
 

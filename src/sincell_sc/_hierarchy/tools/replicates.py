@@ -1,3 +1,5 @@
+"""In-silico replicates."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -6,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .. import _store
-from .._checks import RNGLike, check_count, resolve_seed
-from .._compute.runner import within_n_jobs
-from .._hierarchy.replicates import check_replicate_size, draw_replicates
-from .._matrix import dense
-from .._store import HIGHLY_VARIABLE, MaskVar
-from .._store.inputs import is_dense
-from .._store.noise import Dispersion, NoiseOptions, SpikeIns
+from ... import _store
+from ..._checks import RNGLike, check_count, resolve_seed
+from ..._compute.runner import within_n_jobs
+from ..._matrix import dense
+from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.inputs import is_dense
+from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
+from ..replicates import check_replicate_size, draw_replicates
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._checks import check_choice, check_count, check_number, listing
-from .._space import METRICS, REDUCTIONS, Embedding, Expression, Representation
+from ..._checks import check_choice, check_count, check_number, listing
+from ..._space import METRICS, REDUCTIONS, Embedding, Expression, Representation
 
 if TYPE_CHECKING:
     from anndata import AnnData

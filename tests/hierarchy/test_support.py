@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import sincell_sc as scs
 from sincell_sc._hierarchy import PathReference
-from sincell_sc._store.hierarchy import read_replayable
+from sincell_sc._hierarchy.stored import read_replayable
 
 
 def similarity(adata, method="genes", **options):

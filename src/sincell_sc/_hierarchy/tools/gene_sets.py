@@ -1,19 +1,20 @@
+"""Gene sets that carry a hierarchy."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_choice, check_count, resolve_seed
-from .._compute.runner import MAX_ITERATIONS, within_n_jobs
-from .._hierarchy import PathReference
-from .._hierarchy.gene_set_nulls import NULLS
-from .._hierarchy.gene_set_pvalues import default_max_iter
-from .._hierarchy.gene_sets import Rebuilder, associate
-from .._store.gene_set_association import write_association
-from .._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
-from .._store.hierarchy import Replayable, read_replayable
+from ... import _store
+from ..._checks import RNGLike, check_choice, check_count, resolve_seed
+from ..._compute.runner import MAX_ITERATIONS, within_n_jobs
+from ..._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
+from .. import PathReference
+from ..gene_set_nulls import NULLS
+from ..gene_set_pvalues import default_max_iter
+from ..gene_sets import Rebuilder, associate
+from ..stored import Replayable, read_replayable, write_association
 
 if TYPE_CHECKING:
     from anndata import AnnData

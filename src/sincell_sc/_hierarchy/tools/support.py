@@ -1,3 +1,5 @@
+"""The support of a hierarchy."""
+
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -7,20 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .. import _store
-from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
-from .._compute.runner import MAX_ITERATIONS, count_workers, within_n_jobs
-from .._graph import Graph
-from .._hierarchy import PathReference
-from .._hierarchy.count_scale import RescaledNoise, rescaled
-from .._hierarchy.null_support import null_support
-from .._hierarchy.replicates import Replacement, check_replicate_size
-from .._hierarchy.support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
-from .._matrix import take_columns
-from .._space import Expression
-from .._store.hierarchy import Replayable, read_depth, read_replayable
-from .._store.noise import Dispersion, NoiseOptions, SpikeIns
-from .._store.support import SUPPORT_METHODS, write_support
+from ... import _store
+from ..._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from ..._compute.runner import MAX_ITERATIONS, count_workers, within_n_jobs
+from ..._graph import Graph
+from ..._matrix import take_columns
+from ..._space import Expression
+from .. import PathReference
+from ..count_scale import RescaledNoise, rescaled
+from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
+from ..null_support import null_support
+from ..replicates import Replacement, check_replicate_size
+from ..stored import SUPPORT_METHODS, Replayable, read_depth, read_replayable, write_support
+from ..support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,4 +1,4 @@
-"""The stored form of a hierarchy."""
+"""The stored forms of a hierarchy, its support and its association with gene sets."""
 
 from __future__ import annotations
 
@@ -9,19 +9,26 @@ import numpy as np
 import pandas as pd
 
 from .._graph import Graph, spanning_forest
-from .._hierarchy import Hierarchy, Recipe
-from .._hierarchy.count_scale import rescaled
-from .._hierarchy.ensemble import coordinates_of
 from .._space import Expression
 from .._states.depth import technical_depth
-from .graphs import graph_entries, neighbors_entry, read_graph
-from .inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
-from .integration import read_batches
-from .records import Record, fingerprint, read, write
-from .source import Source
+from .._stats.fdr import adjust_pvalues
+from .._store.gene_sets import MatchedSets
+from .._store.graphs import graph_entries, neighbors_entry, read_graph
+from .._store.inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
+from .._store.integration import read_batches
+from .._store.records import Record, fingerprint, read, write
+from .._store.source import Source
+from . import Hierarchy, Recipe
+from .count_scale import rescaled
+from .ensemble import coordinates_of
+from .gene_sets import Association
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+SUPPORT_METHODS = ("genes", "replicates", "cells")
+
+_CALL = "tl.gene_set_association"
 
 
 @dataclass(frozen=True)
@@ -121,3 +128,53 @@ def _fingerprinted(source: Source, data: Expression, lengths: Any) -> list[Any]:
 
 def _numbered(codes: np.ndarray) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, [str(code) for code in range(codes.max() + 1)])
+
+
+def support_key(key: str, method: str) -> str:
+    """Return the `uns` key of one method's support for the hierarchy `key`."""
+    return f"{key}_support_{method}"
+
+
+def write_support(adata: AnnData, parent: Record, method: str, settings: dict[str, Any], table: pd.DataFrame) -> None:
+    """Store the table with one row an iteration."""
+    settings = {"method": method, **settings}
+    key = support_key(parent.key, method)
+    write(adata, key, call="tl.support", settings=settings, data={"table": table}, parents=(parent,))
+
+
+def read_support(adata: AnnData, key: str, method: str) -> Record:
+    """Return one method's support, which holds for all the cells together and so for no subset."""
+    read(adata, key, "tl.hierarchy").check_whole(adata)
+    if support_key(key, method) not in adata.uns:
+        raise ValueError(f"{key!r} has no support by {method}. Run `scs.tl.support(adata, method={method!r})` first.")
+    return read(adata, support_key(key, method), "tl.support")
+
+
+def write_association(
+    adata: AnnData, key: str, parent: Record, settings: dict[str, Any], sets: MatchedSets, result: Association
+) -> None:
+    """Store the table with one row a set, in the order given, and the names of the sets that were skipped."""
+    outcome = result.outcome
+    table = pd.DataFrame(
+        {
+            "gene_set": list(sets.members),
+            "n_genes": [len(genes) for genes in sets.members.values()],
+            "similarity": result.similarity,
+            "pvalue": outcome.pvalue,
+            "padj": adjust_pvalues(outcome.pvalue),
+            "statistic": result.statistic,
+            **dict(zip(("null_low", "null_median", "null_high"), outcome.quantiles.T, strict=True)),
+            "null_overlap": result.overlap,
+            "n_draws": outcome.n_draws,
+        }
+    )
+    settings = settings | {"n_cells": result.n_cells, "total_draws": outcome.total_draws}
+    data = {"table": table, "skipped": np.array(sets.skipped, object)} if sets.skipped else {"table": table}
+    write(adata, key, call=_CALL, settings=settings, data=data, parents=(parent,))
+
+
+def read_association(adata: AnnData, key: str) -> Record:
+    """Return the test, which holds for all the cells together and so for no subset."""
+    record = read(adata, key, _CALL)
+    record.check_whole(adata)
+    return record

@@ -1,3 +1,5 @@
+"""Comparing hierarchies."""
+
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
@@ -6,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .. import _store
-from .._checks import listing
-from .._graph import Graph
-from .._hierarchy.similarity import compare_graphs
-from .._hierarchy.support import warn_if_undefined
-from .._store.hierarchy import read_hierarchy
+from ... import _store
+from ..._checks import listing
+from ..._graph import Graph
+from ..similarity import compare_graphs
+from ..stored import read_hierarchy
+from ..support import warn_if_undefined
 
 if TYPE_CHECKING:
     from anndata import AnnData

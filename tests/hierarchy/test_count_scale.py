@@ -8,7 +8,7 @@ from truth import count_tips
 
 import sincell_sc as scs
 from sincell_sc._hierarchy.count_scale import RescaledNoise, count_unit, rescaled
-from sincell_sc._store.hierarchy import read_replayable
+from sincell_sc._hierarchy.stored import read_replayable
 
 
 def scaled(total, form=np.array, **options):

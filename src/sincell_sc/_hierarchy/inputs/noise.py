@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._checks import check_choice, check_number, listing
-from .._hierarchy import replicates_noise as _models
-from .._hierarchy.replicates_noise import MODELS, LogScale, Noise
-from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, summarize_columns
-from .inputs import gene_mask, log_base, read_matrix
+from ..._checks import check_choice, check_number, listing
+from ..._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, summarize_columns
+from ..._store.inputs import gene_mask, log_base, read_matrix
+from .. import replicates_noise as _models
+from ..replicates_noise import MODELS, LogScale, Noise
 
 if TYPE_CHECKING:
     from anndata import AnnData

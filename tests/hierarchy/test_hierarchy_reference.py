@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist, squareform
 
 import sincell_sc as scs
 from sincell_sc._hierarchy import PathReference
+from sincell_sc._hierarchy.stored import read_replayable
 from sincell_sc._space.scaling import nonmetric_mds
-from sincell_sc._store.hierarchy import read_replayable
 
 REFERENCE = DATA / "hierarchy"
 DISTANCES = pd.read_csv(REFERENCE / "distances_72h.csv.gz")

@@ -1,3 +1,5 @@
+"""Building a hierarchy."""
+
 from __future__ import annotations
 
 from dataclasses import replace
@@ -5,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_choice, resolve_seed
-from .._cluster.clustering import Clustering, resolve_k
-from .._compute.blas import blas_for
-from .._compute.runner import within_n_jobs
-from .._hierarchy import METHODS, Recipe
-from .._hierarchy.count_scale import count_unit
-from .._hierarchy.defaults import automatic
-from .._store import HIGHLY_VARIABLE, MaskVar
-from .._store.hierarchy import read_expression, write_hierarchy
-from .._store.placing import check_embedding, resolve_representation
-from .._store.source import Source
+from ... import _store
+from ..._checks import RNGLike, check_choice, resolve_seed
+from ..._cluster.clustering import Clustering, resolve_k
+from ..._compute.blas import blas_for
+from ..._compute.runner import within_n_jobs
+from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.source import Source
+from .. import METHODS, Recipe
+from ..count_scale import count_unit
+from ..defaults import automatic
+from ..inputs.placing import check_embedding, resolve_representation
+from ..stored import read_expression, write_hierarchy
 
 if TYPE_CHECKING:
     from anndata import AnnData

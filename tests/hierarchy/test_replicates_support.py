@@ -12,7 +12,7 @@ from scipy import sparse
 import sincell_sc as scs
 from sincell_sc._hierarchy.replicates import Replacement
 from sincell_sc._hierarchy.replicates_noise import MODELS, DecileNoise
-from sincell_sc._store.hierarchy import read_replayable
+from sincell_sc._hierarchy.stored import read_replayable
 
 SINCELL = {"method": "mst", "reduction": "ica"}
 QUARTILES = pd.read_csv(DATA / "hierarchy/support_quartiles.csv").query("test == 'replacement'")
