@@ -18,9 +18,9 @@ from .._store.inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
 from .._store.integration import read_batches
 from .._store.records import Record, fingerprint, read, write
 from .._store.source import Source
+from .._trajectory.ensemble import coordinates_of
 from . import Hierarchy, Recipe
 from .count_scale import rescaled
-from .ensemble import coordinates_of
 from .gene_sets import Association
 
 if TYPE_CHECKING:

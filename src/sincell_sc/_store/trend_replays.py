@@ -13,9 +13,9 @@ from .._hierarchy import stored as hierarchy
 from .._lineages import Lineages, refit
 from .._space import Expression, pca
 from .._space.pca import uses_gene_scatter
+from .._trajectory.stored.replay import pseudotime_without
 from . import lineages
 from .inputs import gene_mask, read_matrix
-from .pseudotime_replay import pseudotime_without
 from .records import Record, read, stored_keys
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _store, get, tl
 from .._checks import listing, warn
 from .._store.gene_sets import match_gene_sets, read_gene_sets
-from .._store.pseudotime import name_roots
+from .._trajectory.stored.pseudotime import name_roots
 from ._values import Values
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from .. import _store
 from .._checks import listing, warn
-from .._hierarchy.structure import MIN_CELLS
 from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
+from .._trajectory.structure import MIN_CELLS
 
 if TYPE_CHECKING:
     from anndata import AnnData

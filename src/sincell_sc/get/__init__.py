@@ -1,8 +1,7 @@
 """Stored results as tables and graphs."""
 
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
-from ._backbone import backbone
-from ._branches import branches
+from .._trajectory.tables import backbone, branches, pseudotime, structure
 from ._cell_correlation import cell_correlation
 from ._cluster import cluster
 from ._cluster_sweep import cluster_sweep
@@ -25,8 +24,6 @@ from ._nmf_consensus import nmf_consensus
 from ._nmf_expression import nmf_expression
 from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
-from ._pseudotime import pseudotime
-from ._structure import structure
 from ._top_genes import top_genes
 from ._trend_cells import trend_cells
 from ._trend_clusters import trend_clusters

@@ -2,7 +2,7 @@
 
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
-from ._branches import branches
+from .._trajectory.plots import branches, pseudotime, structure
 from ._cell_correlation import cell_correlation
 from ._cell_scatter import cell_scatter
 from ._cluster import cluster
@@ -17,8 +17,6 @@ from ._nmf_cells import nmf_cells
 from ._nmf_consensus import nmf_consensus
 from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
-from ._pseudotime import pseudotime
-from ._structure import structure
 from ._top_genes import top_genes
 from ._trend_clusters import trend_clusters
 from ._trend_heatmap import trend_heatmap

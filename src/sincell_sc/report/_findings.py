@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from .._hierarchy.structure import MIN_EFFECT
 from .._hierarchy.tables import PERTURBATIONS
+from .._trajectory.structure import MIN_EFFECT
 from ._current import Results
 from ._packing import pack
 from ._summaries import summaries, supported

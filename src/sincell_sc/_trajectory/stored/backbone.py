@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._graph import Graph
-from .._hierarchy.branches import Backbone, Rejected
-from .._hierarchy.ensemble import Resampled
-from .._hierarchy.places import Placed
-from .._hierarchy.skeleton import Skeleton
-from .records import Record, read, stored_keys, write
+from ..._graph import Graph
+from ..._store.records import Record, read, stored_keys, write
+from ..branches import Backbone, Rejected
+from ..ensemble import Resampled
+from ..places import Placed
+from ..skeleton import Skeleton
 
 if TYPE_CHECKING:
     from anndata import AnnData

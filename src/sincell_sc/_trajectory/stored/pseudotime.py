@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .._checks import listing
-from .._hierarchy.places import Placed
-from .._hierarchy.pseudotime import Order, peak_cells
-from .._matrix import dense
-from .inputs import cell_positions, gene_position, read_labels, read_matrix
-from .records import Record, read, write
+from ..._checks import listing
+from ..._matrix import dense
+from ..._store.inputs import cell_positions, gene_position, read_labels, read_matrix
+from ..._store.records import Record, read, write
+from ..places import Placed
+from ..pseudotime import Order, peak_cells
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,7 +9,7 @@ from truth import count_tips, coverage, geodesic_score, pseudotime_score
 
 import sincell_sc as scs
 from sincell_sc._states import smoothing
-from sincell_sc.tl import _backbone
+from sincell_sc._trajectory import tools as _backbone
 
 #: Many cells with some 200 counts each, as in droplet data.
 SHALLOW = {"n_cells": 8000, "n_genes": 1000, "mean_count": 0.2, "sparse": True}

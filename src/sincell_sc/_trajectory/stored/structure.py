@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._hierarchy.structure import ALPHA, MIN_EFFECT
-from .records import Record, read, write
+from ..._store.records import Record, read, write
+from ..structure import ALPHA, MIN_EFFECT
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._hierarchy.ensemble import Tracer
-from .._hierarchy.pseudotime import anchor_cells, order_cells, root_nodes
-from .._hierarchy.stored import Replayable
-from .._space import Expression
+from ..._hierarchy.stored import Replayable
+from ..._space import Expression
+from ..._store.records import Record
+from ..ensemble import Tracer
+from ..pseudotime import anchor_cells, order_cells, root_nodes
 from .backbone import read_backbone
-from .records import Record
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,13 +9,13 @@ import numpy as np
 
 from .._compute.runner import resample
 from .._graph import Graph
+from .._hierarchy.recipe import Recipe
 from .._space import Embedding, Expression
 from .._space.scaling import landmark_mds
 from .._states.denoising import States, count_states, find_states
 from .backbone import fit_backbone, fit_size, noise_level
 from .elastic import Curves
 from .places import Placed
-from .recipe import Recipe
 
 GENE_SHARE = 0.8
 CELL_SHARE = 0.7

@@ -1,0 +1,1 @@
+"""The verdict, the branches and the pseudotime of a hierarchy."""

@@ -1,0 +1,111 @@
+"""The verdict, branches and pseudotime as tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._space.axes import leading_axes
+from .drawing import draw_backbone
+from .stored.backbone import read_backbone, read_branches
+from .stored.pseudotime import read_pseudotime
+from .stored.structure import Structure, read_structure
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+
+def structure(adata: AnnData, *, key: str = "hierarchy") -> Structure:
+    """Return the verdict on whether there is a trajectory.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.structure`.
+    key
+        The `key_added` of the hierarchy.
+
+    Returns
+    -------
+    An object with `verdict` (`"continuum"`, `"discrete"` or `"none"`), `pvalue`, `effect_size`, `n_parts`,
+    `continuous_share`, the `statistic` and its `null` values, `held_fixed`, and a `sentence` for a methods section.
+    """
+    return read_structure(adata, key)
+
+
+def branches(adata: AnnData, *, rejected: bool = False, key: str = "hierarchy") -> pd.DataFrame:
+    """Return the branches of the backbone.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.branches`.
+    rejected
+        Add the branches that resampling did not support, and the column `kept`. Their `source` is the kept branch
+        that they left from.
+    key
+        The `key_added` of the hierarchy.
+
+    Returns
+    -------
+    One row a branch, indexed by its name in `obs`: the tips and forks `source` and `target`, `n_cells`, `support`,
+    `kind` (`"terminal"`, `"inner"`, `"cycle"`, `"line"` or `"point"`), `length` in standard deviations of the noise,
+    `part`, and `gap`, which says that the branch crosses a stretch without cells. `attrs` holds the settings and
+    `attrs["held_fixed"]` what the resamples did not draw afresh.
+    """
+    table = read_branches(adata, key).data["table"].set_index("branch")
+    table = table if rejected else table[table["kept"]].drop(columns="kept")
+    table.attrs = read_backbone(adata, key).settings
+    return table
+
+
+def backbone(adata: AnnData, *, basis: str | None = None, key: str = "hierarchy") -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return plane coordinates for drawing the backbone over its cells.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.branches`, or a subset of it.
+    basis
+        An embedding to lay the backbone over. By default the backbone is spread out with its true lengths, and each
+        cell stands beside its place on it, as far off as its noise puts it.
+    key
+        The `key_added` of the hierarchy.
+
+    Returns
+    -------
+    The cells' `x` and `y`; and the points of every branch in order, rejected ones too, with `branch`, `x` and `y`.
+    """
+    names, embedding = branches(adata, rejected=True, key=key).index, None
+    if basis is not None:
+        embedding = leading_axes(_store.read_embedding(adata, basis, argument="basis"), 2)
+    drawing = draw_backbone(read_backbone(adata, key).backbone, embedding)
+    lines = pd.DataFrame(np.concatenate(drawing.lines), columns=["x", "y"])
+    lines.insert(0, "branch", names.repeat([len(line) for line in drawing.lines]))
+    return pd.DataFrame(drawing.cells, index=adata.obs_names, columns=["x", "y"]), lines
+
+
+def pseudotime(adata: AnnData, *, key: str = "hierarchy") -> pd.DataFrame:
+    """Return each cell's pseudotime with its interval.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.pseudotime`, or a subset of it.
+    key
+        The `key_added` of the hierarchy.
+
+    Returns
+    -------
+    One row a cell, with `pseudotime` and, if it was resampled, `low` and `high`. `attrs` holds the `root` by name,
+    the interval's `level`, and in `held_fixed` what the resamples did not draw afresh.
+    """
+    record = read_pseudotime(adata, key)
+    suffixes = {"pseudotime": ""} | ({"low": "_low", "high": "_high"} if record.settings["level"] else {})
+    table = pd.DataFrame({name: record.slot(adata, "obs", record.key + suffix) for name, suffix in suffixes.items()})
+    table.attrs = read_backbone(adata, key).settings | {name: record.settings[name] for name in ("root", "level")}
+    return table
