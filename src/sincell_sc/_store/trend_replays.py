@@ -11,10 +11,10 @@ import numpy as np
 
 from .._hierarchy import stored as hierarchy
 from .._lineages import Lineages, refit
+from .._lineages.stored import lineages
 from .._space import Expression, pca
 from .._space.pca import uses_gene_scatter
 from .._trajectory.stored.replay import pseudotime_without
-from . import lineages
 from .inputs import gene_mask, read_matrix
 from .records import Record, read, stored_keys
 

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from .._checks import listing, warn
 from .._compute.runner import iteration_rng, run
+from .._lineages.stored.lineages import lineage_names
 from .._trends import Assignment
 from .inputs import read_labels
-from .lineages import lineage_names
 from .trend_replays import Inferred, NotReplayableError, Replay, inferred_trajectories
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """Stored results as tables and graphs."""
 
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
+from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from ._cell_correlation import cell_correlation
 from ._cluster import cluster
@@ -12,10 +13,6 @@ from ._gene_network import gene_network
 from ._gene_network_edges import gene_network_edges
 from ._integrate import integrate
 from ._integration_quality import integration_quality
-from ._lineage_branches import lineage_branches
-from ._lineage_curves import lineage_curves
-from ._lineage_edges import lineage_edges
-from ._lineages import lineages
 from ._markers import markers
 from ._metadata_pca import metadata_pca
 from ._nmf import nmf

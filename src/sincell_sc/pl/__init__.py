@@ -2,6 +2,7 @@
 
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
+from .._lineages.plots import lineages
 from .._trajectory.plots import branches, pseudotime, structure
 from ._cell_correlation import cell_correlation
 from ._cell_scatter import cell_scatter
@@ -9,7 +10,6 @@ from ._cluster import cluster
 from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
 from ._gene_network import gene_network
-from ._lineages import lineages
 from ._markers import markers
 from ._metadata_pca import metadata_pca
 from ._nmf import nmf

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from .. import _store, get
 from .._hierarchy import stored as hierarchy
-from .._store import Record, lineages, markers, nmf
+from .._lineages.stored import lineages
+from .._store import Record, markers, nmf
 from .._store.records import read_header
 from .._store.trends import StoredTrends
 

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from .. import _store, get
+from .._lineages.stored.lineages import lineage_names
 from .._matrix import blocks, dense
 from .._plotting.style import palette
-from .._store.lineages import lineage_names
 from ._current import Results
 from ._genes import locate, read_genes
 from ._packing import Budget, pack, pack_json

@@ -4,14 +4,13 @@ from .._hierarchy.tools.compare import compare_hierarchies
 from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
 from .._hierarchy.tools.support import support
+from .._lineages.tools import lineages, place_on_lineages
 from .._trajectory.tools import branches, pseudotime, structure
 from ._cluster import cluster
 from ._enrichment import enrichment
 from ._gene_network import gene_network
-from ._lineages import lineages
 from ._markers import markers
 from ._nmf import nmf
-from ._place_on_lineages import place_on_lineages
 from ._trend_clusters import trend_clusters
 from ._trend_knots import trend_knots
 from ._trend_test import trend_test

@@ -1,3 +1,5 @@
+"""The figure of lineages."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
@@ -5,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .. import get
 from .._checks import check_choice, check_number, listing
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
 from .._plotting.style import INK, WEAK, plain
 from .._space.axes import leading_axes
-from .._store.lineage_inputs import read_clusters, read_coordinates
-from .._store.lineages import read_lineages
+from . import tables
+from .inputs import read_clusters, read_coordinates
+from .stored.lineages import read_lineages
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -76,7 +78,7 @@ def lineages(
     """
     check_choice("kind", kind, ("curves", "tree"))
     min_support, n_dims = check_number("min_support", min_support, 0, 1), count_dimensions(ax, projection)
-    table = get.lineages(adata, key=key)
+    table = tables.lineages(adata, key=key)
     if lineage is not None and str(lineage) not in table.index:
         raise ValueError(f"lineage={lineage!r} is unknown. Choose one of {listing(table.index, 30)}.")
     groupby, use_rep = table.attrs["groupby"], table.attrs["use_rep"]
@@ -92,7 +94,7 @@ def lineages(
         values = cell_values(adata, color, layer)
     shown = table if lineage is None else table.loc[[str(lineage)]]
     if kind == "curves":
-        curves = get.lineage_curves(adata, basis=None if basis in {None, use_rep} else basis, key=key)
+        curves = tables.lineage_curves(adata, basis=None if basis in {None, use_rep} else basis, key=key)
     else:
         clusters, names = read_clusters(adata, groupby)
         centers = dict(zip(names, clusters.centers(positions), strict=True))
@@ -106,7 +108,7 @@ def lineages(
     if kind == "curves":
         _draw_curves(ax, shown, curves, n_dims, min_support, labels)
     else:
-        _draw_tree(ax, shown, get.lineage_edges(adata, key=key), centers, min_support, labels)
+        _draw_tree(ax, shown, tables.lineage_edges(adata, key=key), centers, min_support, labels)
     return ax
 
 

@@ -12,7 +12,7 @@ import sincell_sc as scs
 from sincell_sc._cluster.kmeans import kmeans
 from sincell_sc._lineages import Clusters, fit_lineages, refit
 from sincell_sc._lineages.replay import overlaps
-from sincell_sc._store.lineages import read_replayable
+from sincell_sc._lineages.stored.lineages import read_replayable
 
 PATHS = [["t0", "t1", "a0", "a1"], ["t0", "t1", "b0", "b1"]]
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._lineages import Clusters, CurveRecipe, Lineages, Tree, TreeRecipe
-from .._lineages.clusters import continuity
-from .._lineages.fit import branch_sets
-from .._lineages.placing import Atlas
-from .._lineages.support import Support
-from .._lineages.weights import mean_time
-from .lineage_inputs import read_clusters, read_coordinates
-from .records import Record, fingerprint, read, write
+from ..._store.records import Record, fingerprint, read, write
+from .. import Clusters, CurveRecipe, Lineages, Tree, TreeRecipe
+from ..clusters import continuity
+from ..fit import branch_sets
+from ..inputs import read_clusters, read_coordinates
+from ..placing import Atlas
+from ..support import Support
+from ..weights import mean_time
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_count, listing
-from .._lineages import Clusters
 from .._matrix import dense
-from .inputs import read_column, read_embedding, read_labels, read_matrix
+from .._store.inputs import read_column, read_embedding, read_labels, read_matrix
+from . import Clusters
 
 if TYPE_CHECKING:
     from anndata import AnnData

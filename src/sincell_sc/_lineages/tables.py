@@ -1,0 +1,144 @@
+"""Lineages as tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from . import CurveRecipe
+from .curves import embed_curves
+from .stored.lineages import lineage_names, read_atlas, read_cells, read_lineages
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+
+def lineages(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
+    """Return the lineages and their support.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.lineages`. A subset gives the table of the whole fit.
+    key
+        The `key_added` of the lineages.
+
+    Returns
+    -------
+    One row a lineage, named `"1"`, `"2"`, ... in the order of the columns in `obsm`:
+
+    - `path`, the list of its clusters, with `start` and `end`; `start_given` and `end_given` say whether those were
+      asked for or found.
+    - `support`, and `stability`, which is the support before the comparison with a featureless cloud. Both are NaN
+      after `n_iter=0`.
+    - `continuity`, the least among its edges (see :func:`~sincell_sc.get.lineage_edges`).
+    - `n_cells` of positive weight, and `length`, their largest pseudotime.
+
+    `attrs` holds the settings; `attrs["convergence"]` has the `loss`, the rounds used (`n_iter`), `converged`, the
+    groups of lineages that were no longer pulled together (`broken`), and whether `extend="auto"` took its second try
+    (`unextended`).
+    """
+    record = read_lineages(adata, key)
+    settings, stored = record.settings, record.data["lineages"]
+    names, paths = settings["clusters"], settings["paths"]
+    index = pd.Index(lineage_names(len(paths)), name="lineage")
+    table = pd.DataFrame({"path": [[names[cluster] for cluster in path] for path in paths]}, index)
+    for column in ("support", "stability", "continuity", "n_cells", "length"):
+        table[column] = stored[column].to_numpy()
+    for column, place in (("start", 0), ("end", -1)):
+        table[column] = [names[path[place]] for path in paths]
+        table[f"{column}_given"] = [path[place] in settings[column] for path in paths]
+    convergence = settings["convergence"]
+    table.attrs = {name: value for name, value in settings.items() if name != "paths"}
+    table.attrs |= {side: [names[cluster] for cluster in settings[side]] for side in ("start", "end")}
+    table.attrs["convergence"] = convergence | {"broken": [list(index[group]) for group in convergence["broken"]]}
+    return table
+
+
+def lineage_edges(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
+    """Return the edges of the tree of clusters, and their support.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.lineages`. A subset gives the table of the whole fit.
+    key
+        The `key_added` of the lineages.
+
+    Returns
+    -------
+    One row an edge, from the `source` cluster, which is nearer the root, to the `target`: their `distance`, the
+    `support` and `stability` as for lineages, and `continuity`. That is the density of cells halfway along the edge
+    over the density at its sparser end, at most 1. Near 0, the edge jumps a gap between distinct cell types.
+    """
+    record = read_lineages(adata, key)
+    table, names = record.data["edges"].reset_index(drop=True), record.settings["clusters"]
+    return table.assign(**{side: [names[cluster] for cluster in table[side]] for side in ("source", "target")})
+
+
+def lineage_branches(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
+    """Return the branch labels that occur, and the graph that joins them.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.lineages`, or a subset of it.
+    key
+        The `key_added` of the lineages.
+
+    Returns
+    -------
+    One row a label of `obs[f"{key}_branch"]`: `n_cells`, and `children`, the list of the labels that it splits into.
+    Those are the largest among the smaller sets of its lineages.
+    """
+    counts = read_lineages(adata, key).slot(adata, "obs", f"{key}_branch").value_counts(sort=False)
+    sets = {str(label): set(str(label).split(",")) for label in counts.index[counts > 0]}
+    inside = {label: {other for other in sets if sets[other] < own} for label, own in sets.items()}
+    children = [sorted(below.difference(*(inside[other] for other in below))) for below in inside.values()]
+    index = pd.Index(list(sets), name="branch")
+    return pd.DataFrame({"n_cells": counts[counts > 0].to_numpy(), "children": children}, index)
+
+
+def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "lineages") -> pd.DataFrame:
+    """Return the points of the curves, in the coordinates of the fit or in another embedding.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.lineages`, or a subset of it.
+    basis
+        An entry of `obsm`, such as `"umap"`. Unless it is that of the fit, it is smoothed along the stored pseudotime
+        of the cells at hand. Such curves are for drawing, and a lineage without cells has none.
+    key
+        The `key_added` of the lineages.
+
+    Returns
+    -------
+    One row a point, in order along each curve: `lineage` and the coordinates `x1`, `x2`, ... In the coordinates of the
+    fit there is `pseudotime` too.
+    """
+    record = read_lineages(adata, key)
+    atlas, settings = read_atlas(record), record.settings
+    names, curves = np.array(lineage_names(len(atlas.curves))), atlas.curves
+    first, last = atlas.spans.T
+    kept, times = np.arange(len(names)), {"pseudotime": np.linspace(first, last, curves.shape[1]).T.ravel()}
+    if basis is not None and not _is_own(adata, basis, settings["use_rep"]):
+        points = _store.read_embedding(adata, basis, argument="basis")
+        time, weights = read_cells(adata, record)
+        kept, times = np.flatnonzero(weights.any(axis=1)), {}
+        paths = [settings["paths"][lineage] for lineage in kept]
+        whole = record.call == "tl.lineages" and adata.n_obs == record.n_cells
+        curves = np.array(
+            embed_curves(points, time[kept], weights[kept], paths, CurveRecipe(**settings["curves"]), whole)
+        )
+    coordinates = {f"x{dim + 1}": values for dim, values in enumerate(np.concatenate(curves).T)}
+    return pd.DataFrame({"lineage": pd.Categorical(names[kept].repeat(curves.shape[1]), names), **times, **coordinates})
+
+
+def _is_own(adata: AnnData, basis: str, use_rep: str) -> bool:
+    distinct = basis != use_rep and basis in adata.obsm and use_rep in adata.obsm
+    return not distinct and str(basis).removeprefix("X_") == use_rep.removeprefix("X_")
