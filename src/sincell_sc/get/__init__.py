@@ -3,6 +3,7 @@
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
 from .._trajectory.tables import backbone, branches, pseudotime, structure
+from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
 from ._cell_correlation import cell_correlation
 from ._cluster import cluster
 from ._cluster_sweep import cluster_sweep
@@ -22,12 +23,6 @@ from ._nmf_expression import nmf_expression
 from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
 from ._top_genes import top_genes
-from ._trend_cells import trend_cells
-from ._trend_clusters import trend_clusters
-from ._trend_fits import trend_fits
-from ._trend_knots import trend_knots
-from ._trend_test import trend_test
-from ._trends import trends
 
 __all__ = [
     "backbone",

@@ -4,6 +4,8 @@ from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
 from .._trajectory.plots import branches, pseudotime, structure
+from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
+from .._trends.plots.tests import trend_knots, trend_test
 from ._cell_correlation import cell_correlation
 from ._cell_scatter import cell_scatter
 from ._cluster import cluster
@@ -18,11 +20,6 @@ from ._nmf_consensus import nmf_consensus
 from ._nmf_genes import nmf_genes
 from ._nmf_groups import nmf_groups
 from ._top_genes import top_genes
-from ._trend_clusters import trend_clusters
-from ._trend_heatmap import trend_heatmap
-from ._trend_knots import trend_knots
-from ._trend_test import trend_test
-from ._trends import trends
 
 __all__ = [
     "branches",

@@ -10,7 +10,7 @@ from .._hierarchy import stored as hierarchy
 from .._lineages.stored import lineages
 from .._store import Record, markers, nmf
 from .._store.records import read_header
-from .._store.trends import StoredTrends
+from .._trends.stored.trends import StoredTrends
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,15 +6,15 @@ from .._hierarchy.tools.hierarchy import hierarchy
 from .._hierarchy.tools.support import support
 from .._lineages.tools import lineages, place_on_lineages
 from .._trajectory.tools import branches, pseudotime, structure
+from .._trends.tools.clusters import trend_clusters
+from .._trends.tools.knots import trend_knots
+from .._trends.tools.tests import trend_test
+from .._trends.tools.trends import trends
 from ._cluster import cluster
 from ._enrichment import enrichment
 from ._gene_network import gene_network
 from ._markers import markers
 from ._nmf import nmf
-from ._trend_clusters import trend_clusters
-from ._trend_knots import trend_knots
-from ._trend_test import trend_test
-from ._trends import trends
 
 __all__ = [
     "branches",

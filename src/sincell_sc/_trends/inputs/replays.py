@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._hierarchy import stored as hierarchy
-from .._lineages import Lineages, refit
-from .._lineages.stored import lineages
-from .._space import Expression, pca
-from .._space.pca import uses_gene_scatter
-from .._trajectory.stored.replay import pseudotime_without
-from .inputs import gene_mask, read_matrix
-from .records import Record, read, stored_keys
+from ..._hierarchy import stored as hierarchy
+from ..._lineages import Lineages, refit
+from ..._lineages.stored import lineages
+from ..._space import Expression, pca
+from ..._space.pca import uses_gene_scatter
+from ..._store.inputs import gene_mask, read_matrix
+from ..._store.records import Record, read, stored_keys
+from ..._trajectory.stored.replay import pseudotime_without
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import listing, warn
-from .._compute.runner import iteration_rng, run
-from .._lineages.stored.lineages import lineage_names
-from .._trends import Assignment
-from .inputs import read_labels
-from .trend_replays import Inferred, NotReplayableError, Replay, inferred_trajectories
+from ..._checks import listing, warn
+from ..._compute.runner import iteration_rng, run
+from ..._lineages.stored.lineages import lineage_names
+from ..._store.inputs import read_labels
+from .. import Assignment
+from .replays import Inferred, NotReplayableError, Replay, inferred_trajectories
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,13 +1,15 @@
+"""Figures of the tests and of the choice of knots."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import get
-from .._checks import check_count, check_number
-from .._plotting.labels import label_points
-from .._plotting.style import MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from ..._checks import check_count, check_number
+from ..._plotting.labels import label_points
+from ..._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from .. import tables
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -21,6 +23,8 @@ _TITLES = {
     "early": "Early differences",
     "condition": "Differences between conditions",
 }
+
+_TELLING_RANGE = 2  # a gene whose AIC varies less has no preference
 
 
 def trend_test(
@@ -56,7 +60,7 @@ def trend_test(
     -------
     The axes.
     """
-    table = get.trend_test(adata, test, part=part, key=key).dropna()
+    table = tables.trend_test(adata, test, part=part, key=key).dropna()
     passes = (table["padj"] <= check_number("max_padj", max_padj, 0, 1)).to_numpy()
     n_labels = min(check_count("n_labels", n_labels, 0), passes.sum())
     points, colors = np.column_stack([table["log2fc"], -table["log10_pvalue"]]), [palette(1)[0], MUTED]
@@ -69,4 +73,43 @@ def trend_test(
     ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title)
     legend(ax, [f"≤ {max_padj:g} ({passes.sum():,})", f"above ({(~passes).sum():,})"], colors, "Adjusted p")
     label_points(ax, points[:n_labels], list(table["gene"][:n_labels]))
+    return ax
+
+
+def trend_knots(adata: AnnData, *, key: str = "trends", ax: Axes | None = None) -> Axes:
+    """Draw each gene's AIC, less its own mean, against the number of knots. Choose the number where it levels off.
+
+    The genes are those whose AIC varies by more than 2; above the figure stands how many are best at each number.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.trend_knots`.
+    key
+        The `key_added` of the trends.
+    ax
+        The axes to draw on.
+
+    Returns
+    -------
+    The axes.
+    """
+    table = tables.trend_knots(adata, key=key)
+    aic, sizes = table.to_numpy(), table.columns.to_numpy()
+    telling = aic[np.ptp(aic, axis=1) > _TELLING_RANGE]
+    shown = telling if len(telling) else aic
+    deviation, (color,) = shown - shown.mean(axis=1, keepdims=True), palette(1)
+
+    ax = axes(ax)
+    ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)
+    style = {"boxprops": {"facecolor": FAINT, "linewidth": 0}, "medianprops": {"color": INK}, "patch_artist": True}
+    ax.boxplot(deviation, positions=sizes, widths=0.55, whis=(10, 90), showfliers=False, showcaps=False, **style)
+    ax.plot(sizes, deviation.mean(axis=0), "o-", color=color, markersize=4, label="Mean", zorder=3)
+    ax.set(xlabel="Number of knots", ylabel="AIC less the gene's mean")
+    ax.legend(frameon=False)
+    top = ax.secondary_xaxis("top")
+    top.set_ticks(sizes, np.bincount(telling.argmin(axis=1), minlength=len(sizes)))
+    top.set_xlabel(f"Genes best fitted (of {len(telling):,} with a preference)")
+    top.tick_params(length=0)
+    top.spines["top"].set_visible(False)
     return ax

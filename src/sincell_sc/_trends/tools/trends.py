@@ -1,3 +1,5 @@
+"""Fitting trends."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,17 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
-from .._compute.runner import within_n_jobs
-from .._matrix import is_counts, take_columns
-from .._store import HIGHLY_VARIABLE, MaskVar, trend_inputs
-from .._store.counts import read_counts
-from .._store.trend_trajectory import Trajectory
-from .._store.trends import write_trends
-from .._trends import Model, Observations, fit_trends
-from .._trends.model import taking_part
-from .._trends.offsets import NORMALIZATIONS, detrended, levels_genes
+from ... import _store
+from ..._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
+from ..._compute.runner import within_n_jobs
+from ..._matrix import is_counts, take_columns
+from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.counts import read_counts
+from .. import Model, Observations, fit_trends
+from ..inputs import counts as trend_inputs
+from ..inputs.trajectory import Trajectory
+from ..model import taking_part
+from ..offsets import NORMALIZATIONS, detrended, levels_genes
+from ..stored.trends import write_trends
 
 if TYPE_CHECKING:
     from anndata import AnnData

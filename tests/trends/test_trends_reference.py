@@ -12,8 +12,8 @@ from helpers import DATA, shared
 import sincell_sc as scs
 from sincell_sc._stats.tmm import tmm_factors
 from sincell_sc._store import read_matrix
-from sincell_sc._store.trends import StoredTrends
 from sincell_sc._trends import Hypothesis
+from sincell_sc._trends.stored.trends import StoredTrends
 from sincell_sc._trends.wald import wald_test
 
 RUNS = {

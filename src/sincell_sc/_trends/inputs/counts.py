@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._checks import listing
-from .._matrix import Matrix, stored_values, take_columns
-from .._trends.offsets import NORMALIZATIONS
-from .counts import Counts
-from .design import Covariates, read_covariates
-from .inputs import read_labels, read_matrix
-from .trend_trajectory import read_numbers
+from ..._checks import listing
+from ..._matrix import Matrix, stored_values, take_columns
+from ..._store.counts import Counts
+from ..._store.design import Covariates, read_covariates
+from ..._store.inputs import read_labels, read_matrix
+from ..offsets import NORMALIZATIONS
+from .trajectory import read_numbers
 
 if TYPE_CHECKING:
     from anndata import AnnData

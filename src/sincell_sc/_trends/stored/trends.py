@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._checks import listing
-from .._matrix import Matrix, take_columns
-from .._trends import Assignment, Fit, Frame, Model, Observations
-from .._trends.model import taking_part
-from .._trends.patterns import standardise
-from .counts import Counts, read_counts
-from .inputs import gene_position, read_labels, read_matrix
-from .records import Record, fingerprint, read, write
-from .trend_inputs import read_observation_weights, read_offsets, standard_covariates
+from ..._checks import listing
+from ..._matrix import Matrix, take_columns
+from ..._store.counts import Counts, read_counts
+from ..._store.inputs import gene_position, read_labels, read_matrix
+from ..._store.records import Record, fingerprint, read, write
+from .. import Assignment, Fit, Frame, Model, Observations
+from ..inputs.counts import read_observation_weights, read_offsets, standard_covariates
+from ..model import taking_part
+from ..patterns import standardise
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,3 +1,5 @@
+"""Clustering trends."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_count, check_number, resolve_seed
-from .._compute.runner import within_n_jobs
-from .._store.trend_clusters import write_clusters
-from .._store.trend_tests import read_test
-from .._store.trends import StoredTrends
-from .._trends.patterns import MAX_GENES, MIN_GENES, cluster_patterns
+from ... import _store
+from ..._checks import RNGLike, check_count, check_number, resolve_seed
+from ..._compute.runner import within_n_jobs
+from ..patterns import MAX_GENES, MIN_GENES, cluster_patterns
+from ..stored.tests import read_test, write_clusters
+from ..stored.trends import StoredTrends
 
 if TYPE_CHECKING:
     from anndata import AnnData

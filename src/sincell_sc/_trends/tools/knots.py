@@ -1,3 +1,5 @@
+"""Choosing the number of knots."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
@@ -5,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_count, resolve_seed
-from .._compute.runner import iteration_rng, within_n_jobs
-from .._store.trend_inputs import MAX_KNOTS, check_size
-from .._store.trends import StoredTrends
-from .._trends import fit_trends
-from .._trends.fit import NOT_CONVERGED
+from ... import _store
+from ..._checks import RNGLike, check_count, resolve_seed
+from ..._compute.runner import iteration_rng, within_n_jobs
+from .. import fit_trends
+from ..fit import NOT_CONVERGED
+from ..inputs.counts import MAX_KNOTS, check_size
+from ..stored.trends import StoredTrends
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,3 +1,5 @@
+"""Testing trends."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -6,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _store
-from .._checks import check_choice, check_count, check_number, listing
-from .._compute.runner import within_n_jobs
-from .._store.trend_tests import write_test
-from .._store.trends import StoredTrends
-from .._trends import Hypothesis, Model
-from .._trends.contrasts import BASELINES, TESTS
-from .._trends.fit import NOT_CONVERGED
-from .._trends.model import taking_part
-from .._trends.samples import MAX_SAMPLES, Samples, sample_test
-from .._trends.score import score_test
-from .._trends.wald import wald_test
+from ... import _store
+from ..._checks import check_choice, check_count, check_number, listing
+from ..._compute.runner import within_n_jobs
+from .. import Hypothesis, Model
+from ..contrasts import BASELINES, TESTS
+from ..fit import NOT_CONVERGED
+from ..model import taking_part
+from ..samples import MAX_SAMPLES, Samples, sample_test
+from ..score import score_test
+from ..stored.tests import write_test
+from ..stored.trends import StoredTrends
+from ..wald import wald_test
 
 if TYPE_CHECKING:
     from anndata import AnnData
