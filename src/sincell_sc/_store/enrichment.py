@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from . import nmf
+from .._nmf import stored as nmf
 from .records import Record, read, stored_keys, write
 
 if TYPE_CHECKING:

@@ -2,26 +2,28 @@
 
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
+from .._nmf.tables import (
+    cell_correlation,
+    gene_network,
+    gene_network_edges,
+    nmf,
+    nmf_cells,
+    nmf_consensus,
+    nmf_expression,
+    nmf_genes,
+    nmf_groups,
+)
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
-from ._cell_correlation import cell_correlation
 from ._cluster import cluster
 from ._cluster_sweep import cluster_sweep
 from ._cluster_table import cluster_table
 from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
-from ._gene_network import gene_network
-from ._gene_network_edges import gene_network_edges
 from ._integrate import integrate
 from ._integration_quality import integration_quality
 from ._markers import markers
 from ._metadata_pca import metadata_pca
-from ._nmf import nmf
-from ._nmf_cells import nmf_cells
-from ._nmf_consensus import nmf_consensus
-from ._nmf_expression import nmf_expression
-from ._nmf_genes import nmf_genes
-from ._nmf_groups import nmf_groups
 from ._top_genes import top_genes
 
 __all__ = [

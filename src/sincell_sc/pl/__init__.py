@@ -3,22 +3,18 @@
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
+from .._nmf.plots.groups import nmf, nmf_cells, nmf_groups
+from .._nmf.plots.heatmaps import cell_correlation, nmf_consensus, nmf_genes
+from .._nmf.plots.network import gene_network
+from .._nmf.plots.scatter import cell_scatter
 from .._trajectory.plots import branches, pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
-from ._cell_correlation import cell_correlation
-from ._cell_scatter import cell_scatter
 from ._cluster import cluster
 from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
-from ._gene_network import gene_network
 from ._markers import markers
 from ._metadata_pca import metadata_pca
-from ._nmf import nmf
-from ._nmf_cells import nmf_cells
-from ._nmf_consensus import nmf_consensus
-from ._nmf_genes import nmf_genes
-from ._nmf_groups import nmf_groups
 from ._top_genes import top_genes
 
 __all__ = [

@@ -5,6 +5,7 @@ from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
 from .._hierarchy.tools.support import support
 from .._lineages.tools import lineages, place_on_lineages
+from .._nmf.tools import gene_network, nmf
 from .._trajectory.tools import branches, pseudotime, structure
 from .._trends.tools.clusters import trend_clusters
 from .._trends.tools.knots import trend_knots
@@ -12,9 +13,7 @@ from .._trends.tools.tests import trend_test
 from .._trends.tools.trends import trends
 from ._cluster import cluster
 from ._enrichment import enrichment
-from ._gene_network import gene_network
 from ._markers import markers
-from ._nmf import nmf
 
 __all__ = [
     "branches",

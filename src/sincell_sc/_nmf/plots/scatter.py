@@ -1,18 +1,20 @@
+"""Two cells against each other."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import check_choice, check_count, check_number
-from .._matrix import dense
-from .._nmf.summaries import cell_correlations
-from .._plotting.cells import cell_size
-from .._plotting.labels import label_points
-from .._plotting.style import INK, MUTED, axes, palette, plain
-from .._store import MaskVar
-from .._store.nmf import base_of_values
+from ... import _store
+from ..._checks import check_choice, check_count, check_number
+from ..._matrix import dense
+from ..._plotting.cells import cell_size
+from ..._plotting.labels import label_points
+from ..._plotting.style import INK, MUTED, axes, palette, plain
+from ..._store import MaskVar
+from ..stored import base_of_values
+from ..summaries import cell_correlations
 
 if TYPE_CHECKING:
     from anndata import AnnData

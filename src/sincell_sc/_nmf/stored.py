@@ -1,4 +1,4 @@
-"""The input and the stored form of a factorisation."""
+"""The input and the stored forms of a factorisation and of a gene network."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._checks import listing
 from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, take_columns
-from .._nmf.factors import shares
-from .._nmf.summaries import log2_ratios
-from .._nmf.survey import Solution
-from .counts import layer_name
-from .inputs import MaskVar, gene_mask, log_base, read_matrix
-from .records import Record, fingerprint, read, write
+from .._store.counts import layer_name
+from .._store.inputs import MaskVar, gene_mask, log_base, read_matrix
+from .._store.records import Record, fingerprint, read, write
+from .factors import shares
+from .network import Network
+from .summaries import log2_ratios
+from .survey import Solution
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -205,3 +207,37 @@ def gene_table(adata: AnnData, key: str) -> pd.DataFrame:
     """Return the chosen K's genes as a gene table without p-values, ranked by `log2fc`, for tests of gene sets."""
     table = StoredSolution(adata, key, None).expression()
     return table.assign(statistic=table["log2fc"], pvalue=np.nan, padj=np.nan, tested=table["log2fc"].notna())
+
+
+def write_network(adata: AnnData, key: str, genes: np.ndarray, network: Network, settings: dict[str, Any]) -> None:
+    """Store the network of the `genes` of a mask."""
+    position = np.flatnonzero(genes)
+
+    def symmetric(values: np.ndarray) -> sparse.csr_matrix:
+        upper = sparse.csr_matrix((values, (position[network.first], position[network.second])), (len(genes),) * 2)
+        return upper + upper.T
+
+    connectivity = np.full(len(genes), np.nan)
+    connectivity[genes] = network.connectivity
+    write(
+        adata,
+        key,
+        call="tl.gene_network",
+        settings=settings,
+        varp={
+            f"{key}_correlations": symmetric(network.correlation),
+            f"{key}_connectivities": symmetric(network.weight),
+        },
+        var={f"{key}_connectivity": connectivity, f"{key}_hub_score": connectivity / (np.nanmax(connectivity) or 1)},
+    )
+
+
+def read_network(adata: AnnData, key: str) -> tuple[Record, Network]:
+    """Return the network among the genes that `adata` has now, with their connectivity in the whole network."""
+    record = read(adata, key, "tl.gene_network")
+    correlations, weights = (
+        sparse.triu(record.slot(adata, "varp", f"{key}_{name}"), format="csr").sorted_indices().tocoo()
+        for name in ("correlations", "connectivities")
+    )
+    connectivity = np.asarray(record.slot(adata, "var", f"{key}_connectivity"))
+    return record, Network(correlations.row, correlations.col, correlations.data, weights.data, connectivity)

@@ -1,3 +1,5 @@
+"""The figure of the gene network."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -5,20 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .. import _store
-from .._checks import check_count
-from .._graph import Graph, spanning_forest
-from .._graph.layout import igraph_layout, shelve
-from .._plotting.cells import cell_axes, draw_edges
-from .._plotting.labels import label_points
-from .._plotting.style import FAINT, MUTED, axes, legend, palette
-from .._store.gene_network import read_network
+from ... import _store
+from ..._checks import check_count
+from ..._graph import Graph, spanning_forest
+from ..._graph.layout import igraph_layout, shelve
+from ..._plotting.cells import cell_axes, draw_edges
+from ..._plotting.labels import label_points
+from ..._plotting.style import FAINT, MUTED, axes, legend, palette
+from ..stored import read_network
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-    from .._nmf.network import Network
+    from ..network import Network
 
 _NEGATIVE = "#e8998d"
 
