@@ -2,6 +2,7 @@
 
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
+from .._markers.tables import enrichment, markers
 from .._nmf.tables import (
     cell_correlation,
     gene_network,
@@ -18,11 +19,9 @@ from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knot
 from ._cluster import cluster
 from ._cluster_sweep import cluster_sweep
 from ._cluster_table import cluster_table
-from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
 from ._integrate import integrate
 from ._integration_quality import integration_quality
-from ._markers import markers
 from ._metadata_pca import metadata_pca
 from ._top_genes import top_genes
 

@@ -3,6 +3,8 @@
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
+from .._markers.plots.enrichment import enrichment
+from .._markers.plots.markers import markers
 from .._nmf.plots.groups import nmf, nmf_cells, nmf_groups
 from .._nmf.plots.heatmaps import cell_correlation, nmf_consensus, nmf_genes
 from .._nmf.plots.network import gene_network
@@ -11,9 +13,7 @@ from .._trajectory.plots import branches, pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
 from ._cluster import cluster
-from ._enrichment import enrichment
 from ._flag_outliers import flag_outliers
-from ._markers import markers
 from ._metadata_pca import metadata_pca
 from ._top_genes import top_genes
 

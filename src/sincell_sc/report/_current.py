@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from .. import _store, get
 from .._hierarchy import stored as hierarchy
 from .._lineages.stored import lineages
+from .._markers.stored import markers
 from .._nmf import stored as nmf
-from .._store import Record, markers
+from .._store import Record
 from .._store.records import read_header
 from .._trends.stored.trends import StoredTrends
 

@@ -5,6 +5,8 @@ from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
 from .._hierarchy.tools.support import support
 from .._lineages.tools import lineages, place_on_lineages
+from .._markers.tools.enrichment import enrichment
+from .._markers.tools.markers import markers
 from .._nmf.tools import gene_network, nmf
 from .._trajectory.tools import branches, pseudotime, structure
 from .._trends.tools.clusters import trend_clusters
@@ -12,8 +14,6 @@ from .._trends.tools.knots import trend_knots
 from .._trends.tools.tests import trend_test
 from .._trends.tools.trends import trends
 from ._cluster import cluster
-from ._enrichment import enrichment
-from ._markers import markers
 
 __all__ = [
     "branches",

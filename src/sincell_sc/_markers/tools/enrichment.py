@@ -1,3 +1,5 @@
+"""Testing gene sets."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -7,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .. import _store
-from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
-from .._compute.runner import interruptible, within_n_jobs
-from .._markers import enrichment as _method
-from .._stats.columns import Columns
-from .._stats.fdr import adjust_pvalues
-from .._store import marker_inputs as inputs
-from .._store.enrichment import enrichment_key, read_gene_table, write_enrichment
-from .._store.gene_sets import GeneSets, match_gene_sets, read_gene_sets
-from .._store.markers import read_tested_values
+from ... import _store
+from ..._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
+from ..._compute.runner import interruptible, within_n_jobs
+from ..._stats.columns import Columns
+from ..._stats.fdr import adjust_pvalues
+from ..._store.gene_sets import GeneSets, match_gene_sets, read_gene_sets
+from .. import enrichment as _method
+from ..inputs import groups as inputs
+from ..stored.enrichment import enrichment_key, read_gene_table, write_enrichment
+from ..stored.markers import read_tested_values
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,13 +1,16 @@
+"""Marker and gene set tests as tables."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from .. import _store
-from .._checks import check_count, check_number
-from ._groups import select_groups
+from .._checks import check_count, check_number, listing
+from .stored.enrichment import read_enrichment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,3 +81,40 @@ def markers(
     table = table.astype({"gene": str}).reset_index(drop=True)
     table.attrs = dict(record.settings)
     return table
+
+
+def enrichment(adata: AnnData, group: str | Sequence[str] | None = None, *, key: str = "markers") -> pd.DataFrame:
+    """Return the tests of gene sets, best first within each group.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.enrichment`.
+    group
+        The group or groups to return; all by default.
+    key
+        The `key` that it was run with, or its `key_added`.
+
+    Returns
+    -------
+    One row for each group and set, with the columns `group`, `gene_set`, `n_genes` (of the set, tested), `statistic`,
+    `pvalue` and `padj`. For `"ora"` the statistic is `overlap` / `expected`, and `genes` lists the overlap with the
+    `n_hits` hits. For `"bootstrap"` it is a t with `df` degrees of freedom, from `z_detection` and `z_level`.
+    `attrs` holds the settings, and in `attrs["skipped"]` the sets of the wrong size.
+    """
+    record = read_enrichment(adata, key)
+    table = select_groups(record.data["table"], group).reset_index(drop=True)
+    table.attrs = dict(record.settings)
+    return table
+
+
+def select_groups(table: pd.DataFrame, group: Any) -> pd.DataFrame:
+    """Return the rows of one group, of several, or of all for None."""
+    if group is None:
+        return table
+    names = list(dict.fromkeys(map(str, group if pd.api.types.is_list_like(group) else [group])))
+    known = table["group"].cat.categories
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"`group` names {listing(unknown)}, but the groups that were tested are {listing(known, 30)}.")
+    table = table[table["group"].isin(names)]
+    return table.assign(group=table["group"].cat.set_categories(names))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._nmf import stored as nmf
-from .records import Record, read, stored_keys, write
+from ..._nmf import stored as nmf
+from ..._store.records import Record, read, stored_keys, write
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,3 +1,5 @@
+"""The figure of a marker test."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -6,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .. import get
-from .._checks import check_count, check_number, listing
-from .._plotting.labels import label_points
-from .._plotting.style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
+from ..._checks import check_count, check_number, listing
+from ..._plotting.labels import label_points
+from ..._plotting.style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
+from .. import tables
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -54,7 +56,7 @@ def markers(
     -------
     The axes.
     """
-    table = get.markers(adata, group, key=key)
+    table = tables.markers(adata, group, key=key)
     settings, group = table.attrs, table["group"].iloc[0]
     table = table[(table["group"] == group) & table["tested"]]
     by_area = settings["method"] == "roc"

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._stats.columns import Columns
-from .._stats.ranks import stable_order
-from .inputs import read_column
-from .marker_inputs import read_log_values
-from .records import Record, fingerprint, write
+from ..._stats.columns import Columns
+from ..._stats.ranks import stable_order
+from ..._store.inputs import read_column
+from ..._store.records import Record, fingerprint, write
+from ..inputs.groups import read_log_values
 
 if TYPE_CHECKING:
     from anndata import AnnData

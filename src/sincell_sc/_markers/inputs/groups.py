@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import listing, warn
-from .._markers.comparison import Comparison, plan
-from .._markers.methods import METHODS
-from .._markers.summary import Sums
-from .._markers.wilcoxon import MAX_GROUPS
-from .._matrix import by_cell, is_logged, stored_values
-from .._stats.design import independent_columns
-from .counts import layer_name, read_counts
-from .design import read_covariates
-from .inputs import log_base, read_column, read_labels, read_matrix, warn_if_not_logged
+from ..._checks import listing, warn
+from ..._matrix import by_cell, is_logged, stored_values
+from ..._stats.design import independent_columns
+from ..._store.counts import layer_name, read_counts
+from ..._store.design import read_covariates
+from ..._store.inputs import log_base, read_column, read_labels, read_matrix, warn_if_not_logged
+from ..comparison import Comparison, plan
+from ..methods import METHODS
+from ..summary import Sums
+from ..wilcoxon import MAX_GROUPS
 
 if TYPE_CHECKING:
     from anndata import AnnData

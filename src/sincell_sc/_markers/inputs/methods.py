@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import listing, warn
-from .._compute.runner import iteration_rng
-from .._markers import scde
-from .._markers.comparison import Comparison, Options
-from .._markers.deseq2 import deseq2
-from .._markers.samples import SampleSums, moderated_t
-from .._markers.scde_models import ErrorModels, fit_error_models
-from .._stats.columns import Columns, side_by_side, stack
-from .counts import layer_name
-from .marker_inputs import Groups
+from ..._checks import listing, warn
+from ..._compute.runner import iteration_rng
+from ..._stats.columns import Columns, side_by_side, stack
+from ..._store.counts import layer_name
+from .. import scde
+from ..comparison import Comparison, Options
+from ..deseq2 import deseq2
+from ..samples import SampleSums, moderated_t
+from ..scde_models import ErrorModels, fit_error_models
+from .groups import Groups
 
 if TYPE_CHECKING:
     from anndata import AnnData

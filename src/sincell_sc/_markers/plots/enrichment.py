@@ -1,3 +1,5 @@
+"""The figure of gene set tests."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import get
-from .._checks import check_count, check_number
-from .._plotting.style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
+from ..._checks import check_count, check_number
+from ..._plotting.style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
+from .. import tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +47,7 @@ def enrichment(
     -------
     The axes.
     """
-    table = get.enrichment(adata, group, key=key)
+    table = tables.enrichment(adata, group, key=key)
     settings, groups = table.attrs, list(table["group"].cat.categories)
     table.attrs = {}  # pandas would copy them at every step
     n_sets = -(-15 // len(groups)) if n_sets is None else check_count("n_sets", n_sets)

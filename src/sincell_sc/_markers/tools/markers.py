@@ -1,3 +1,5 @@
+"""Testing genes between groups."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _store
-from .._checks import RNGLike, check_choice, check_count, listing, resolve_seed
-from .._compute.runner import count_workers, within_n_jobs
-from .._markers.comparison import Options
-from .._markers.deseq2 import require_pydeseq2
-from .._markers.methods import METHODS, describe, finish
-from .._stats.columns import stack
-from .._store import marker_inputs as inputs
-from .._store.design import covariate_names
-from .._store.marker_tests import run_on_samples, run_scde
-from .._store.markers import JOINT, MAX_ROWS, fingerprint_inputs, write_markers
+from ... import _store
+from ..._checks import RNGLike, check_choice, check_count, listing, resolve_seed
+from ..._compute.runner import count_workers, within_n_jobs
+from ..._stats.columns import stack
+from ..._store.design import covariate_names
+from ..comparison import Options
+from ..deseq2 import require_pydeseq2
+from ..inputs import groups as inputs
+from ..inputs.methods import run_on_samples, run_scde
+from ..methods import METHODS, describe, finish
+from ..stored.markers import JOINT, MAX_ROWS, fingerprint_inputs, write_markers
 
 if TYPE_CHECKING:
     from anndata import AnnData
