@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from sincell_sc._cluster import communities
-from sincell_sc._cluster.snn import shared_neighbors
+from sincell_sc._clustering.snn import shared_neighbors
 from sincell_sc._graph.seeding import seeded_igraph
 from sincell_sc._space import Points
 

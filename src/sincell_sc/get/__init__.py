@@ -1,5 +1,6 @@
 """Stored results as tables and graphs."""
 
+from .._clustering.tables import cluster, cluster_sweep, cluster_table
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
 from .._markers.tables import enrichment, markers
@@ -16,9 +17,6 @@ from .._nmf.tables import (
 )
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
-from ._cluster import cluster
-from ._cluster_sweep import cluster_sweep
-from ._cluster_table import cluster_table
 from ._flag_outliers import flag_outliers
 from ._integrate import integrate
 from ._integration_quality import integration_quality

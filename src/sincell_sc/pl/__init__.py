@@ -1,5 +1,6 @@
 """Figures of stored results."""
 
+from .._clustering.plots import cluster
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
@@ -12,7 +13,6 @@ from .._nmf.plots.scatter import cell_scatter
 from .._trajectory.plots import branches, pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
-from ._cluster import cluster
 from ._flag_outliers import flag_outliers
 from ._metadata_pca import metadata_pca
 from ._top_genes import top_genes

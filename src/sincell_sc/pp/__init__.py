@@ -1,12 +1,12 @@
 """Preprocessing that scanpy lacks, and the steps of a hierarchy on their own."""
 
+from .._clustering.tools import snn
 from .._hierarchy.tools.replicates import replicates
 from .._hierarchy.tools.steps import distances, reduce
 from ._flag_outliers import flag_outliers
 from ._integrate import integrate
 from ._metadata_pca import metadata_pca
 from ._normalize import normalize
-from ._snn import snn
 from ._top_genes import top_genes
 
 __all__ = [

@@ -1,5 +1,6 @@
 """Tools: each computes a result and stores it in the AnnData."""
 
+from .._clustering.tools import cluster
 from .._hierarchy.tools.compare import compare_hierarchies
 from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
@@ -13,7 +14,6 @@ from .._trends.tools.clusters import trend_clusters
 from .._trends.tools.knots import trend_knots
 from .._trends.tools.tests import trend_test
 from .._trends.tools.trends import trends
-from ._cluster import cluster
 
 __all__ = [
     "branches",

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._cluster.clustering import Clustering
+from .._cluster.communities import communities
+from .._cluster.kmeans import kmeans
+from .._cluster.linkage import LINKAGES, cut_linkage
+from .._cluster.medoids import kmedoids
 from .._compute.runner import interruptible
 from .._space import Points
-from .clustering import Clustering
-from .communities import communities
-from .kmeans import kmeans
-from .linkage import LINKAGES, cut_linkage
-from .medoids import kmedoids
 
 COMMUNITY_METHODS = ("leiden", "louvain")
 PAIRWISE_METHODS = ("kmedoids", *LINKAGES)

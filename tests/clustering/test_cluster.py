@@ -9,8 +9,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 import sincell_sc as scs
-from sincell_sc._cluster import partition, support
 from sincell_sc._cluster.linkage import cut_linkage
+from sincell_sc._clustering import partition, support
 from sincell_sc._graph import component_labels
 
 

@@ -1,3 +1,5 @@
+"""The figure of a clustering."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -5,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .. import _store, get
+from .. import _store
 from .._checks import check_choice
-from .._cluster.support import SUPPORTED
 from .._plotting.cells import cell_values, group_colors
 from .._plotting.style import FAINT, INK, MUTED, axes, legend, palette, plain
+from . import tables
+from .support import SUPPORTED
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -55,19 +58,19 @@ def cluster(
         if isinstance(values, pd.Categorical):
             return _draw_shares(adata, against, values, key, ax)
         return _draw_boxes(adata, against, values, key, ax)
-    sweep = get.cluster_sweep(adata, key=key)
+    sweep = tables.cluster_sweep(adata, key=key)
     if not sweep.attrs["n_iter"]:
         raise ValueError(f"{key!r} has no support to draw. Run `scs.tl.cluster` with an `n_iter` above 0.")
     if kind == "sweep" or (kind is None and len(sweep) > 1):
         return _draw_sweep(adata, sweep, key, ax)
-    return _draw_support(get.cluster(adata, key=key), key, ax)
+    return _draw_support(tables.cluster(adata, key=key), key, ax)
 
 
 def _draw_sweep(adata: AnnData, sweep: pd.DataFrame, key: str, ax: Axes | None) -> Axes:
     parameter, chosen, values = (sweep.attrs[name] for name in ("parameter", "chosen", "values"))
     ax = axes(ax, (min(14, max(5.2, 1.8 + 0.48 * len(sweep))), 3.6))
     for place, value in enumerate(values):
-        table = get.cluster(adata, value=value, key=key)
+        table = tables.cluster(adata, value=value, key=key)
         spread = (np.arange(len(table)) - (len(table) - 1) / 2) * min(0.16, 0.7 / len(table))
         area = 6 + 110 * table["n_cells"] / adata.n_obs
         ax.scatter(place + spread, table["support"], area, _colors(table), edgecolors="white", linewidths=0.4)
@@ -95,7 +98,7 @@ def _draw_support(table: pd.DataFrame, key: str, ax: Axes | None) -> Axes:
 
 
 def _draw_shares(adata: AnnData, against: str, groups: pd.Categorical, key: str, ax: Axes | None) -> Axes:
-    shares = get.cluster_table(adata, against, normalize="clusters", key=key)
+    shares = tables.cluster_table(adata, against, normalize="clusters", key=key)
     if shares.shape[1] > _MAX_GROUPS:
         raise ValueError(f"against={against!r} has {shares.shape[1]:,} groups. A figure takes up to {_MAX_GROUPS}.")
     named = dict(zip(groups.categories.astype(str), group_colors(adata, against, groups), strict=True))

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from .._cluster.overlap import best_overlaps
 from .._compute.runner import repeat
 from .._space import Points
-from .overlap import best_overlaps
 from .partition import PAIRWISE_METHODS, Cells, Partitioner
 from .separation import separated
 

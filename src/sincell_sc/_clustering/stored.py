@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing
-from .._cluster.support import ClusterSupport
-from .records import Record, fingerprint, read, write
+from .._store.records import Record, fingerprint, read, write
+from .support import ClusterSupport
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,0 +1,1 @@
+"""Clusters of cells with their support, and the graph of shared neighbours."""
