@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .._graph import Graph, spanning_forest
+from .._integration.stored import read_batches
 from .._space import Expression
 from .._states.depth import technical_depth
 from .._stats.fdr import adjust_pvalues
 from .._store.gene_sets import MatchedSets
 from .._store.graphs import graph_entries, neighbors_entry, read_graph
 from .._store.inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
-from .._store.integration import read_batches
 from .._store.records import Record, fingerprint, read, write
 from .._store.source import Source
 from .._trajectory.ensemble import coordinates_of

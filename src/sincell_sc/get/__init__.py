@@ -2,6 +2,7 @@
 
 from .._clustering.tables import cluster, cluster_sweep, cluster_table
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
+from .._integration.tables import integrate, integration_quality
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
 from .._markers.tables import enrichment, markers
 from .._nmf.tables import (
@@ -18,8 +19,6 @@ from .._nmf.tables import (
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
 from ._flag_outliers import flag_outliers
-from ._integrate import integrate
-from ._integration_quality import integration_quality
 from ._metadata_pca import metadata_pca
 from ._top_genes import top_genes
 

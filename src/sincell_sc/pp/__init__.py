@@ -3,8 +3,8 @@
 from .._clustering.tools import snn
 from .._hierarchy.tools.replicates import replicates
 from .._hierarchy.tools.steps import distances, reduce
+from .._integration.tools import integrate
 from ._flag_outliers import flag_outliers
-from ._integrate import integrate
 from ._metadata_pca import metadata_pca
 from ._normalize import normalize
 from ._top_genes import top_genes

@@ -1,3 +1,5 @@
+"""The quality of a batch correction as tables."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -9,14 +11,36 @@ import pandas as pd
 from .. import _store
 from .._checks import check_count
 from .._compute.runner import within_n_jobs
-from .._preprocess.mixing import score_embedding
 from .._store.coordinates import read_coordinates
-from .._store.integration import read_batches, read_types
+from .mixing import score_embedding
+from .stored import read_batches, read_integration, read_types
 
 if TYPE_CHECKING:
+    import pandas as pd
     from anndata import AnnData
 
 _MAX_NEIGHBORS = 1000
+
+
+def integrate(adata: AnnData, *, key: str = "integrated") -> pd.DataFrame:
+    """Return how well a batch correction went.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.pp.integrate`.
+    key
+        Its `key_added`.
+
+    Returns
+    -------
+    One row a batch: `n_cells`, `paired` (the share with a partner in another batch) and the measures of
+    :func:`~sincell_sc.get.integration_quality`. `attrs` holds the settings and the measures over all cells.
+    """
+    record = read_integration(adata, key)
+    table = record.data["table"].set_index("batch")
+    table.attrs = record.settings | {name: float(record.data[name]) for name in table if name in record.data}
+    return table
 
 
 @within_n_jobs

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listing
-from .inputs import read_labels
-from .records import Record, fingerprint, read, write
+from .._store.inputs import read_labels
+from .._store.records import Record, fingerprint, read, write
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 
 import sincell_sc as scs
-from sincell_sc._preprocess import mixing
-from sincell_sc._preprocess.anchors import Standardized, canonical_vectors, find_anchors
+from sincell_sc._integration import mixing
+from sincell_sc._integration.anchors import Standardized, canonical_vectors, find_anchors
 from sincell_sc._space import Expression, Points, pca
 from sincell_sc._space.mnn import correct_batches, merge_order, mutual_pairs
 

@@ -1,3 +1,5 @@
+"""Correcting batches."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
@@ -9,13 +11,13 @@ from .. import _store
 from .._checks import check_choice, check_count, listing, warn
 from .._cluster.overlap import contingency
 from .._compute.runner import within_n_jobs
-from .._preprocess.anchors import MIN_BATCH_CELLS, merge_by_anchors
-from .._preprocess.mixing import score_embedding
 from .._space.mnn import merge_batches
 from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.coordinates import DEFAULT_PCS, read_coordinates
-from .._store.integration import read_batches, read_types, write_integration
+from .anchors import MIN_BATCH_CELLS, merge_by_anchors
+from .mixing import score_embedding
+from .stored import read_batches, read_types, write_integration
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -1,0 +1,1 @@
+"""Batch correction, and measures of how well it mixed the batches."""
