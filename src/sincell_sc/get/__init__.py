@@ -16,11 +16,9 @@ from .._nmf.tables import (
     nmf_genes,
     nmf_groups,
 )
+from .._preprocess.tables import flag_outliers, metadata_pca, top_genes
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
-from ._flag_outliers import flag_outliers
-from ._metadata_pca import metadata_pca
-from ._top_genes import top_genes
 
 __all__ = [
     "backbone",

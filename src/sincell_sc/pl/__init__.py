@@ -10,12 +10,10 @@ from .._nmf.plots.groups import nmf, nmf_cells, nmf_groups
 from .._nmf.plots.heatmaps import cell_correlation, nmf_consensus, nmf_genes
 from .._nmf.plots.network import gene_network
 from .._nmf.plots.scatter import cell_scatter
+from .._preprocess.plots import flag_outliers, metadata_pca, top_genes
 from .._trajectory.plots import branches, pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
-from ._flag_outliers import flag_outliers
-from ._metadata_pca import metadata_pca
-from ._top_genes import top_genes
 
 __all__ = [
     "branches",

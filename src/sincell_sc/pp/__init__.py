@@ -4,10 +4,9 @@ from .._clustering.tools import snn
 from .._hierarchy.tools.replicates import replicates
 from .._hierarchy.tools.steps import distances, reduce
 from .._integration.tools import integrate
-from ._flag_outliers import flag_outliers
-from ._metadata_pca import metadata_pca
-from ._normalize import normalize
-from ._top_genes import top_genes
+from .._preprocess.tools.normalize import normalize
+from .._preprocess.tools.quality import flag_outliers, metadata_pca
+from .._preprocess.tools.top_genes import top_genes
 
 __all__ = [
     "distances",

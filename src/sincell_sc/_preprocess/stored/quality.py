@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._matrix import Matrix
-from .inputs import read_column
-from .records import write
+from ..._matrix import Matrix
+from ..._store.inputs import read_column
+from ..._store.records import write
 
 if TYPE_CHECKING:
     from anndata import AnnData

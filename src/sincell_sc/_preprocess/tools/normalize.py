@@ -1,3 +1,5 @@
+"""Normalising counts."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -5,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _store
-from .._checks import check_choice, check_count, check_number, listing, warn
-from .._compute.runner import within_n_jobs
-from .._matrix import dense
-from .._preprocess import normalization
-from .._preprocess.normalization import REGRESSIONS, SCALINGS, check_dense
-from .._store import HIGHLY_VARIABLE, MaskVar
-from .._store.depth import regression_columns
-from .._store.design import covariate_names, read_covariates
-from .._store.inputs import is_dense
-from .._store.normalized import check_destination, ranked_highly_variable, read_unnormalized, write_normalized
+from ... import _store
+from ..._checks import check_choice, check_count, check_number, listing, warn
+from ..._compute.runner import within_n_jobs
+from ..._matrix import dense
+from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.design import covariate_names, read_covariates
+from ..._store.inputs import is_dense
+from .. import normalization
+from ..inputs import regression_columns
+from ..normalization import REGRESSIONS, SCALINGS, check_dense
+from ..stored.normalized import check_destination, ranked_highly_variable, read_unnormalized, write_normalized
 
 if TYPE_CHECKING:
     from anndata import AnnData

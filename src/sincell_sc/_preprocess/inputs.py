@@ -9,7 +9,7 @@ import numpy as np
 
 from .._checks import warn
 from .._stats.design import independent_columns
-from .design import read_covariates
+from .._store.design import read_covariates
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from .._checks import warn
-from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
-from .counts import Counts, layer_name, read_counts
-from .inputs import read_matrix
-from .records import check_writable, read, stored_keys, write
+from ..._checks import warn
+from ..._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
+from ..._store.counts import Counts, layer_name, read_counts
+from ..._store.inputs import read_matrix
+from ..._store.records import check_writable, read, stored_keys, write
 
 if TYPE_CHECKING:
     from anndata import AnnData

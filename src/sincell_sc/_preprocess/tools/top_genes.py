@@ -1,16 +1,18 @@
+"""Choosing genes."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _store
-from .._checks import check_choice, check_count, warn
-from .._matrix import is_counts
-from .._preprocess.gene_ranking import RANKINGS, rank_genes
-from .._preprocess.size_factors import log_normalize
-from .._store import MaskVar
-from .._store.gene_lists import GeneList, match_gene_list
+from ... import _store
+from ..._checks import check_choice, check_count, warn
+from ..._matrix import is_counts
+from ..._store import MaskVar
+from ..._store.gene_lists import GeneList, match_gene_list
+from ..gene_ranking import RANKINGS, rank_genes
+from ..size_factors import log_normalize
 
 if TYPE_CHECKING:
     from anndata import AnnData

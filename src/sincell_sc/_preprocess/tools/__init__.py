@@ -1,0 +1,1 @@
+"""The `pp` and `tl` functions of preprocessing."""
