@@ -6,6 +6,7 @@ import inspect
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -13,49 +14,74 @@ import pytest
 import sincell_sc as scs
 
 ROOT = Path(scs.__file__).parent
-PUBLIC = {"pp", "tl", "get", "pl", "datasets", "io", "report", "cli"}
-METHODS = {"_hierarchy", "_lineages", "_trends", "_markers", "_nmf", "_preprocess"}
-FOUNDATIONS = {
-    "_space",
-    "_cluster",
-    "_graph",
-    "_resample",
-    "_stats",
-    "_matrix",
-    "_checks",
-    "_jit",
-    "_lanes",
-    "_blas",
-    "_processes",
-    "_dask",
-}
+NAMESPACES = {"pp", "tl", "get", "pl"}
+APPLICATIONS = {"datasets", "io", "report", "cli"}
+FOUNDATIONS = {"_states", "_space", "_cluster", "_graph", "_stats", "_compute", "_matrix", "_checks"}
+SHARED = FOUNDATIONS | {"_store", "_plotting"}
+PACKAGES = {path.stem for path in ROOT.iterdir() if path.suffix in {"", ".py"} and not path.stem.startswith("__")}
+FEATURES = PACKAGES - NAMESPACES - APPLICATIONS - SHARED
+ROLES = {"tools", "tables", "plots", "stored", "inputs"}
+
+
+def files(package):
+    return [*ROOT.glob(f"{package}.py"), *ROOT.glob(f"{package}/**/*.py")]
+
+
+def place(parts):
+    """Return the package of a module, and its role there: one of ROLES, or "arrays"."""
+    return parts[0], parts[1] if len(parts) > 1 and parts[1] in ROLES else "arrays"
 
 
 def imports(path):
-    """Yield the top-level name, within the package or outside it, of everything that a file imports."""
+    """Yield the `place`, within the package or outside it, of everything that a file imports."""
     package = path.relative_to(ROOT).parts[:-1]
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
+            yield from (place(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) + 1 - node.level] if node.level else ()
-            yield from ((*base, *(node.module or alias.name).split("."))[0] for alias in node.names)
+            module = node.module.split(".") if node.module else []
+            yield from (place([*base, *module, alias.name]) for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "layer", sorted(path.stem for path in ROOT.iterdir() if path.stem in METHODS | FOUNDATIONS | {"_store"})
-)
-def test_imports_point_down(layer):
-    forbidden = PUBLIC | {"matplotlib", "scanpy"}
-    if layer != "_store":
-        forbidden |= (METHODS - {layer}) | {"_store", "anndata"}
-    for path in [*ROOT.glob(f"{layer}.py"), *ROOT.glob(f"{layer}/**/*.py")]:
-        assert not forbidden & set(imports(path)), path
+@pytest.mark.parametrize("package", sorted(SHARED))
+def test_shared_code_knows_no_feature(package):
+    forbidden = FEATURES | NAMESPACES | APPLICATIONS | {"scanpy"}
+    if package != "_plotting":
+        forbidden |= {"_plotting", "matplotlib"}
+    if package in FOUNDATIONS:
+        forbidden |= {"_store", "anndata"}
+    for path in files(package):
+        assert not forbidden & {name for name, _ in imports(path)}, path
 
 
-def test_every_module_belongs_to_a_layer():
-    names = {path.stem for path in ROOT.iterdir() if path.suffix in {"", ".py"} and not path.stem.startswith("__")}
-    assert names <= PUBLIC | METHODS | FOUNDATIONS | {"_store"}
+@pytest.mark.parametrize("feature", sorted(FEATURES))
+def test_a_file_imports_what_its_role_allows(feature):
+    for path in files(feature):
+        _, role = place(path.relative_to(ROOT).with_suffix("").parts)
+        for name, imported_role in imports(path):
+            assert name not in NAMESPACES | APPLICATIONS | {"scanpy"}, path
+            assert role == "plots" or name not in {"_plotting", "matplotlib"}, path
+            if role == "arrays":
+                assert name not in {"_store", "anndata"} | (FEATURES - {feature}), path
+                assert name != feature or imported_role == "arrays", path
+            elif name in FEATURES - {feature}:
+                assert imported_role == "stored", path
+
+
+def test_features_do_not_read_each_other_in_a_circle():
+    reads = {
+        each: {name for path in files(each) for name, _ in imports(path)} & (FEATURES - {each}) for each in FEATURES
+    }
+    assert set(TopologicalSorter(reads).static_order()) == FEATURES
+
+
+@pytest.mark.parametrize("namespace", sorted(NAMESPACES))
+def test_namespaces_only_export(namespace):
+    (path,) = files(namespace)
+    assert not [
+        node for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))) if isinstance(node, ast.FunctionDef)
+    ]
 
 
 def test_fast_arithmetic_is_compiled_into_its_caller():

@@ -4,8 +4,9 @@ import anndata as ad
 import pandas as pd
 import pytest
 from every_tool import call, with_every_result
-from helpers import DATA, round_trip
+from helpers import DATA, refused, round_trip
 from matplotlib import pyplot as plt
+from released import as_plain, assert_holds, released_tables
 
 import sincell_sc as scs
 from sincell_sc._store import stored_keys
@@ -52,18 +53,30 @@ def test_figures_are_drawn_after_a_file(saved, name):
 
 
 @pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
-def test_a_released_file_opens_whole_and_can_be_worked_on(path, tmp_path):
+def test_a_released_file_reads_draws_and_reports(path, tmp_path):
     adata = ad.read_h5ad(path)
-    for name in scs.get.__all__:
+    for name in released_tables(path):
         assert comparable(call(scs.get, name, adata))
+        if name in scs.pl.__all__:
+            call(scs.pl, name, adata)
+            plt.close("all")
     assert scs.get.structure(adata).verdict == "continuum"
-    assert len(scs.get.branches(adata)) == 3
     scs.report.write(adata, tmp_path / "page.html")
-    scs.tl.support(adata, n_iter=2)
     scs.tl.trend_test(adata, "start_end")
-    scs.tl.pseudotime(adata, "c0")
+
+
+@pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.stem)
+def test_a_released_file_gives_the_values_that_its_release_gave(path):
+    adata = ad.read_h5ad(path)
+    for name, expected in released_tables(path).items():
+        assert_holds(as_plain(call(scs.get, name, adata)), expected, f"get.{name}")
+
+
+def test_a_replay_of_an_older_algorithm_asks_for_a_rerun():
+    adata = ad.read_h5ad(DATA / "releases" / "schema_1.h5ad")
+    with refused(adata, "older version.*Run `scs.tl.hierarchy`"):
+        scs.tl.support(adata, n_iter=2)
+    scs.tl.support(adata, n_iter=2, key="sst")  # Sincell's own methods have not changed
+    scs.tl.hierarchy(adata)
+    scs.tl.support(adata, n_iter=2)
     assert scs.get.support(adata)["similarity"].min() > 0.7
-
-
-def test_there_is_a_released_file():
-    assert RELEASES

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing
+from .._store.keys import Keys
 from .._store.records import Record, fingerprint, read, write
 from .support import ClusterSupport
 
@@ -57,7 +58,7 @@ def write_clusters(
         data={"table": pd.concat(tables, ignore_index=True)},
         fingerprint=_partition_digest(groups),
         obs={key: groups},
-        obsm={f"{key}_sweep": np.column_stack(labelings).astype(np.int32)} if len(labelings) > 1 else {},
+        obsm={Keys(key).sweep: np.column_stack(labelings).astype(np.int32)} if len(labelings) > 1 else {},
     )
 
 

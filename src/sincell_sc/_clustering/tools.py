@@ -17,6 +17,7 @@ from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.coordinates import read_coordinates
 from .._store.graphs import neighbors_entry
+from .._store.keys import Keys
 from .partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_METHODS, Cells, Partitioner, by_size
 from .snn import DEFAULT_K, DEFAULT_PRUNE, shared_neighbors
 from .stored import read_neighbors, write_clusters
@@ -221,8 +222,8 @@ def snn(
 
     index, distance = Points(coordinates.values).nearest(k - 1)
     graphs = {
-        f"{key_added}_connectivities": shared_neighbors(index, prune),
-        f"{key_added}_distances": neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),
+        Keys(key_added).connectivities: shared_neighbors(index, prune),
+        Keys(key_added).distances: neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),
     }
     entry = neighbors_entry(key_added, "snn", k)
     if (name := coordinates.source.use_rep) is not None:

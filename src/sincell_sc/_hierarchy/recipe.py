@@ -15,7 +15,9 @@ from .._space.representation import merge_rounding
 from .._states.denoising import Denoising, find_states, gene_weights
 from .._states.smoothing import Smoothing
 
-METHODS = ("auto", "mst", "sst", "imc")
+#: The revision of each method; see `_store.write`.
+REVISIONS = {"auto": 1, "mst": 0, "sst": 0, "imc": 0}
+METHODS = tuple(REVISIONS)
 
 
 @dataclass(frozen=True)

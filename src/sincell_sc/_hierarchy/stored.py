@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from .._graph import Graph, spanning_forest
-from .._integration.stored import read_batches
 from .._space import Expression
+from .._space.representation import coordinates_of
 from .._states.depth import technical_depth
 from .._stats.fdr import adjust_pvalues
+from .._store.batches import read_batches
 from .._store.gene_sets import MatchedSets
 from .._store.graphs import graph_entries, neighbors_entry, read_graph
 from .._store.inputs import HIGHLY_VARIABLE, gene_mask, read_matrix
+from .._store.keys import Keys
 from .._store.records import Record, fingerprint, read, write
 from .._store.source import Source
-from .._trajectory.ensemble import coordinates_of
 from . import Hierarchy, Recipe
 from .count_scale import rescaled
 from .gene_sets import Association
+from .recipe import REVISIONS
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -74,7 +76,7 @@ def write_hierarchy(
     """Store the graph, its spanning tree, the coordinates and the recipe."""
     obsp = graph_entries(key, fit.graph)
     tree = spanning_forest(fit.graph)
-    obsp[f"{key}_tree"] = tree.to_sparse(np.ones_like(tree.lengths))
+    obsp[Keys(key).tree] = tree.to_sparse(np.ones_like(tree.lengths))
     n_constant = 0 if data.embedding else int(data.summary.constant.sum())
     summary: dict[str, Any] = {
         "n_genes": data.n_genes,
@@ -87,12 +89,13 @@ def write_hierarchy(
         adata,
         key,
         call="tl.hierarchy",
+        revision=REVISIONS[recipe.method],
         settings={"recipe": recipe.to_json(), **settings, **source.settings},
         data=neighbors_entry(key, recipe.method) | summary,
-        fingerprint=fingerprint(*_fingerprinted(source, data, obsp[f"{key}_distances"])),
+        fingerprint=fingerprint(*_fingerprinted(source, data, obsp[Keys(key).distances])),
         obsp=obsp,
-        obsm={} if fit.coordinates is None else {f"X_{key}": fit.coordinates},
-        obs={} if fit.clusters is None else {f"{key}_cluster": _numbered(fit.clusters.components())},
+        obsm={} if fit.coordinates is None else {Keys(key).embedding: fit.coordinates},
+        obs={} if fit.clusters is None else {Keys(key).cluster: _numbered(fit.clusters.components())},
         var=source.var(key),
     )
 
@@ -100,16 +103,17 @@ def write_hierarchy(
 def read_hierarchy(adata: AnnData, key: str, *, tree: bool = False) -> tuple[Record, Graph]:
     """Return the stored graph, or its spanning tree, on the cells that `adata` has now."""
     record = read(adata, key, "tl.hierarchy")
-    pattern = record.slot(adata, "obsp", f"{key}_tree" if tree else f"{key}_connectivities")
-    return record, read_graph(pattern, record.slot(adata, "obsp", f"{key}_distances"))
+    pattern = record.slot(adata, "obsp", Keys(key).tree if tree else Keys(key).connectivities)
+    return record, read_graph(pattern, record.slot(adata, "obsp", Keys(key).distances))
 
 
 def read_replayable(adata: AnnData, key: str) -> Replayable:
     """Return a hierarchy for a statistic: refuse a subset and changed values."""
     record, graph = read_hierarchy(adata, key)
+    record.check_revision(REVISIONS[record.settings["recipe"]["method"]])
     source, recipe = Source.reread(adata, record), Recipe.from_json(record.settings["recipe"])
     data = read_expression(adata, source, recipe, record.settings["batch_key"])
-    record.check_values(*_fingerprinted(source, data, adata.obsp[f"{key}_distances"]))
+    record.check_values(*_fingerprinted(source, data, adata.obsp[Keys(key).distances]))
     return Replayable(record, recipe, graph, source, data)
 
 
@@ -132,7 +136,7 @@ def _numbered(codes: np.ndarray) -> pd.Categorical:
 
 def support_key(key: str, method: str) -> str:
     """Return the `uns` key of one method's support for the hierarchy `key`."""
-    return f"{key}_support_{method}"
+    return Keys(key).named(f"support_{method}")
 
 
 def write_support(adata: AnnData, parent: Record, method: str, settings: dict[str, Any], table: pd.DataFrame) -> None:

@@ -11,9 +11,10 @@ import pandas as pd
 from .. import _store
 from .._checks import check_count
 from .._compute.runner import within_n_jobs
+from .._store.batches import read_batches
 from .._store.coordinates import read_coordinates
 from .mixing import score_embedding
-from .stored import read_batches, read_integration, read_types
+from .stored import read_integration, read_types
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,10 +14,11 @@ from .._compute.runner import within_n_jobs
 from .._space.mnn import merge_batches
 from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.batches import read_batches
 from .._store.coordinates import DEFAULT_PCS, read_coordinates
 from .anchors import MIN_BATCH_CELLS, merge_by_anchors
 from .mixing import score_embedding
-from .stored import read_batches, read_types, write_integration
+from .stored import read_types, write_integration
 
 if TYPE_CHECKING:
     from anndata import AnnData

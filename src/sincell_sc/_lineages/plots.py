@@ -11,6 +11,7 @@ from .._checks import check_choice, check_number, listing
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
 from .._plotting.style import INK, WEAK, plain
 from .._space.axes import leading_axes
+from .._store.keys import Keys
 from . import tables
 from .inputs import read_clusters, read_coordinates
 from .stored.lineages import read_lineages
@@ -83,14 +84,14 @@ def lineages(
         raise ValueError(f"lineage={lineage!r} is unknown. Choose one of {listing(table.index, 30)}.")
     groupby, use_rep = table.attrs["groupby"], table.attrs["use_rep"]
     positions = _positions(adata, basis or use_rep, table.attrs, n_dims)
-    time = np.asarray(read_lineages(adata, key).slot(adata, "obsm", f"{key}_pseudotime"))
+    time = np.asarray(read_lineages(adata, key).slot(adata, "obsm", Keys(key).pseudotime))
     table["rooted"] = (time <= 0.2 * table["length"].to_numpy()).any(axis=0)  # a subset may lack the earliest cells
     if color is None and lineage is not None:
         color, values = f"Pseudotime on lineage {lineage}", time[:, int(lineage) - 1]
     elif color is None and groupby in adata.obs:
         color, values = groupby, pd.Categorical(adata.obs[groupby])
     else:
-        color = f"{key}_pseudotime" if color is None else color
+        color = Keys(key).pseudotime if color is None else color
         values = cell_values(adata, color, layer)
     shown = table if lineage is None else table.loc[[str(lineage)]]
     if kind == "curves":

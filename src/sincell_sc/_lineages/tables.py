@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
+from .._store.keys import Keys
 from . import CurveRecipe
 from .curves import embed_curves
 from .stored.lineages import lineage_names, read_atlas, read_cells, read_lineages
@@ -95,7 +96,7 @@ def lineage_branches(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
     One row a label of `obs[f"{key}_branch"]`: `n_cells`, and `children`, the list of the labels that it splits into.
     Those are the largest among the smaller sets of its lineages.
     """
-    counts = read_lineages(adata, key).slot(adata, "obs", f"{key}_branch").value_counts(sort=False)
+    counts = read_lineages(adata, key).slot(adata, "obs", Keys(key).branch).value_counts(sort=False)
     sets = {str(label): set(str(label).split(",")) for label in counts.index[counts > 0]}
     inside = {label: {other for other in sets if sets[other] < own} for label, own in sets.items()}
     children = [sorted(below.difference(*(inside[other] for other in below))) for below in inside.values()]

@@ -15,6 +15,7 @@ from .._checks import listing
 from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, take_columns
 from .._store.counts import layer_name
 from .._store.inputs import MaskVar, gene_mask, log_base, read_matrix
+from .._store.keys import Keys
 from .._store.records import Record, fingerprint, read, write
 from .factors import shares
 from .network import Network
@@ -110,13 +111,14 @@ def write_nmf(
         fingerprint=fingerprint(source.matrix),
         obs={
             key: numbered(obsm["groups"][:, place.row], place.k),
-            f"{key}_share": leading_share(usage),
-            f"{key}_support": obsm["support"][:, place.row].copy(),
+            Keys(key).share: leading_share(usage),
+            Keys(key).support: obsm["support"][:, place.row].copy(),
         },
-        obsm={f"X_{key}": usage} | {f"{key}_survey_{name}": values for name, values in obsm.items()},
-        var={f"{key}_genes": source.chosen_genes},
-        varm={f"{key}_loadings": varm["loadings"][:, place.factors].copy()}
-        | {f"{key}_survey_{name}": values for name, values in varm.items()},
+        obsm={Keys(key).embedding: usage}
+        | {Keys(key).named(f"survey_{name}"): values for name, values in obsm.items()},
+        var={Keys(key).genes: source.chosen_genes},
+        varm={Keys(key).loadings: varm["loadings"][:, place.factors].copy()}
+        | {Keys(key).named(f"survey_{name}"): values for name, values in varm.items()},
     )
 
 
@@ -192,10 +194,10 @@ class StoredSolution:
     @property
     def genes(self) -> np.ndarray:
         """The mask of the genes that were chosen."""
-        return np.asarray(self.record.slot(self._adata, "var", f"{self.record.key}_genes"), bool)
+        return np.asarray(self.record.slot(self._adata, "var", Keys(self.record.key).genes), bool)
 
     def _entry(self, slot: str, name: str) -> np.ndarray:
-        return np.asarray(self.record.slot(self._adata, slot, f"{self.record.key}_survey_{name}"))
+        return np.asarray(self.record.slot(self._adata, slot, Keys(self.record.key).named(f"survey_{name}")))
 
 
 def read_survey(adata: AnnData, key: str) -> Record:
@@ -225,10 +227,10 @@ def write_network(adata: AnnData, key: str, genes: np.ndarray, network: Network,
         call="tl.gene_network",
         settings=settings,
         varp={
-            f"{key}_correlations": symmetric(network.correlation),
-            f"{key}_connectivities": symmetric(network.weight),
+            Keys(key).correlations: symmetric(network.correlation),
+            Keys(key).connectivities: symmetric(network.weight),
         },
-        var={f"{key}_connectivity": connectivity, f"{key}_hub_score": connectivity / (np.nanmax(connectivity) or 1)},
+        var={Keys(key).connectivity: connectivity, Keys(key).hub_score: connectivity / (np.nanmax(connectivity) or 1)},
     )
 
 
@@ -236,8 +238,8 @@ def read_network(adata: AnnData, key: str) -> tuple[Record, Network]:
     """Return the network among the genes that `adata` has now, with their connectivity in the whole network."""
     record = read(adata, key, "tl.gene_network")
     correlations, weights = (
-        sparse.triu(record.slot(adata, "varp", f"{key}_{name}"), format="csr").sorted_indices().tocoo()
+        sparse.triu(record.slot(adata, "varp", Keys(key).named(name)), format="csr").sorted_indices().tocoo()
         for name in ("correlations", "connectivities")
     )
-    connectivity = np.asarray(record.slot(adata, "var", f"{key}_connectivity"))
+    connectivity = np.asarray(record.slot(adata, "var", Keys(key).connectivity))
     return record, Network(correlations.row, correlations.col, correlations.data, weights.data, connectivity)

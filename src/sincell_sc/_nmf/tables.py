@@ -11,6 +11,7 @@ from .. import _store
 from .._checks import check_choice, check_count, check_number, check_pairwise
 from .._graph import component_labels
 from .._store import HIGHLY_VARIABLE, MaskVar
+from .._store.keys import Keys
 from .consensus import consensus_matrix
 from .factors import MarkerRule, gene_scores
 from .stored import StoredSolution, leading_share, numbered, read_network, read_survey
@@ -269,7 +270,7 @@ def gene_network(adata: AnnData, *, key: str = "gene_network") -> pd.DataFrame:
         {
             "gene": adata.var_names,
             "connectivity": network.connectivity,
-            "hub_score": np.asarray(record.slot(adata, "var", f"{key}_hub_score")),
+            "hub_score": np.asarray(record.slot(adata, "var", Keys(key).hub_score)),
             "degree": np.bincount(np.append(network.first, network.second), minlength=adata.n_vars),
             "component": component_labels(adata.n_vars, network.first, network.second),
         }

@@ -11,6 +11,7 @@ from .. import _store
 from .._checks import check_choice, check_count
 from .._plotting.cells import basis_positions, cell_axes, cell_size, cell_values, draw_cells
 from .._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from .._store.keys import Keys
 from . import tables
 from .stored.quality import PASSED
 
@@ -69,9 +70,9 @@ def flag_outliers(
         check_choice("batch", str(batch), thresholds["batch"].unique())
         shown = np.asarray(_store.read_labels(adata, record.settings["batch_key"], "batch_key") == str(batch))
         thresholds = thresholds[thresholds["batch"] == str(batch)]
-    measures = [record.slot(adata, "obs", f"{key}_{name}") for name in ("counts", "genes")]
+    measures = [record.slot(adata, "obs", Keys(key).named(name)) for name in ("counts", "genes")]
     positions = np.column_stack(measures).clip(min=1)[shown]
-    reasons = pd.Categorical(record.slot(adata, "obs", f"{key}_reason"))[shown].remove_unused_categories()
+    reasons = pd.Categorical(record.slot(adata, "obs", Keys(key).reason))[shown].remove_unused_categories()
     values = None if color is None else cell_values(adata, color, layer)[shown]
 
     ax = axes(ax, (6.4, 3.8))
@@ -144,7 +145,7 @@ def metadata_pca(
     """
     loadings, n_arrows = tables.metadata_pca(adata, key=key), check_count("n_arrows", n_arrows, least=0)
     shares = [*loadings.attrs["variance_ratio"], 0][:2]
-    positions = basis_positions(adata, f"X_{key}")
+    positions = basis_positions(adata, Keys(key).embedding)
     values = None if color is None else cell_values(adata, color, layer)
     ax = cell_axes(ax, 2, [f"PC {axis + 1} ({share:.1%} of variance)" for axis, share in enumerate(shares)])
     draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap, alpha=0.7)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from .. import _store
+from .._store.keys import Keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +73,7 @@ def top_genes(adata: AnnData, *, key: str = "highly_variable") -> pd.DataFrame:
     """
     record = _store.read(adata, key, "pp.top_genes")
     names = ["rank"] if record.settings["by"] == "list" else ["rank", "score", "mean"]
-    columns = {name: record.slot(adata, "var", f"{key}_{name}").to_numpy() for name in names}
+    columns = {name: record.slot(adata, "var", Keys(key).named(name)).to_numpy() for name in names}
     selected = record.slot(adata, "var", key).to_numpy()
     if (selected != (columns["rank"] >= 0)).any() or selected.sum() > record.settings["n_genes"]:
         raise ValueError(f"`adata.var[{key!r}]` has changed since the genes were chosen. {record.rerun}")

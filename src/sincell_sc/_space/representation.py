@@ -9,8 +9,10 @@ from .._checks import check_pairwise
 from .expression import Expression
 from .metrics import GeneSpace
 from .pca import Components, pca, uses_gene_scatter
-from .scaling import MAX_NONMETRIC_CELLS, classical_mds, nonmetric_mds, tsne
+from .scaling import MAX_NONMETRIC_CELLS, classical_mds, landmark_mds, nonmetric_mds, tsne
 from .space import Points, Space
+
+_MDS_DIMENSIONS = 16
 
 REDUCTIONS = ("pca", "ica", "tsne", "mds", "nmds")
 
@@ -134,3 +136,8 @@ def merge_rounding(scores: np.ndarray) -> np.ndarray:
     merged = np.empty_like(scores)
     merged[order] = scores[order[starts]][np.cumsum(starts) - 1]
     return merged
+
+
+def coordinates_of(embedding: Embedding) -> np.ndarray:
+    """Return the cells' coordinates; for a direct distance, some that reproduce it."""
+    return landmark_mds(embedding.space, _MDS_DIMENSIONS) if embedding.coordinates is None else embedding.coordinates

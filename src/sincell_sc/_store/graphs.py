@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._graph import Graph
+from .keys import Keys
 
 
 def graph_entries(key: str, graph: Graph) -> dict[str, sparse.csr_matrix]:
@@ -13,16 +14,16 @@ def graph_entries(key: str, graph: Graph) -> dict[str, sparse.csr_matrix]:
     positive = graph.lengths[graph.lengths > 0]
     typical = np.median(positive) if len(positive) else 1.0
     return {
-        f"{key}_distances": graph.to_sparse(),
-        f"{key}_connectivities": graph.to_sparse(typical / (typical + graph.lengths)),
+        Keys(key).distances: graph.to_sparse(),
+        Keys(key).connectivities: graph.to_sparse(typical / (typical + graph.lengths)),
     }
 
 
 def neighbors_entry(key: str, method: str, n_neighbors: int = 2) -> dict[str, Any]:
     """Return what scanpy looks for in `uns[neighbors_key]`."""
     return {
-        "connectivities_key": f"{key}_connectivities",
-        "distances_key": f"{key}_distances",
+        "connectivities_key": Keys(key).connectivities,
+        "distances_key": Keys(key).distances,
         "params": {"n_neighbors": n_neighbors, "method": method},
     }
 

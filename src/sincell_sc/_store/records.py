@@ -37,6 +37,7 @@ class Record:
     fingerprint: str
     token: str  # the same for two runs of one call on the same values
     version: str
+    revision: int  # of the algorithm; results from before revisions were stored have 0
 
     @property
     def rerun(self) -> str:
@@ -55,6 +56,15 @@ class Record:
         """Refuse `arrays` that are not those whose `fingerprint` was stored."""
         if fingerprint(*arrays) != self.fingerprint:
             raise ValueError(f"The values behind the result {self.key!r} have changed since it was made. {self.rerun}")
+
+    def check_revision(self, current: int) -> None:
+        """Refuse to replay a result that today's algorithm would not give again. Reading it needs no such check."""
+        if self.revision != current:
+            age = "an older" if self.revision < current else "a newer"
+            raise ValueError(
+                f"The result {self.key!r} was made by {age} version of its algorithm, so it can be read and drawn "
+                f"but not replayed. {self.rerun}"
+            )
 
     def slot(self, adata: AnnData, slot: str, name: str) -> Any:
         """Return an entry that this result wrote, or that it was computed from."""
@@ -101,19 +111,22 @@ def write(
     data: Mapping[str, Any] | None = None,
     fingerprint: str = "",
     parents: tuple[Record, ...] = (),
+    revision: int = 0,
     **slots: Mapping[str, Any],
 ) -> None:
     """Store a result of `call` (such as "tl.support"): all of it or, on any failure, none of it.
 
     `slots` are entries for `obs`, `var`, `obsm`, `varm`, `obsp`, `varp` and `layers`; those of an earlier result under
     `key` are dropped. `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
-    as keys or columns. The result goes stale when one of its `parents` is rebuilt.
+    as keys or columns. The result goes stale when one of its `parents` is rebuilt. A result that is replayed stores the
+    `revision` of its algorithm, which rises whenever the same settings come to give another result.
     """
     record = {
         "call": call,
         "settings": settings,
         "n_cells": adata.n_obs,
         "fingerprint": fingerprint,
+        "revision": revision,
         "parents": {parent.key: parent.token for parent in parents},
     }
     record["token"] = hashlib.sha256(_to_json(record).encode()).hexdigest()[:16]
@@ -151,7 +164,7 @@ def read(adata: AnnData, key: str, *calls: str) -> Record:
             f"this release reads up to version {SCHEMA_VERSION}. Upgrade sincell_sc."
         )
     fields = ("call", "settings", "n_cells", "fingerprint", "token", "version")
-    record = Record(key=key, data=entry, **{name: header[name] for name in fields})
+    record = Record(key=key, data=entry, revision=header.get("revision", 0), **{name: header[name] for name in fields})
     if rebuilt := _rebuilt_parent(adata, header):
         raise ValueError(f"The result {key!r} rests on {rebuilt!r}, which has been rebuilt or removed. {record.rerun}")
     return record

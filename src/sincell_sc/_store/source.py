@@ -9,6 +9,7 @@ import numpy as np
 
 from .._matrix import Matrix
 from .inputs import HIGHLY_VARIABLE, MaskVar, gene_mask, read_embedding, read_matrix, warn_if_not_logged
+from .keys import Keys
 from .records import Record
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Source:
         try:
             if use_rep is not None:
                 return cls(read_embedding(adata, use_rep, n_pcs), None, None, use_rep, n_pcs)
-            genes = gene_mask(adata, f"{record.key}_genes")
+            genes = gene_mask(adata, Keys(record.key).genes)
             return cls(read_matrix(adata, layer, genes), genes, layer)
         except ValueError as error:
             raise ValueError(f"The input of {record.key!r} cannot be read: {error} {record.rerun}") from None
@@ -68,4 +69,4 @@ class Source:
 
     def var(self, key: str) -> dict[str, np.ndarray]:
         """Return the `var` entries that `reread` needs."""
-        return {} if self.genes is None else {f"{key}_genes": self.genes}
+        return {} if self.genes is None else {Keys(key).genes: self.genes}

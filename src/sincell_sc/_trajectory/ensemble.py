@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._compute.runner import resample
 from .._graph import Graph
-from .._hierarchy.recipe import Recipe
-from .._space import Embedding, Expression
-from .._space.scaling import landmark_mds
+from .._space import Expression
+from .._space.representation import coordinates_of
 from .._states.denoising import States, count_states, find_states
 from .backbone import fit_backbone, fit_size, noise_level
 from .elastic import Curves
@@ -20,14 +20,12 @@ from .places import Placed
 GENE_SHARE = 0.8
 CELL_SHARE = 0.7
 
-_MDS_DIMENSIONS = 16
-
 
 @dataclass(frozen=True)
 class Tracer:
     """The way from data to a backbone, with every choice that the data made held fixed."""
 
-    recipe: Recipe
+    recipe: Any
     n_states: int
     noise: float
     connect: bool
@@ -35,7 +33,7 @@ class Tracer:
     signal: float  # the variance between the states, in units of the noise
 
     @classmethod
-    def tuned(cls, recipe: Recipe, data: Expression, connect: bool, seed: int) -> tuple[Tracer, States]:
+    def tuned(cls, recipe: Any, data: Expression, connect: bool, seed: int) -> tuple[Tracer, States]:
         """Make those choices, and return the states that they were made from as well."""
         embedding = recipe.place_once(data, seed)
         coordinates = coordinates_of(embedding)
@@ -71,11 +69,6 @@ class Resampled:
 
     graph: Graph
     places: np.ndarray
-
-
-def coordinates_of(embedding: Embedding) -> np.ndarray:
-    """Return the cells' coordinates; for a direct distance, some that reproduce it."""
-    return landmark_mds(embedding.space, _MDS_DIMENSIONS) if embedding.coordinates is None else embedding.coordinates
 
 
 def resample_backbones(

@@ -10,6 +10,7 @@ import pandas as pd
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
 from .._plotting.labels import label_outwards
 from .._plotting.style import FAINT, INK, MUTED, WEAK, axes, palette, plain
+from .._store.keys import Keys
 from . import tables
 from .structure import MIN_EFFECT
 
@@ -95,7 +96,7 @@ def branches(
     The axes.
     """
     table, (cells, lines) = tables.branches(adata, rejected=True, key=key), tables.backbone(adata, basis=basis, key=key)
-    name = f"{key}_branch" if color is None else color
+    name = Keys(key).branch if color is None else color
     values = cell_values(adata, name, layer)
     ax = cell_axes(ax, 2, None if basis is None else basis_labels(basis))
     draw_cells(ax, adata, cells.to_numpy(), values, name, size=size, cmap=cmap, alpha=0.75)

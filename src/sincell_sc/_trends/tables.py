@@ -12,6 +12,7 @@ import pandas as pd
 from .. import _store
 from .._checks import check_count, check_number
 from .._matrix import dense
+from .._store.keys import Keys
 from . import STATUSES
 from .stored.tests import read_clusters, read_test
 from .stored.trends import StoredTrends
@@ -180,7 +181,7 @@ def trend_knots(adata: AnnData, *, key: str = "trends") -> pd.DataFrame:
     -------
     One row a gene, indexed by name, and one column for each number of knots. Lower is better.
     """
-    stored, record = StoredTrends.read(adata, key), _store.read(adata, f"{key}_knots", "tl.trend_knots")
+    stored, record = StoredTrends.read(adata, key), _store.read(adata, Keys(key).knots, "tl.trend_knots")
     found = pd.Index(np.asarray(record.data["rows"])).get_indexer(stored.rows)
     genes, columns = adata.var_names[found >= 0].rename("gene"), pd.Index(record.settings["n_knots"], name="n_knots")
     return pd.DataFrame(np.asarray(record.data["aic"])[found[found >= 0]], genes, columns)

@@ -10,6 +10,7 @@ import pandas as pd
 from .. import _store, get
 from .._matrix import blocks, dense
 from .._plotting.style import palette
+from .._store.keys import Keys
 from ._current import Results
 from ._genes import locate, read_genes
 from ._packing import Budget, pack
@@ -51,7 +52,7 @@ def gene_colors(
 def _labels(results: Results, color: str | None) -> dict[str, str]:
     """Return the columns of `obs` that may colour the cells, the most useful first, with their names in the menu."""
     key, obs = results.key, results.adata.obs
-    known = {f"{key}_branch": "Branch", f"{key}_pseudotime": "Pseudotime"}
+    known = {Keys(key).branch: "Branch", Keys(key).pseudotime: "Pseudotime"}
     known |= {"nmf": "NMF group"} if "nmf" in results.current else {}
     own, stale = results.written(results.current, "obs"), results.written(results.left_out, "obs")
     groups = [column for column in obs if not pd.api.types.is_float_dtype(obs[column]) and column not in own]
@@ -69,7 +70,7 @@ def _color(results: Results, column: str, label: str, drawn: np.ndarray) -> dict
     if pd.api.types.is_any_real_numeric_dtype(values) and not (whole and values.nunique() <= _MAX_NUMBERED_GROUPS):
         bits = 23 if whole else _NUMBER_BITS
         color["values"] = pack(values.to_numpy(np.float64, na_value=np.nan)[drawn], bits)
-        if column == f"{results.key}_pseudotime" and results.part("pseudotime"):
+        if column == Keys(results.key).pseudotime and results.part("pseudotime"):
             table = get.pseudotime(results.adata, key=results.key)
             color["interval"] = [pack(table[end].to_numpy()[drawn], bits) for end in ("low", "high") if end in table]
         return color

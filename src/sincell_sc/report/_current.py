@@ -11,6 +11,7 @@ from .._lineages.stored import lineages
 from .._markers.stored import markers
 from .._nmf import stored as nmf
 from .._store import Record
+from .._store.keys import Keys
 from .._store.records import read_header
 from .._trends.stored.trends import StoredTrends
 
@@ -52,7 +53,7 @@ class Results:
 
     def part(self, suffix: str) -> Record | None:
         """Return a current result of the hierarchy, such as its "branches"."""
-        return self.current.get(f"{self.key}_{suffix}")
+        return self.current.get(Keys(self.key).named(suffix))
 
     def written(self, names: Container[str], slot: str) -> list[str]:
         """Return the entries of `slot` that the results with these `names` wrote."""
@@ -96,7 +97,7 @@ class Results:
         elif record.call == "tl.cluster":
             get.cluster(adata, key=key)
         elif record.call == "tl.nmf":
-            record.check_values(nmf.read_input(adata, settings["layer"], f"{key}_genes").matrix)
+            record.check_values(nmf.read_input(adata, settings["layer"], Keys(key).genes).matrix)
         elif record.call == "tl.markers":
             labels = _store.read_labels(adata, settings["groupby"], "groupby")
             if not set(settings["groups"]) <= set(labels.categories):

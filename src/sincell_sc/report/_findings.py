@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import get
 from .._hierarchy.tables import PERTURBATIONS
+from .._store.keys import Keys
 from .._trajectory.structure import MIN_EFFECT
 from ._current import Results
 from ._packing import pack
@@ -40,7 +41,7 @@ def findings(results: Results) -> dict[str, Any]:
 def _verdict(results: Results) -> dict[str, str]:
     """Return the `kind` of verdict, a `headline`, what it means for the reader, and the test's own sentence."""
     if not results.part("structure"):
-        stale = f"{results.key}_structure" in results.left_out
+        stale = Keys(results.key).structure in results.left_out
         why = "The stored verdict was made on other cells or values." if stale else "The test has not been run."
         meaning = f"{why} A tree can be drawn through any cells, even pure noise, so a picture alone proves nothing."
         return {"kind": "untested", "headline": "Whether there is a trajectory is untested.", "meaning": meaning}

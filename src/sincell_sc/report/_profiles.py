@@ -13,6 +13,7 @@ from .. import _store, get
 from .._lineages.stored.lineages import lineage_names
 from .._matrix import blocks, dense
 from .._plotting.style import palette
+from .._store.keys import Keys
 from ._current import Results
 from ._genes import locate, read_genes
 from ._packing import Budget, pack, pack_json
@@ -73,10 +74,10 @@ def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict
 
 def _lineage_ends(results: Results, pseudotime: str) -> dict[str, str]:
     """Return the branch that each lineage ends in, if the lineages are the hierarchy's."""
-    if not results.part("branches") or pseudotime != f"{results.key}_lineage_pseudotime":
+    if not results.part("branches") or pseudotime != Keys(results.key).lineage_pseudotime:
         return {}
     last = np.nan_to_num(np.asarray(results.adata.obsm[pseudotime]), nan=-1).argmax(axis=0)
-    branches = results.adata.obs[f"{results.key}_branch"].iloc[last]
+    branches = results.adata.obs[Keys(results.key).branch].iloc[last]
     return {name: f" (to {branch})" for name, branch in zip(lineage_names(len(last)), branches, strict=True)}
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .. import get
 from .._store import Record
+from .._store.keys import Keys
 from ._current import Results
 
 _MAX_ROWS, _MAX_ALL_ROWS = 5000, 30_000
@@ -103,7 +104,7 @@ def gene_set_tables(results: Results) -> list[Table]:
             rows["genes"] = [", ".join(str(genes).split(", ")[:_MAX_LISTED]) for genes in rows["genes"]]
         columns = "overlap expected pvalue padj genes" if "genes" in rows else "statistic pvalue padj"
         group = "group" * (parent.call != "tl.trend_test")
-        title = titled(f"Sets among: {_gene_title(parent)}", record.key, f"{parent.key}_enrichment")
+        title = titled(f"Sets among: {_gene_title(parent)}", record.key, Keys(parent.key).enrichment)
         note = f"{_count(rows, 'tests')} are significant." + f" Up to {_MAX_LISTED} hits are named." * ("genes" in rows)
         table = _table(title, note, rows, f"gene_set {group} n_genes {columns}")
         tables.append(replace(table, source=_gene_title(parent)))
@@ -119,7 +120,7 @@ def ranked_genes(tables: list[Table]) -> list[str]:
 def leading_genes(results: Results, tables: list[Table]) -> list[str]:
     """Return the tables' genes, and then those that the hierarchy was built from."""
     var = results.adata.var
-    used = var.index[var[f"{results.key}_genes"]] if f"{results.key}_genes" in var else var.index
+    used = var.index[var[Keys(results.key).genes]] if Keys(results.key).genes in var else var.index
     return [*ranked_genes(tables), *used]
 
 

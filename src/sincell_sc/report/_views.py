@@ -13,6 +13,7 @@ from .. import _store, get
 from .._graph.layout import igraph_layout, tree_layout
 from .._hierarchy.stored import read_hierarchy
 from .._space.axes import leading_axes
+from .._store.keys import Keys
 from ._current import Results
 from ._packing import pack
 
@@ -45,7 +46,7 @@ def _hierarchy_views(results: Results, drawn: np.ndarray) -> Iterator[dict[str, 
     note = "Lines join each cell to its neighbours in the spanning tree. Small twigs are noise."
     yield _view("Tree of cells", note, tree_layout(tree), drawn) | edges
 
-    points = _embedding(results, f"X_{key}")
+    points = _embedding(results, Keys(key).embedding)
     if (points is None or points.shape[1] < 3) and 2 < adata.n_obs <= _MAX_FORCE_CELLS:
         points, note = igraph_layout(tree, tree, "kamada_kawai", 3), "A force layout of the spanning tree."
     else:

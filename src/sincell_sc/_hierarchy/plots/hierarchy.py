@@ -22,6 +22,7 @@ from ..._plotting.cells import (
 )
 from ..._plotting.style import FAINT, INK, MUTED, axes, palette, plain
 from ..._space import REDUCTIONS
+from ..._store.keys import Keys
 from ..stored import read_hierarchy
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def hierarchy(
     n_dims = count_dimensions(ax, projection)
     record, tree = read_hierarchy(adata, key, tree=True)
     if edges is None:
-        many = record.slot(adata, "obsp", f"{key}_connectivities").nnz > 2 * _MAX_DEFAULT_EDGES
+        many = record.slot(adata, "obsp", Keys(key).connectivities).nnz > 2 * _MAX_DEFAULT_EDGES
         edges = "tree" if many or record.settings["recipe"]["method"] == "auto" else "all"
     graph = read_hierarchy(adata, key)[1] if edges == "all" else tree
     values = None if color is None else cell_values(adata, color, layer)
@@ -189,7 +190,7 @@ def reduce(
         return ax
 
     n_dims = count_dimensions(ax, projection)
-    positions = basis_positions(adata, f"X_{record.key}", n_dims)
+    positions = basis_positions(adata, Keys(record.key).embedding, n_dims)
     values = None if color is None else cell_values(adata, color, layer)
     labels = basis_labels(reduction, n_dims)
     for axis, share in enumerate(() if ratio is None else ratio[:n_dims]):

@@ -80,13 +80,13 @@ def _tables(data: Any, keys: list[str], method: str) -> dict[str, pd.DataFrame]:
     """Return the support of each hierarchy in each data set, under the name of its row."""
     if not isinstance(data, Mapping):
         data = dict(enumerate(data, 1)) if isinstance(data, list | tuple) else {"": data}
-    tables = {}
+    rows = {}
     for (name, adata), key in product(data.items(), keys):
         row = f"{name} {key}".strip() if len(keys) > 1 or name == "" else str(name)
-        tables[row] = tables.support(adata, method=method, key=key)
-    if not tables:
+        rows[row] = tables.support(adata, method=method, key=key)
+    if not rows:
         raise ValueError("There is nothing to draw. Pass at least one data set and one `key`.")
-    return tables
+    return rows
 
 
 def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str, side: int) -> None:

@@ -11,6 +11,7 @@ from ... import _store
 from ..._checks import RNGLike, check_choice, check_pairwise, resolve_seed
 from ..._space import REDUCTIONS, Expression
 from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.keys import Keys
 from ..._store.source import Source
 from ..inputs.placing import place_cells, resolve_representation
 
@@ -141,5 +142,5 @@ def reduce(
         settings={**asdict(representation), "rng": seed, **source.settings},
         data={name: value for name, value in summary.items() if value is not None},
         var=source.var(key),
-        obsm={f"X_{key}": representation.orient(embedding.coordinates, generator)},
+        obsm={Keys(key).embedding: representation.orient(embedding.coordinates, generator)},
     )

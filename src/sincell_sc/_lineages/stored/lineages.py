@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..._store.keys import Keys
 from ..._store.records import Record, fingerprint, read, write
 from .. import Clusters, CurveRecipe, Lineages, Tree, TreeRecipe
 from ..clusters import continuity
@@ -23,6 +24,8 @@ from ..weights import mean_time
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+REVISION = 0
 
 _TABLES = ("lineages", "edges", "curves", "spans", "ranking")
 
@@ -54,6 +57,7 @@ def write_lineages(
         adata,
         key,
         call="tl.lineages",
+        revision=REVISION,
         settings=settings,
         data={**_tables(points, fit, found), **asdict(fit.atlas)},
         fingerprint=fingerprint(*_inputs(points, fit.clusters, settings["clusters"])),
@@ -89,7 +93,7 @@ def read_atlas(record: Record) -> Atlas:
 def read_cells(adata: AnnData, record: Record) -> tuple[np.ndarray, np.ndarray]:
     """Return the unmasked pseudotime and the weights."""
     time, weights = (
-        np.array(np.asarray(record.slot(adata, "obsm", f"{record.key}_{name}")).T, np.float64, order="C")
+        np.array(np.asarray(record.slot(adata, "obsm", Keys(record.key).named(name))).T, np.float64, order="C")
         for name in ("pseudotime_unmasked", "weights")
     )
     return time, weights
@@ -107,6 +111,7 @@ class Replayable:
 def read_replayable(adata: AnnData, key: str) -> Replayable:
     """Return a fit for a new statistic, which needs all its cells, and its coordinates and clusters unchanged."""
     record = read(adata, key, "tl.lineages")
+    record.check_revision(REVISION)
     record.check_whole(adata)
     settings = record.settings
     try:
@@ -146,11 +151,11 @@ def _inputs(points: np.ndarray, clusters: Clusters, names: Sequence[str]) -> lis
 def _cell_slots(
     key: str, time: np.ndarray, weights: np.ndarray, threshold: float | None, interval: np.ndarray | None
 ) -> dict[str, Any]:
-    name, lineages = f"{key}_pseudotime", np.array(lineage_names(len(time)))
+    name, lineages = Keys(key).pseudotime, np.array(lineage_names(len(time)))
     codes, sets = branch_sets(weights, threshold)
     times = {name: time} | ({} if interval is None else {f"{name}_low": interval[0], f"{name}_high": interval[1]})
     obs = {column: mean_time(values, weights) for column, values in times.items()}
-    obs[f"{key}_branch"] = pd.Categorical.from_codes(codes, [",".join(lineages[list(branch)]) for branch in sets])
+    obs[Keys(key).branch] = pd.Categorical.from_codes(codes, [",".join(lineages[list(branch)]) for branch in sets])
     obsm = {entry: np.where(weights > 0, values, np.nan) for entry, values in times.items()}
-    obsm |= {f"{name}_unmasked": time, f"{key}_weights": weights}
+    obsm |= {f"{name}_unmasked": time, Keys(key).weights: weights}
     return {"obs": obs, "obsm": {entry: np.ascontiguousarray(values.T) for entry, values in obsm.items()}}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..._nmf import stored as nmf
+from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys, write
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def write_enrichment(adata: AnnData, key: str, parent: Record, settings: dict[st
 
 def enrichment_key(key: str) -> str:
     """Return where the gene set tests of the gene table `key` go by default."""
-    return f"{key}_enrichment"
+    return Keys(key).enrichment
 
 
 def read_enrichment(adata: AnnData, key: str) -> Record:

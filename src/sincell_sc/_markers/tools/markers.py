@@ -12,6 +12,7 @@ from ..._checks import RNGLike, check_choice, check_count, listing, resolve_seed
 from ..._compute.runner import count_workers, within_n_jobs
 from ..._stats.columns import stack
 from ..._store.design import covariate_names
+from ..._store.keys import Keys
 from ..comparison import Options
 from ..deseq2 import require_pydeseq2
 from ..inputs import groups as inputs
@@ -143,7 +144,9 @@ def markers(
     elif (run_test := METHODS[method].test) is not None:
         test = stack([run_test(values, comparison, options) for comparison in comparisons], 1)
     else:
-        test, obsm[f"{key_added}_error_models"] = run_scde(adata, values, layer, comparisons, found, min_cells, options)
+        test, obsm[Keys(key_added).error_models] = run_scde(
+            adata, values, layer, comparisons, found, min_cells, options
+        )
     summed = inputs.read_sums(adata, values, layer, on_counts, found, options.n_jobs)
     described = describe(*summed, len(found.targets), paired=found.reference is not None, joint=joint)
     if samples is not None:

@@ -13,6 +13,7 @@ from ..._checks import warn
 from ..._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
 from ..._store.counts import Counts, layer_name, read_counts
 from ..._store.inputs import read_matrix
+from ..._store.keys import Keys
 from ..._store.records import check_writable, read, stored_keys, write
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def write_normalized(
     key = _key(key_added)
     values = values if isinstance(values, np.ndarray) else sparse.csr_matrix(values)
     columns: dict[str, Any] = {
-        slot: {f"{key}_{name}": column for name, column in entries.items()}
+        slot: {Keys(key).named(name): column for name, column in entries.items()}
         for slot, entries in {"obs": obs, "var": var}.items()
     }
     settings = {**settings, "layer": source}

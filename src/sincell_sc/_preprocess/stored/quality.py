@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..._matrix import Matrix
 from ..._store.inputs import read_column
+from ..._store.keys import Keys
 from ..._store.records import write
 
 if TYPE_CHECKING:
@@ -61,6 +62,6 @@ def write_flags(
     thresholds: pd.DataFrame,
 ) -> None:
     """Store each cell's flag, reason and computed measures, and the table of thresholds."""
-    obs = {key: np.asarray(reasons != PASSED), f"{key}_reason": reasons}
-    obs |= {f"{key}_{name}": values for name, values in measures.items()}
+    obs = {key: np.asarray(reasons != PASSED), Keys(key).reason: reasons}
+    obs |= {Keys(key).named(name): values for name, values in measures.items()}
     write(adata, key, call="pp.flag_outliers", settings=settings, data={"thresholds": thresholds}, obs=obs)

@@ -11,6 +11,7 @@ import pandas as pd
 from ... import _store
 from ..._checks import check_count, check_number, listing
 from ..._space import Expression, pca
+from ..._store.keys import Keys
 from ..outliers import Measure, beyond, limits, reasons
 from ..size_factors import count_nonzero
 from ..stored.normalized import read_unnormalized
@@ -159,5 +160,5 @@ def metadata_pca(
         call="pp.metadata_pca",
         settings={"n_comps": n_comps},
         data={"loadings": table, "variance_ratio": components.variance / components.total_variance},
-        obsm={f"X_{key_added}": components.scores * signs},
+        obsm={Keys(key_added).embedding: components.scores * signs},
     )

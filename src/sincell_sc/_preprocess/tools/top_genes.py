@@ -11,6 +11,7 @@ from ..._checks import check_choice, check_count, warn
 from ..._matrix import is_counts
 from ..._store import MaskVar
 from ..._store.gene_lists import GeneList, match_gene_list
+from ..._store.keys import Keys
 from ..gene_ranking import RANKINGS, rank_genes
 from ..size_factors import log_normalize
 
@@ -76,7 +77,7 @@ def top_genes(
 
     rank = np.full(adata.n_vars, np.nan)
     rank[order[:n_genes]] = np.arange(len(order[:n_genes]))
-    columns = {f"{key_added}_{name}": values for name, values in {"rank": rank, **statistics}.items()}
+    columns = {Keys(key_added).named(name): values for name, values in {"rank": rank, **statistics}.items()}
     settings = {"by": by or "list", "n_genes": len(order[:n_genes]), "layer": layer}
     _store.write(adata, key_added, call="pp.top_genes", settings=settings, var={key_added: rank >= 0, **columns})
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._graph import Graph
+from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys, write
 from ..branches import Backbone, Rejected
 from ..ensemble import Resampled
@@ -35,7 +36,7 @@ def write_backbone(adata: AnnData, parent: Record, fitted: Fitted) -> Record:
     """Store a backbone, unless it is the stored one, and return its record."""
     if fitted.record is not None:
         return fitted.record
-    key, backbone = f"{parent.key}_backbone", fitted.backbone
+    key, backbone = Keys(parent.key).backbone, fitted.backbone
     skeleton, rejected = backbone.placed.skeleton, backbone.rejected
     data = {
         "nodes": skeleton.nodes,
@@ -53,14 +54,14 @@ def write_backbone(adata: AnnData, parent: Record, fitted: Fitted) -> Record:
     }
     obsm = {key: backbone.placed.points}
     if fitted.resamples:
-        obsm[f"{key}_resampled"] = np.column_stack([fit.places for fit in fitted.resamples])
+        obsm[Keys(key).resampled] = np.column_stack([fit.places for fit in fitted.resamples])
     write(adata, key, call=_CALL, settings=fitted.settings | sizes, data=data, parents=(parent,), obsm=obsm)
     return read(adata, key, _CALL)
 
 
 def has_backbone(adata: AnnData, key: str) -> bool:
     """Say whether the hierarchy `key` has a backbone that is whole and not stale."""
-    name = f"{key}_backbone"
+    name = Keys(key).backbone
     if name not in stored_keys(adata, _CALL) or name not in adata.obsm:
         return False
     return f"{name}_resampled" in adata.obsm or not read(adata, name, _CALL).settings["resampled"]
@@ -68,7 +69,7 @@ def has_backbone(adata: AnnData, key: str) -> bool:
 
 def read_backbone(adata: AnnData, key: str, *, resamples: bool = False) -> Fitted:
     """Return the backbone of the hierarchy `key`, with the cells that `adata` has now."""
-    record = read(adata, f"{key}_backbone", _CALL)
+    record = read(adata, Keys(key).backbone, _CALL)
     data, settings = record.data, dict(record.settings)
     skeleton = Skeleton(*(np.asarray(data[name]) for name in ("nodes", "shares", "edges")))
     placed = Placed(skeleton, np.asarray(record.slot(adata, "obsm", record.key)))
@@ -82,7 +83,7 @@ def read_backbone(adata: AnnData, key: str, *, resamples: bool = False) -> Fitte
     ]
     fits = []
     if resamples and sizes:
-        places = np.asarray(record.slot(adata, "obsm", f"{record.key}_resampled"))
+        places = np.asarray(record.slot(adata, "obsm", Keys(record.key).resampled))
         edges = np.split(np.asarray(data["resampled_edges"]), np.cumsum([n_edges for _, n_edges in sizes]))
         for column, ((n_nodes, _), own) in enumerate(zip(sizes, edges, strict=False)):
             graph = Graph.from_edges(n_nodes, (own[:, 0].astype(np.int64), own[:, 1].astype(np.int64), own[:, 2]))
@@ -98,17 +99,17 @@ def write_branches(
     settings = {"groupby": groupby}
     write(
         adata,
-        f"{key}_branches",
+        Keys(key).branches,
         call=_CALL,
         settings=settings,
         data={"table": table},
         parents=(parent,),
-        obs={f"{key}_branch": labels},
+        obs={Keys(key).branch: labels},
     )
 
 
 def read_branches(adata: AnnData, key: str) -> Record:
     """Return the branches of the hierarchy `key`."""
-    if f"{key}_branches" not in adata.uns:
+    if Keys(key).branches not in adata.uns:
         raise ValueError(f"The hierarchy {key!r} has no branches. Run `scs.tl.hierarchy` and `scs.tl.branches` first.")
-    return read(adata, f"{key}_branches", _CALL)
+    return read(adata, Keys(key).branches, _CALL)

@@ -10,6 +10,7 @@ import numpy as np
 from ..._checks import listing
 from ..._matrix import dense
 from ..._store.inputs import cell_positions, gene_position, read_labels, read_matrix
+from ..._store.keys import Keys
 from ..._store.records import Record, read, write
 from ..places import Placed
 from ..pseudotime import Order, peak_cells
@@ -67,21 +68,21 @@ def write_pseudotime(
     settings: dict[str, Any],
 ) -> None:
     """Store each cell's pseudotime, its interval if there is one, and its pseudotime and weight on each lineage."""
-    name = f"{key}_pseudotime"
+    name = Keys(key).pseudotime
     obs = {name: order.time}
     if bounds is not None:
         obs |= {f"{name}_low": np.minimum(bounds[0], order.time), f"{name}_high": np.maximum(bounds[1], order.time)}
-    obsm = {f"{key}_lineage_pseudotime": order.lineage_time, f"{key}_lineage_weights": order.weights}
+    obsm = {Keys(key).lineage_pseudotime: order.lineage_time, Keys(key).lineage_weights: order.weights}
     write(adata, name, call="tl.pseudotime", settings={"key": key, **settings}, parents=(parent,), obs=obs, obsm=obsm)
 
 
 def read_pseudotime(adata: AnnData, key: str) -> Record:
     """Return the pseudotime of the hierarchy `key`."""
-    if f"{key}_pseudotime" not in adata.uns:
+    if Keys(key).pseudotime not in adata.uns:
         raise ValueError(
             f"The hierarchy {key!r} has no pseudotime. Run `scs.tl.hierarchy` and `scs.tl.pseudotime` first."
         )
-    return read(adata, f"{key}_pseudotime", "tl.pseudotime")
+    return read(adata, Keys(key).pseudotime, "tl.pseudotime")
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._hierarchy.stored import Replayable
+from ..._hierarchy.stored import read_replayable
 from ..._space import Expression
+from ..._store.keys import Keys
 from ..._store.records import Record
+from ..._store.replay import NotReplayableError, Replay
 from ..ensemble import Tracer
 from ..pseudotime import anchor_cells, order_cells, root_nodes
 from .backbone import read_backbone
@@ -20,19 +21,19 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-def pseudotime_without(
-    adata: AnnData, record: Record, stored: Replayable
-) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    """Return a function from held-out genes (a mask over `var`) to pseudotime and weights on the stored lineages."""
+def replay_pseudotime(adata: AnnData, record: Record) -> Replay:
+    """Return the replay of a stored pseudotime."""
     key = record.settings["key"]
+    stored = read_replayable(adata, key)
+    if stored.source.genes is None:
+        raise NotReplayableError(f"its hierarchy was built from use_rep={stored.source.use_rep!r}")
     fitted = read_backbone(adata, key)
     tracer, _ = Tracer.tuned(stored.recipe, stored.data, fitted.settings["connect"], stored.seed)
     anchors = anchor_cells(fitted.backbone.placed, record.settings["root_nodes"])
-    weights = np.asarray(record.slot(adata, "obsm", f"{key}_lineage_weights"))
+    weights = np.asarray(record.slot(adata, "obsm", Keys(key).lineage_weights))
     # The gene weights have seen every gene, so each replay finds its own.
-    return partial(
-        _replay, replace(tracer, gene_factors=None), stored.data, np.asarray(stored.source.genes), anchors, weights
-    )
+    genes = stored.source.genes
+    return Replay(genes, partial(_replay, replace(tracer, gene_factors=None), stored.data, genes, anchors, weights))
 
 
 def _replay(

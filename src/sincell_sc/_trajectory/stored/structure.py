@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._store.keys import Keys
 from ..._store.records import Record, read, write
 from ..structure import ALPHA, MIN_EFFECT
 
@@ -60,13 +61,13 @@ class Structure:
 def write_structure(adata: AnnData, parent: Record, result: Structure, settings: dict[str, Any]) -> None:
     """Store the verdict in fields that plain anndata can read."""
     data = vars(result) | {"sentence": result.sentence}
-    write(adata, f"{parent.key}_structure", call="tl.structure", settings=settings, data=data, parents=(parent,))
+    write(adata, Keys(parent.key).structure, call="tl.structure", settings=settings, data=data, parents=(parent,))
 
 
 def read_structure(adata: AnnData, key: str) -> Structure:
     """Return the verdict, which holds for all the cells together and so for no subset."""
     read(adata, key, "tl.hierarchy").check_whole(adata)
-    data = read(adata, f"{key}_structure", "tl.structure").data
+    data = read(adata, Keys(key).structure, "tl.structure").data
     kinds = {
         "verdict": str,
         "n_parts": int,

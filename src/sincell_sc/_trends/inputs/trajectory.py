@@ -14,8 +14,9 @@ from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng, run
 from ..._lineages.stored.lineages import lineage_names
 from ..._store.inputs import read_labels
+from ..._store.replay import NotReplayableError, Replay
 from .. import Assignment
-from .replays import Inferred, NotReplayableError, Replay, inferred_trajectories
+from .replays import Inferred, inferred_trajectories
 
 if TYPE_CHECKING:
     from anndata import AnnData

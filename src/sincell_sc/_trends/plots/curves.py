@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 _MAX_PANELS, _COLUMNS = 48, 3
 
-_N_POINTS, _MAX_NAMED_GENES, _COLOR_LIMIT = 60, 80, 2.5
+_HEATMAP_POINTS = 60
+_MAX_NAMED_GENES = 80
+_COLOR_LIMIT = 2.5
 _SHARED_PEAK = 1.0  # in standard deviations
 
 _N_POINTS = 50
@@ -184,7 +186,7 @@ def trend_heatmap(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not names:
         raise ValueError("`genes` is empty. Name at least one.")
-    values, time, smoothers, _ = read_patterns(adata, names, _N_POINTS, key)
+    values, time, smoothers, _ = read_patterns(adata, names, _HEATMAP_POINTS, key)
     order = _order_by_peak(np.nan_to_num(values), time)
 
     named = len(names) <= _MAX_NAMED_GENES

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..._checks import check_choice, listing
 from ..._stats.fdr import adjust_pvalues
+from ..._store.keys import Keys
 from ..._store.records import Record, read, write
 from .. import GLOBAL, STATUSES, Outcome
 from ..contrasts import TESTS
@@ -29,7 +30,7 @@ def write_test(stored: StoredTrends, test: str, settings: dict[str, Any], outcom
     """Store every part of a test, and the global one as a gene table too."""
     arrays = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
     data = {"table": _table(stored, arrays, 0).reset_index(drop=True), "parts": arrays}
-    key, parents = f"{stored.record.key}_{test}", (stored.record,)
+    key, parents = Keys(stored.record.key).named(test), (stored.record,)
     write(stored.adata, key, call="tl.trend_test", settings={"test": test, **settings}, data=data, parents=parents)
 
 
@@ -37,9 +38,9 @@ def read_test(adata: AnnData, key: str, test: str, part: Any = GLOBAL) -> tuple[
     """Return a test, and the table of one part for the genes that `adata` has now, indexed by position in `var`."""
     check_choice("test", test, TESTS)
     stored = StoredTrends.read(adata, key)
-    if f"{key}_{test}" not in adata.uns:
+    if Keys(key).named(test) not in adata.uns:
         raise ValueError(f"{key!r} has no {test} test. Run `scs.tl.trend_test(adata, {test!r})` first.")
-    record = read(adata, f"{key}_{test}", "tl.trend_test")
+    record = read(adata, Keys(key).named(test), "tl.trend_test")
     parts = record.settings["parts"]
     if str(part) not in parts:
         raise ValueError(f"part={part!r} is not a part of the {test} test. Choose one of {listing(parts, 50)}.")
@@ -75,13 +76,13 @@ def write_clusters(
     codes, support = np.full(adata.n_vars, -1), np.full(adata.n_vars, np.nan)
     codes[genes], support[genes] = np.where(clusters.labels < 0, n_clusters, clusters.labels), clusters.support
     labels = pd.Categorical.from_codes(codes, [*(str(label + 1) for label in range(n_clusters)), UNASSIGNED])
-    var = {f"{key}_cluster": labels, f"{key}_cluster_support": support}
-    write(adata, f"{key}_clusters", call="tl.trend_clusters", settings=settings, parents=parents, var=var)
+    var = {Keys(key).cluster: labels, Keys(key).cluster_support: support}
+    write(adata, Keys(key).clusters, call="tl.trend_clusters", settings=settings, parents=parents, var=var)
 
 
 def read_clusters(adata: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
     """Return the clustered genes of `adata`, indexed by position in `var`: by cluster, best supported first."""
-    record = read(adata, f"{key}_clusters", "tl.trend_clusters")
-    labels, support = (record.slot(adata, "var", f"{key}_{name}") for name in ("cluster", "cluster_support"))
+    record = read(adata, Keys(key).clusters, "tl.trend_clusters")
+    labels, support = (record.slot(adata, "var", Keys(key).named(name)) for name in ("cluster", "cluster_support"))
     table = pd.DataFrame({"gene": adata.var_names, "cluster": labels.array, "support": support.to_numpy()})
     return record, table.dropna().sort_values(["cluster", "support"], ascending=[True, False])

@@ -17,6 +17,7 @@ from ..._checks import listing
 from ..._matrix import Matrix, take_columns
 from ..._store.counts import Counts, read_counts
 from ..._store.inputs import gene_position, read_labels, read_matrix
+from ..._store.keys import Keys
 from ..._store.records import Record, fingerprint, read, write
 from .. import Assignment, Fit, Frame, Model, Observations
 from ..inputs.counts import read_observation_weights, read_offsets, standard_covariates
@@ -40,13 +41,13 @@ def write_trends(
     """Store the fits, and each cell's lineage, time and offset."""
     stored, *held_out = model.assignments
     obs = {
-        f"{key}_lineage": pd.Categorical.from_codes(stored.lineage, settings["lineages"]),
-        f"{key}_time": stored.time,
+        Keys(key).lineage: pd.Categorical.from_codes(stored.lineage, settings["lineages"]),
+        Keys(key).time: stored.time,
     }
     if model.data.offsets.ndim == 1:
-        obs[f"{key}_offset"] = model.data.offsets
+        obs[Keys(key).offset] = model.data.offsets
     obsm = {
-        f"{key}_held_out_{name}": np.column_stack([getattr(assignment, name) for assignment in held_out])
+        Keys(key).named(f"held_out_{name}"): np.column_stack([getattr(assignment, name) for assignment in held_out])
         for name in (("lineage", "time") if held_out else ())
     }
     data = {
@@ -55,7 +56,7 @@ def write_trends(
         "knots": np.array([frame.knots for frame in frames]),
         "extents": np.array([frame.extents for frame in frames]),
     }
-    var = {f"{key}_row": np.where(genes, np.cumsum(genes) - 1, -1)}
+    var = {Keys(key).row: np.where(genes, np.cumsum(genes) - 1, -1)}
     digest = _fingerprint(adata, settings, model)
     write(
         adata, key, call="tl.trends", settings=settings, data=data, fingerprint=digest, parents=parents, obs=obs,
@@ -192,7 +193,7 @@ class StoredTrends:
         return model.without_aliased(settings["n_knots"])[0]
 
     def _slot(self, slot: str, name: str) -> Any:
-        return self.record.slot(self.adata, slot, f"{self.record.key}_{name}")
+        return self.record.slot(self.adata, slot, Keys(self.record.key).named(name))
 
 
 def _reordered(matrix: Matrix | None, order: np.ndarray) -> Any:

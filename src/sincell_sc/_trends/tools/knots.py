@@ -10,6 +10,7 @@ import numpy as np
 from ... import _store
 from ..._checks import RNGLike, check_count, resolve_seed
 from ..._compute.runner import iteration_rng, within_n_jobs
+from ..._store.keys import Keys
 from .. import fit_trends
 from ..fit import NOT_CONVERGED
 from ..inputs.counts import MAX_KNOTS, check_size
@@ -67,4 +68,4 @@ def trend_knots(
 
     aic = np.column_stack([fit_trends(model.data, model.designs(size), fold, n_jobs).aic[rows] for size in sizes])
     settings, data = {"n_knots": sizes, "rng": seed}, {"rows": rows, "aic": aic}
-    _store.write(adata, f"{key}_knots", call="tl.trend_knots", settings=settings, data=data, parents=(stored.record,))
+    _store.write(adata, Keys(key).knots, call="tl.trend_knots", settings=settings, data=data, parents=(stored.record,))
