@@ -65,7 +65,9 @@ def resolve_seed(rng: RNGLike) -> int:
 
 def warn(message: str) -> None:
     """Issue a `UserWarning` that points at the user's own call."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, UserWarning, stacklevel=level)

@@ -45,13 +45,20 @@ def by_cell(matrix: Matrix) -> sparse.csr_array:
     parts = blocks(len(matrix), matrix.shape[1], 2**18)
     starts = np.cumsum([0, *in_threads(lambda rows: np.count_nonzero(matrix[rows] != 0), parts)])
     index = np.int32 if starts[-1] < 2**31 else np.int64
-    values, genes, indptr = np.empty(starts[-1]), np.empty(starts[-1], index), np.zeros(len(matrix) + 1, index)
+    values = np.empty(starts[-1])
+    genes = np.empty(starts[-1], index)
+    indptr = np.zeros(len(matrix) + 1, index)
 
     def fill(part: int) -> None:
-        rows, start, stop = parts[part], starts[part], starts[part + 1]
-        ends, found = np.zeros(rows.stop - rows.start + 1, index), np.empty(stop - start + 1)
+        rows = parts[part]
+        start = starts[part]
+        stop = starts[part + 1]
+        ends = np.zeros(rows.stop - rows.start + 1, index)
+        found = np.empty(stop - start + 1)
         append_rows(np.require(matrix[rows], np.float64, ["C", "W"]), ends, own := np.empty(len(found), index), found)
-        values[start:stop], genes[start:stop], indptr[1:][rows] = found[:-1], own[:-1], start + ends[1:]
+        values[start:stop] = found[:-1]
+        genes[start:stop] = own[:-1]
+        indptr[1:][rows] = start + ends[1:]
 
     in_threads(fill, range(len(parts)))
     return sparse.csr_array((values, genes, indptr), matrix.shape)
@@ -96,7 +103,8 @@ def summarize_columns(matrix: Matrix) -> ColumnSummary:
     origin = dense(matrix[:1])[0].copy()
 
     def add_up(cells: slice) -> tuple[np.ndarray, np.ndarray]:
-        sums, digest = np.zeros((3, n_genes)), np.zeros(n_genes, np.uint64)
+        sums = np.zeros((3, n_genes))
+        digest = np.zeros(n_genes, np.uint64)
         if isinstance(matrix, np.ndarray):
             _sum_dense_columns(matrix[cells], *_bits(matrix, cells), cells.start, origin, sums, digest)
         else:
@@ -114,7 +122,9 @@ def summarize_columns(matrix: Matrix) -> ColumnSummary:
 
 def digest_rows(matrix: Matrix) -> np.ndarray:
     """Return a 64-bit digest of each row that ignores the order of cells and genes and the storage format."""
-    digest, parts, is_dense = np.zeros(matrix.shape[0], np.uint64), row_blocks(matrix), isinstance(matrix, np.ndarray)
+    digest = np.zeros(matrix.shape[0], np.uint64)
+    parts = row_blocks(matrix)
+    is_dense = isinstance(matrix, np.ndarray)
 
     def of_columns(cells: slice) -> np.ndarray:
         found = np.zeros(matrix.shape[1], np.uint64)
@@ -142,7 +152,8 @@ def append_rows(block: np.ndarray, indptr: np.ndarray, indices: np.ndarray, valu
     entry = np.int64(indptr[0])
     for row in range(block.shape[0]):
         for gene in range(block.shape[1]):  # a zero is written and then overwritten, which spares a branch
-            indices[np.uint64(entry)], values[np.uint64(entry)] = gene, block[row, gene]
+            indices[np.uint64(entry)] = gene
+            values[np.uint64(entry)] = block[row, gene]
             entry += block[row, gene] != 0
         indptr[row + 1] = entry
 

@@ -31,7 +31,8 @@ class _Level(NamedTuple):
         return cls(indptr, indices, weights, strength)
 
     def merged(self, parts: np.ndarray) -> "_Level":
-        n_nodes, n_parts = len(parts), parts.max() + 1
+        n_nodes = len(parts)
+        n_parts = parts.max() + 1
         links = sparse.csr_array((self.weights, parts[self.indices], self.indptr.astype(np.int32)), (n_nodes, n_parts))
         members = sparse.csc_array((np.ones(n_nodes), parts, np.arange(n_nodes + 1, dtype=np.int32))).tocsr()
         return _Level.of(members @ links, np.bincount(parts, self.strength))
@@ -40,7 +41,8 @@ class _Level(NamedTuple):
 def communities(graph: sparse.csr_array, method: str, resolution: float, rng: np.random.Generator) -> np.ndarray:
     """Return labels from 0 that maximise the modularity of symmetric similarities. The diagonal is ignored."""
     cells = _Level.of(graph, graph @ np.ones(graph.shape[0]) - graph.diagonal())
-    labels, chance = np.arange(graph.shape[0], dtype=np.int32), resolution / (cells.strength.sum() or 1)
+    labels = np.arange(graph.shape[0], dtype=np.int32)
+    chance = resolution / (cells.strength.sum() or 1)
     for _ in range(_LEIDEN_ITERATIONS if method == "leiden" else 1):
         labels = _improve(cells, labels, chance, method == "leiden", rng)
     return labels.astype(np.int64)
@@ -67,7 +69,9 @@ def _improve(level: _Level, labels: np.ndarray, chance: float, refines: bool, rn
             _refine(*level, chance, rng.permutation(n_nodes), labels, refined)
             refined = _renumbered(refined)
             parts = refined if refined.max() + 1 < n_nodes else labels  # or the graph would never shrink
-        level, node_of_cell, of_parts = level.merged(parts), parts[node_of_cell], np.empty(parts.max() + 1, np.int32)
+        level = level.merged(parts)
+        node_of_cell = parts[node_of_cell]
+        of_parts = np.empty(parts.max() + 1, np.int32)
         of_parts[parts] = labels
         labels = of_parts
 
@@ -88,21 +92,31 @@ def _move(
 ) -> None:
     """Move each node in `queue` to its best community, or to an empty one, and queue the neighbours that it leaves."""
     n_nodes = len(labels)
-    totals, sizes = np.zeros(n_nodes), np.zeros(n_nodes, np.int32)
+    totals = np.zeros(n_nodes)
+    sizes = np.zeros(n_nodes, np.int32)
     for node in range(n_nodes):
         totals[labels[node]] += strength[node]
         sizes[labels[node]] += 1
-    unused, n_unused = np.empty(n_nodes, np.int32), 0
+    unused = np.empty(n_nodes, np.int32)
+    n_unused = 0
     for node in range(n_nodes):
         unused[n_unused] = node
         n_unused += sizes[node] == 0
 
-    links, seen, queued = np.zeros(n_nodes), np.empty(n_nodes + 1, np.uint32), np.ones(n_nodes, np.bool_)
-    head, n_queued = 0, n_nodes
+    links = np.zeros(n_nodes)
+    seen = np.empty(n_nodes + 1, np.uint32)
+    queued = np.ones(n_nodes, np.bool_)
+    head = 0
+    n_queued = n_nodes
     while n_queued:
-        node, head, n_queued = queue[head], (head + 1) % n_nodes, n_queued - 1
+        node = queue[head]
+        head = (head + 1) % n_nodes
+        n_queued = n_queued - 1
         _fetch_row(indices, weights, indptr[queue[(head + 3) % n_nodes]])
-        queued[node], own, cost, n_seen = False, labels[node], chance * strength[node], 0
+        queued[node] = False
+        own = labels[node]
+        cost = chance * strength[node]
+        n_seen = 0
         for entry in range(indptr[node], indptr[node + 1]):
             if indices[entry] != node and weights[entry] > 0:
                 seen[n_seen] = label = np.uint32(labels[indices[entry]])
@@ -111,11 +125,14 @@ def _move(
         totals[own] -= strength[node]
         best, most = own, links[own] - cost * totals[own] + 1e-10 * strength[node]  # rounding must not undo a move
         if most < 0 and sizes[own] > 1:
-            best, most = unused[n_unused - 1], 0.0
+            best = unused[n_unused - 1]
+            most = 0.0
         for place in range(n_seen):
-            gain, links[seen[place]] = links[seen[place]] - cost * totals[seen[place]], 0.0
+            gain = links[seen[place]] - cost * totals[seen[place]]
+            links[seen[place]] = 0.0
             if gain > most:
-                best, most = np.int32(seen[place]), gain
+                best = np.int32(seen[place])
+                most = gain
         totals[best] += strength[node]
         if best == own:
             continue
@@ -123,11 +140,15 @@ def _move(
         n_unused -= sizes[best] == 0
         labels[node], sizes[best], sizes[own] = best, sizes[best] + 1, sizes[own] - 1
         if sizes[own] == 0:
-            unused[n_unused], totals[own], n_unused = own, 0.0, n_unused + 1
+            unused[n_unused] = own
+            totals[own] = 0.0
+            n_unused = n_unused + 1
         for entry in range(indptr[node], indptr[node + 1]):
             other = indices[entry]
             if not queued[other] and labels[other] != best:
-                queue[(head + n_queued) % n_nodes], queued[other], n_queued = other, True, n_queued + 1
+                queue[(head + n_queued) % n_nodes] = other
+                queued[other] = True
+                n_queued = n_queued + 1
 
 
 @kernel
@@ -151,10 +172,14 @@ def _refine(
             inside += weights[entry] * ((labels[indices[entry]] == labels[node]) & (indices[entry] != node))
         outward[node] = inside
 
-    totals, alone = strength.copy(), np.ones(n_nodes, np.bool_)
-    links, seen = np.zeros(n_nodes), np.empty(n_nodes + 1, np.uint32)
+    totals = strength.copy()
+    alone = np.ones(n_nodes, np.bool_)
+    links = np.zeros(n_nodes)
+    seen = np.empty(n_nodes + 1, np.uint32)
     for node in order:
-        community, cost, n_seen = whole[labels[node]], chance * strength[node], 0
+        community = whole[labels[node]]
+        cost = chance * strength[node]
+        n_seen = 0
         if not alone[node] or outward[node] < cost * (community - strength[node]):
             continue
         for entry in range(indptr[node], indptr[node + 1]):
@@ -162,15 +187,21 @@ def _refine(
                 seen[n_seen] = part = np.uint32(parts[indices[entry]])
                 n_seen += links[part] == 0
                 links[part] += weights[entry]
-        best, most, between = -1, 0.0, 0.0
+        best = -1
+        most = 0.0
+        between = 0.0
         for place in range(n_seen):
             part = seen[place]
             gain = links[part] - cost * totals[part]
             if gain >= most and outward[part] >= chance * totals[part] * (community - totals[part]):
-                best, most, between = part, gain, links[part]
+                best = part
+                most = gain
+                between = links[part]
             links[part] = 0.0
         if best >= 0:
-            parts[node], alone[node], alone[best] = best, False, False
+            parts[node] = best
+            alone[node] = False
+            alone[best] = False
             totals[best] += strength[node]
             outward[best] += outward[node] - 2 * between
 

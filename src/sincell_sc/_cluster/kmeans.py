@@ -36,7 +36,8 @@ def kmeans(
     columns = np.array(points.T, np.float64, order="C")
 
     def fit(start: np.ndarray) -> KMeans:
-        labels, squared = np.full(len(points), -1), np.empty(len(points))
+        labels = np.full(len(points), -1)
+        squared = np.empty(len(points))
         if centres is None:
             _spread_centres(columns, start, means := np.empty((k, len(columns))), squared, np.empty((2, len(points))))
         else:
@@ -56,8 +57,10 @@ def kmeans_of_samples(
 
     All fits are one call of a kernel, because on few points a fit takes less time than a call from Python.
     """
-    (n_points, n_dims), (n_fits, size) = points.shape, samples.shape
-    labels, centres = np.full((n_fits, n_points), -1), np.empty((n_fits, k, n_dims))
+    (n_points, n_dims) = points.shape
+    (n_fits, size) = samples.shape
+    labels = np.full((n_fits, n_points), -1)
+    centres = np.empty((n_fits, k, n_dims))
     inputs = np.array(points.T, np.float64, order="C"), np.ascontiguousarray(samples, np.int64)
     scratch = np.empty((n_dims, size)), np.empty(n_points), np.empty((2, size)), np.empty(k, np.int64)
     draws = rng.random((n_fits, k, _n_trials(k)))
@@ -101,7 +104,9 @@ def _measure(
     for point in range(width):
         out[row, point] = 0.0
     for dim in range(0, n_dims - 2, 3):  # three at a time, since storing the sums costs more than adding to them
-        a, b, c = centres[place, dim], centres[place, dim + 1], centres[place, dim + 2]
+        a = centres[place, dim]
+        b = centres[place, dim + 1]
+        c = centres[place, dim + 2]
         for point in range(np.uint64(width)):
             at = first + point
             out[row, point] += (
@@ -123,9 +128,12 @@ def _spread_centres(
     for point in range(n_points):
         nearest[point] = np.inf
     for place in range(len(centres)):
-        least, chosen, free = np.inf, 0, np.int64(0)
+        least = np.inf
+        chosen = 0
+        free = np.int64(0)
         for trial in range(draws.shape[1] if place else 1):
-            candidate, left = 0 if place else int(draws[0, 0] * n_points), draws[place, trial] * total
+            candidate = 0 if place else int(draws[0, 0] * n_points)
+            left = draws[place, trial] * total
             while place and candidate < n_points - 1 and left >= nearest[candidate]:
                 left -= nearest[candidate]
                 candidate += 1
@@ -136,7 +144,9 @@ def _spread_centres(
             for point in range(n_points):
                 potential += min(scratch[free, point], nearest[point])
             if potential < least:
-                least, chosen, free = potential, candidate, 1 - free
+                least = potential
+                chosen = candidate
+                free = 1 - free
         for dim in range(n_dims):
             centres[place, dim] = columns[dim, chosen]
         for point in range(n_points):
@@ -156,16 +166,20 @@ def _lloyd(
 ) -> None:
     """Alternate labels and means until no label changes. Of equally near centres the first wins."""
     n_dims, n_points = columns.shape
-    measured, least, best = scratch[0], scratch[1], scratch[2]
+    measured = scratch[0]
+    least = scratch[1]
+    best = scratch[2]
     changed = np.empty(len(centres) + 1, np.bool_)  # the last stands for the label -1
     for iteration in range(max_iter + 1):
         n_moved = 0
         for place in range(len(centres)):
-            sizes[place], changed[place] = 0, False
+            sizes[place] = 0
+            changed[place] = False
         for start in range(0, n_points, _BLOCK):
             width = min(_BLOCK, n_points - start)
             for point in range(width):
-                least[point], best[point] = np.inf, 0.0
+                least[point] = np.inf
+                best[point] = 0.0
             for place in range(len(centres)):
                 _measure(columns, centres, place, start, width, scratch, np.int64(0))
                 for point in range(width):
@@ -174,21 +188,27 @@ def _lloyd(
             for point in range(width):
                 label = int(best[point])
                 if labels[start + point] != label:
-                    n_moved, changed[label], changed[labels[start + point]] = n_moved + 1, True, True
-                labels[start + point], squared[start + point] = label, least[point]
+                    n_moved = n_moved + 1
+                    changed[label] = True
+                    changed[labels[start + point]] = True
+                labels[start + point] = label
+                squared[start + point] = least[point]
                 sizes[label] += 1
         if n_moved == 0 or iteration == max_iter:
             return
 
         for place in range(len(centres)):
-            farthest, gap = -1, 0.0
+            farthest = -1
+            gap = 0.0
             for point in range(0 if sizes[place] else n_points):
                 if squared[point] > gap and sizes[labels[point]] > 1:
-                    farthest, gap = point, squared[point]
+                    farthest = point
+                    gap = squared[point]
             if farthest >= 0:
                 sizes[labels[farthest]] -= 1
                 changed[labels[farthest]] = changed[place] = True
-                labels[farthest], sizes[place] = place, 1
+                labels[farthest] = place
+                sizes[place] = 1
         for place in range(len(centres)):
             for dim in range(n_dims if sizes[place] and changed[place] else 0):
                 centres[place, dim] = 0.0

@@ -16,13 +16,17 @@ _ENTRIES_AT_ONCE = 2**24  # read between two chances for Ctrl-C
 
 def cut_linkage(condensed: np.ndarray, linkage: str, counts: list[int]) -> list[np.ndarray]:
     """Return for each k of `counts` the clusters left after the first n - k merges. `condensed` is used up."""
-    n_cells, method = round((1 + np.sqrt(1 + 8 * len(condensed))) / 2), LINKAGES.index(linkage)
+    n_cells = round((1 + np.sqrt(1 + 8 * len(condensed))) / 2)
+    method = LINKAGES.index(linkage)
     if method == _WARD_SQUARED:
         np.square(condensed, out=condensed)
     cells = np.arange(n_cells)
     rows = cells * (2 * n_cells - cells - 3) // 2 - 1
-    sizes, nearest, bounds = np.ones(n_cells), cells.copy(), np.full(n_cells, -np.inf)
-    merges, n_merged = np.empty((n_cells - min(counts), 2), np.int64), 0
+    sizes = np.ones(n_cells)
+    nearest = cells.copy()
+    bounds = np.full(n_cells, -np.inf)
+    merges = np.empty((n_cells - min(counts), 2), np.int64)
+    n_merged = 0
     while n_merged < len(merges):
         n_merged = _merge(condensed, rows, method, sizes, nearest, bounds, merges, n_merged)
     return [component_labels(n_cells, *merges[: n_cells - k].T) for k in counts]
@@ -52,22 +56,33 @@ def _merge(
         for cell in range(n_cells):
             if bounds[cell] < bounds[first]:
                 first = cell
-        second, gap = nearest[first], bounds[first]
+        second = nearest[first]
+        gap = bounds[first]
         if second == first or not sizes[second] or distances[rows[first] + second] > gap:
             bounds[first] = np.inf
             for cell in range(first + 1, n_cells):
                 if sizes[cell] and distances[rows[first] + cell] < bounds[first]:
-                    nearest[first], bounds[first] = cell, distances[rows[first] + cell]
+                    nearest[first] = cell
+                    bounds[first] = distances[rows[first] + cell]
             continue
 
-        a, b = sizes[first], sizes[second]
-        merges[n_merged, 0], merges[n_merged, 1], n_merged = first, second, n_merged + 1
-        sizes[first], sizes[second], nearest[first], bounds[first], bounds[second] = a + b, 0.0, first, -np.inf, np.inf
+        a = sizes[first]
+        b = sizes[second]
+        merges[n_merged, 0] = first
+        merges[n_merged, 1] = second
+        n_merged = n_merged + 1
+        sizes[first] = a + b
+        sizes[second] = 0.0
+        nearest[first] = first
+        bounds[first] = -np.inf
+        bounds[second] = np.inf
         for cell in range(n_cells):
             if not sizes[cell] or cell == first:
                 continue
             entry = rows[min(cell, first)] + max(cell, first)
-            x, y, c = distances[entry], distances[rows[min(cell, second)] + max(cell, second)], sizes[cell]
+            x = distances[entry]
+            y = distances[rows[min(cell, second)] + max(cell, second)]
+            c = sizes[cell]
             if method <= _WARD_SQUARED:  # the updates of Lance and Williams
                 x = ((a + c) * x + (b + c) * y - c * gap) / (a + b + c)
             elif method <= _COMPLETE:
@@ -78,5 +93,6 @@ def _merge(
                 x = (x + y) / 2 - (gap / 4 if method == _MEDIAN else 0.0)
             distances[entry] = x
             if cell < first and (x < bounds[cell] or (x == bounds[cell] and first < nearest[cell])):
-                nearest[cell], bounds[cell] = first, x
+                nearest[cell] = first
+                bounds[cell] = x
     return n_merged

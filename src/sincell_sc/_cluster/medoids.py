@@ -9,7 +9,8 @@ def kmedoids(distances: np.ndarray, k: int) -> np.ndarray:
     """Return the label of each cell's nearest medoid, after a greedy start and the best swaps until none helps."""
     n_cells = len(distances)
     medoids = [int(distances.sum(axis=1).argmin())]
-    nearest, label = distances[medoids[0]].copy(), np.zeros(n_cells, np.int64)
+    nearest = distances[medoids[0]].copy()
+    label = np.zeros(n_cells, np.int64)
     while len(medoids) < k:  # adding a medoid is a swap in which no cell loses its own
         change = _swap_changes(distances, label, nearest, nearest, 1)[:, 0]
         change[medoids] = np.inf

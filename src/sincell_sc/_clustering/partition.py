@@ -40,7 +40,8 @@ class Cells:
 
         if self.graph is None:
             return interruptible(pdist, self.coordinates)
-        n_cells, (first, second, weight) = len(self.coordinates), _edges(self.graph)
+        n_cells = len(self.coordinates)
+        (first, second, weight) = _edges(self.graph)
         distances = np.ones(n_cells * (n_cells - 1) // 2)
         distances[first * (2 * n_cells - first - 3) // 2 + second - 1] -= weight
         return distances
@@ -55,7 +56,8 @@ class Partitioner:
 
     def labels(self, cells: Cells, rng: np.random.Generator, n_starts: int = _KMEANS_STARTS) -> list[np.ndarray]:
         """Return the labels at each value. All values draw the same random numbers, so a sweep repeats single runs."""
-        n_cells, seed = len(cells.coordinates), rng.integers(2**63)
+        n_cells = len(cells.coordinates)
+        seed = rng.integers(2**63)
         if self.method in COMMUNITY_METHODS:
             return [communities(cells.graph, self.method, value, np.random.default_rng(seed)) for value in self.values]
         counts = [min(int(value), n_cells) for value in self.values]

@@ -27,7 +27,8 @@ def separated(coordinates: np.ndarray, index: np.ndarray, labels: np.ndarray) ->
     bends there, because on a straight axis the cells of a curved trajectory pile up at both ends. A gap that is
     nearly empty counts on the straight way too: a few poor cells can lead the bent one astray.
     """
-    extended, n_labels = extend_labels(labels, index), labels.max() + 1
+    extended = extend_labels(labels, index)
+    n_labels = labels.max() + 1
     sizes = np.bincount(labels[labels >= 0])
     held_out = np.where(labels < 0, extended, -1)
     judged = np.flatnonzero(np.minimum(sizes, np.bincount(held_out + 1, minlength=n_labels + 1)[1:]) >= _MIN_CELLS)
@@ -39,7 +40,8 @@ def separated(coordinates: np.ndarray, index: np.ndarray, labels: np.ndarray) ->
 
     contacts = _contacts(place[extended], index, len(judged))
     n_touched = np.bincount(np.array(list(contacts), np.int64).ravel(), minlength=len(judged))
-    apart, fused = n_touched < len(judged) - 1, np.zeros(len(judged), bool)
+    apart = n_touched < len(judged) - 1
+    fused = np.zeros(len(judged), bool)
     for (a, b), ends in contacts.items():
         if fused[a] and fused[b]:
             continue
@@ -88,7 +90,8 @@ def _junction(coordinates: np.ndarray, ends: np.ndarray, midpoint: np.ndarray, v
     cells, counts = np.unique(ends, return_counts=True)
     weights = counts / ends.size
     offset = weights @ coordinates[cells] - midpoint
-    chance, squared = 2 * variance * (weights @ weights), offset @ offset
+    chance = 2 * variance * (weights @ weights)
+    squared = offset @ offset
     return midpoint + offset * (1 - chance / squared) if squared > chance else midpoint
 
 
@@ -107,6 +110,7 @@ def _vote(labels: np.ndarray, index: np.ndarray, votes: np.ndarray, extended: np
                 if label >= 0:
                     votes[label] += 1 / (rank + 2)
                     if votes[label] > most:
-                        most, extended[cell] = votes[label], label
+                        most = votes[label]
+                        extended[cell] = label
             for rank in range(index.shape[1]):
                 votes[labels[index[cell, rank]]] = 0.0

@@ -11,7 +11,8 @@ from .._space.mnn import neighbor_matrix
 from .._space.space import check_edges
 
 #: Seurat's defaults: the cells in a neighbourhood, and the least weight of an edge.
-DEFAULT_K, DEFAULT_PRUNE = 20, 1 / 15
+DEFAULT_K = 20
+DEFAULT_PRUNE = 1 / 15
 
 
 def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.csr_array:
@@ -19,17 +20,21 @@ def shared_neighbors(index: np.ndarray, prune: float = DEFAULT_PRUNE) -> sparse.
 
     A neighbourhood is a cell with its row of `index`. The diagonal is empty.
     """
-    n_cells, k = len(index), index.shape[1] + 1
+    n_cells = len(index)
+    k = index.shape[1] + 1
     members = np.column_stack([np.arange(n_cells), index])
     holders = neighbor_matrix(members, n_cells).astype(bool).tocsc()
-    starts, holding = holders.indptr.astype(np.int32), holders.indices.astype(np.int32)
-    n_holders, shared = np.diff(starts), np.arange(k + 1)
+    starts = holders.indptr.astype(np.int32)
+    holding = holders.indices.astype(np.int32)
+    n_holders = np.diff(starts)
+    shared = np.arange(k + 1)
     weight = shared / (2 * k - shared)
     least = max(1, int(np.searchsorted(weight, prune * (1 - 1e-12))))
     sizes: list[int] = []
 
     def overlaps(rows: slice) -> sparse.csr_array:
-        indptr, tally = np.zeros(rows.stop - rows.start + 1, np.int32), np.zeros(n_cells, np.uint32)
+        indptr = np.zeros(rows.stop - rows.start + 1, np.int32)
+        tally = np.zeros(n_cells, np.uint32)
         others, counts = np.empty((2, n_holders[members[rows]].sum() // least + 1), np.int32)
         _count_shared(members[rows], rows.start, starts, holding, least, tally, indptr, others, counts)
         sizes.append(size := int(indptr[-1]))

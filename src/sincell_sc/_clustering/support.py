@@ -69,7 +69,8 @@ def _split_and_compare(
 ) -> list[np.ndarray]:
     if partitioner.method in PAIRWISE_METHODS and len(index) > _MAX_PAIRWISE_POOL:
         pool = np.sort(rng.choice(len(index), _MAX_PAIRWISE_POOL, replace=False))
-        cells, references = cells.take(pool), [labels[pool] for labels in labelings]
+        cells = cells.take(pool)
+        references = [labels[pool] for labels in labelings]
         index, _ = Points(cells.coordinates).nearest(index.shape[1])
     else:
         references = labelings

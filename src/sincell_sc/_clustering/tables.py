@@ -37,7 +37,8 @@ def cluster(adata: AnnData, *, value: float | None = None, key: str = "cluster")
     settings; `attrs["chosen"]` is `None` if a sweep found no clusters, and the one row is then that of all cells.
     """
     record, names = read_clusters(adata, key)
-    rows, chosen = record.data["table"], record.settings["chosen"]
+    rows = record.data["table"]
+    chosen = record.settings["chosen"]
     if value is not None:
         check_choice("value", value, record.settings["values"])
     if value is None and chosen is None:
@@ -69,7 +70,8 @@ def cluster_sweep(adata: AnnData, *, key: str = "cluster") -> pd.DataFrame:
     `attrs` holds the settings.
     """
     record, _ = read_clusters(adata, key)
-    rows, values = record.data["table"], record.settings["values"]
+    rows = record.data["table"]
+    values = record.settings["values"]
     groups = rows.assign(supported=rows["support"] >= SUPPORTED).groupby("value")
     table = groups.agg(
         n_clusters=("support", "size"),
@@ -105,7 +107,8 @@ def cluster_table(adata: AnnData, against: str, *, normalize: str | None = None,
     `n_missing`, the number of cells left out for lack of a label.
     """
     check_choice("normalize", normalize, (None, "clusters", "groups"))
-    clusters, groups = _store.read_labels(adata, key, "key"), _store.read_labels(adata, against, "against")
+    clusters = _store.read_labels(adata, key, "key")
+    groups = _store.read_labels(adata, against, "against")
     shape = len(clusters.categories), len(groups.categories)
     if not 0 < shape[0] * shape[1] <= _MAX_ENTRIES:
         raise ValueError(

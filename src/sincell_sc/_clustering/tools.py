@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 _DEFAULT_RESOLUTION = 0.8
 _RESOLUTIONS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.2, 2.0)
 _COUNTS = range(2, 13)
-_MAX_VALUES, _MAX_CLUSTERS, _MAX_DIMENSIONS = 100, 2000, 1000
+_MAX_VALUES = 100
+_MAX_CLUSTERS = 2000
+_MAX_DIMENSIONS = 1000
 
 
 @within_n_jobs
@@ -100,7 +102,8 @@ def cluster(
     _store.check_writable(adata, key_added)
     method = "ward.D2" if method == "ward" else method  # SciPy's and scikit-learn's name for it
     check_choice("method", method, PARTITION_METHODS)
-    n_iter, seed = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS), resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS)
+    seed = resolve_seed(rng)
     parameter, values, swept = _resolve_values(method, k, resolution, adata.n_obs)
     if swept and not n_iter:
         raise ValueError(f"A sweep chooses by support. Pass one `{parameter}`, or an `n_iter` above 0.")
@@ -112,12 +115,14 @@ def cluster(
             raise ValueError('"kmeans" works on coordinates. Leave out `neighbors_key`, or use "kmedoids".')
         graph, params = read_neighbors(adata, neighbors_key)
         if use_rep is None and layer is None and mask_var is HIGHLY_VARIABLE:
-            use_rep, n_pcs = params.get("use_rep"), n_pcs or params.get("n_pcs") or None
+            use_rep = params.get("use_rep")
+            n_pcs = n_pcs or params.get("n_pcs") or None
     coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
     if coordinates.values.shape[1] > _MAX_DIMENSIONS:
         raise ValueError(f"The embedding has more than {_MAX_DIMENSIONS:,} columns. Pass `n_pcs`, or use a PCA.")
 
-    partitioner, needs_graph = Partitioner(method, values), graph is None and method in COMMUNITY_METHODS
+    partitioner = Partitioner(method, values)
+    needs_graph = graph is None and method in COMMUNITY_METHODS
     index = np.empty((adata.n_obs, 0), np.int64)
     if n_iter or needs_graph:
         index, _ = Points(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)

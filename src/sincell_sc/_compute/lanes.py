@@ -19,7 +19,8 @@ from numba.extending import intrinsic, models, overload, register_model
 #: Bytes in a vector.
 LINE = 64
 #: Numbers in a vector of float32, and in a wide vector of float64.
-LANES, WIDE = 16, 32
+LANES = 16
+WIDE = 32
 
 
 def empty_lanes(*shape: int, dtype: type = np.float64, wide: bool = False) -> np.ndarray:
@@ -33,7 +34,8 @@ def empty_lanes(*shape: int, dtype: type = np.float64, wide: bool = False) -> np
 
 class _Lanes(types.Type):
     def __init__(self, number: Any, count: int | None = None) -> None:
-        self.number, self.count = number, count or 8 * LINE // number.bitwidth
+        self.number = number
+        self.count = count or 8 * LINE // number.bitwidth
         super().__init__(f"sincell_sc.Lanes({number}, {self.count})")
 
 
@@ -169,7 +171,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, flag = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer()), ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(flag, (0, 3, 1))]

@@ -38,8 +38,13 @@ class Helpers(ExitStack):
 
     def __init__(self, work: Callable[[Any, Any], Any], job: Any, n_items: int, n_workers: int) -> None:
         super().__init__()
-        self._work, self._job, self._n_left, self._n_workers, self._n_done = work, job, n_items, n_workers, 0
-        self._started, self._undecided = np.zeros(3), 1 < n_workers <= joblib.cpu_count()
+        self._work = work
+        self._job = job
+        self._n_left = n_items
+        self._n_workers = n_workers
+        self._n_done = 0
+        self._started = np.zeros(3)
+        self._undecided = 1 < n_workers <= joblib.cpu_count()
         self.greeting: Future[None] | None = None  # done once a helper has loaded the job
 
     def chunk_done(self, n_items: int) -> None:

@@ -83,9 +83,11 @@ def run(
     if _worker.job:
         yield from _unless_abandoned(task, items)
         return
-    n_workers, client = count_workers(n_jobs), getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    n_workers = count_workers(n_jobs)
+    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
     chunks = _cut(items, n_workers)
-    job, n_workers = _Job(task, object()), max(1, min(n_workers, len(chunks)))
+    job = _Job(task, object())
+    n_workers = max(1, min(n_workers, len(chunks)))
     spread = _here if client is None else partial(_on_dask, client)
     with serial_blas(), progress(items, description) as bar:
         try:
@@ -106,7 +108,8 @@ def in_threads(
     """
     if _worker.job:
         return list(_unless_abandoned(task, items))
-    job, results = _Job(task, object()), []
+    job = _Job(task, object())
+    results = []
     n_workers = min(count_workers(n_jobs), joblib.cpu_count(), len(items)) if len(items) > 1 else 1
     with serial_blas(), progress(items, description) as bar, ThreadPoolExecutor(n_workers) as pool:
         for found in (pool.map if n_workers > 1 else map)(partial(_run_chunk, job), ([item] for item in items)):
@@ -170,14 +173,16 @@ _worker = _Worker()
 
 def _cut(items: Sequence[Item], n_workers: int) -> list[Sequence[Item]]:
     """Cut `items` into chunks. The first are single, so that `Helpers` can judge early."""
-    size, n_single = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER)), min(len(items), 3 * n_workers)
+    size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
+    n_single = min(len(items), 3 * n_workers)
     starts = [*range(n_single), *range(n_single, len(items), max(min(size, 3), size // 4)), len(items)]
     return [items[start:stop] for start, stop in pairwise(starts)]
 
 
 def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
     """Yield the results of each chunk from threads, and with helper processes once those are found to be faster."""
-    helpers, waiting = Helpers(_run_chunk, job, sum(map(len, chunks)), n_workers), deque(chunks)
+    helpers = Helpers(_run_chunk, job, sum(map(len, chunks)), n_workers)
+    waiting = deque(chunks)
 
     def for_threads() -> Iterator[Any]:
         while waiting and helpers.greeting is None:

@@ -30,7 +30,8 @@ class Graph:
             for parts, dtype in zip(zip(*edge_lists, strict=True), (np.int64, np.int64, np.float64), strict=True)
         )
         indptr = np.zeros(n_nodes + 1, np.int64)
-        indices, lengths = np.empty(2 * len(first), np.int64), np.empty(2 * len(first))
+        indices = np.empty(2 * len(first), np.int64)
+        lengths = np.empty(2 * len(first))
         _fill_lists(first, second, length, np.empty(n_nodes, np.int64), indptr, indices, lengths)
         return cls(indptr, indices[: indptr[-1]], lengths[: indptr[-1]])
 
@@ -52,7 +53,8 @@ class Graph:
 
     def breadth_first(self, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Return the nodes in breadth-first order from `start`, then other components; and their parents, or -1."""
-        order, parent = np.empty(self.n_nodes, np.int64), np.full(self.n_nodes, -2)
+        order = np.empty(self.n_nodes, np.int64)
+        parent = np.full(self.n_nodes, -2)
         _breadth_first(self.indptr, self.indices, int(start), order, parent)
         return order, parent
 
@@ -92,7 +94,8 @@ def join(component: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.nda
 @kernel
 def _join(parent: np.ndarray, first: np.ndarray, second: np.ndarray, joined: np.ndarray) -> None:
     for edge in range(len(first)):
-        a, b = first[edge], second[edge]
+        a = first[edge]
+        b = second[edge]
         while parent[a] != a:
             parent[a] = parent[parent[a]]
             a = parent[a]
@@ -122,10 +125,13 @@ def _fill_lists(
         scratch[node] = indptr[node]
         indptr[node + 1] += indptr[node]
     for edge in range(len(first)):
-        a, b = first[edge], second[edge]
-        indices[scratch[a]], lengths[scratch[a]] = b, length[edge]
+        a = first[edge]
+        b = second[edge]
+        indices[scratch[a]] = b
+        lengths[scratch[a]] = length[edge]
         scratch[a] += 1
-        indices[scratch[b]], lengths[scratch[b]] = a, length[edge]
+        indices[scratch[b]] = a
+        lengths[scratch[b]] = length[edge]
         scratch[b] += 1
 
     for node in range(len(scratch)):  # from here on: the last node that listed this one
@@ -137,9 +143,11 @@ def _fill_lists(
             other = indices[entry]
             if scratch[other] != node:
                 scratch[other] = node
-                indices[kept], lengths[kept] = other, lengths[entry]
+                indices[kept] = other
+                lengths[kept] = lengths[entry]
                 kept += 1
-        start, indptr[node + 1] = indptr[node + 1], kept
+        start = indptr[node + 1]
+        indptr[node + 1] = kept
 
 
 @kernel
@@ -150,10 +158,12 @@ def _breadth_first(indptr: np.ndarray, indices: np.ndarray, start: int, order: n
             while parent[unseen] != -2:
                 unseen += 1
             root = unseen if position else start
-            order[position], parent[root] = root, -1
+            order[position] = root
+            parent[root] = -1
             n_queued += 1
         node = order[position]
         for entry in range(indptr[node], indptr[node + 1]):
             if parent[indices[entry]] == -2:
-                order[n_queued], parent[indices[entry]] = indices[entry], node
+                order[n_queued] = indices[entry]
+                parent[indices[entry]] = node
                 n_queued += 1

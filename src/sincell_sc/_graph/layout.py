@@ -71,7 +71,8 @@ def tree_layout(forest: Graph, *, bushy: bool = False) -> np.ndarray:
 
 def stress_layout(graph: Graph, start: np.ndarray, n_steps: int = 60) -> np.ndarray:
     """Move a small graph from `start` until its distances in the plane match its path lengths (stress majorisation)."""
-    paths, component = distances_from(graph, np.arange(graph.n_nodes)), graph.components()
+    paths = distances_from(graph, np.arange(graph.n_nodes))
+    component = graph.components()
     weights = np.where(np.isfinite(paths) & (paths > 0), 1 / np.maximum(paths, 1e-9) ** 1.5, 0)
     pulls = weights * np.where(weights > 0, paths, 0)
     solve = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
@@ -102,12 +103,18 @@ def shelve(positions: np.ndarray, component: np.ndarray, gap: float) -> np.ndarr
     np.maximum.at(high, component, positions)
     extent = high - low + gap
     row_width = max(np.sqrt(extent.prod(axis=1).sum()), extent[:, 0].max())
-    corner, x, y, row_height = np.empty((n_trees, 2)), 0.0, 0.0, 0.0
+    corner = np.empty((n_trees, 2))
+    x = 0.0
+    y = 0.0
+    row_height = 0.0
     for tree in np.argsort(-extent[:, 1], kind="stable"):
         if x + extent[tree, 0] > row_width:
-            x, y, row_height = 0.0, y - row_height, 0.0
+            x = 0.0
+            y = y - row_height
+            row_height = 0.0
         corner[tree] = x, y - extent[tree, 1]
-        x, row_height = x + extent[tree, 0], max(row_height, extent[tree, 1])
+        x = x + extent[tree, 0]
+        row_height = max(row_height, extent[tree, 1])
     return positions + (corner - low)[component]
 
 
@@ -134,7 +141,8 @@ def _place(
         if above == order[0]:
             wedge[node] = 2 * np.pi
             continue
-        wedge[node], free_angle[node] = wedge[above] * leaves[node] / leaves[above], free_angle[above]
+        wedge[node] = wedge[above] * leaves[node] / leaves[above]
+        free_angle[node] = free_angle[above]
         free_angle[above] += wedge[node]
         angle = free_angle[node] + wedge[node] / 2
         positions[node, 0] = positions[above, 0] + to_parent[node] * np.cos(angle)

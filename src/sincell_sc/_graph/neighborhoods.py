@@ -20,7 +20,8 @@ def neighbor_graph(space: Space, k: int, *, mutual: bool) -> Graph:
 def imc_graph(space: Space, k: int) -> Graph:
     """Return the iterative mutual clustering: link mutual neighbours between components until one is left."""
     check_edges(space.n_cells * k // 2)
-    component, edge_lists = np.arange(space.n_cells), []
+    component = np.arange(space.n_cells)
+    edge_lists = []
     index, distance = space.nearest(k + _SPARE)
     while component.any():
         edge_lists.append(_links(space, k, component, index, distance, mutual=True))
@@ -33,11 +34,13 @@ def _links(
     space: Space, k: int, component: np.ndarray, index: np.ndarray, distance: np.ndarray, *, mutual: bool
 ) -> Edges:
     """Return the edges to each cell's `k` nearest outside its component, renewing the lists that have run out."""
-    every, radius = np.arange(space.n_cells), np.empty(space.n_cells)
+    every = np.arange(space.n_cells)
+    radius = np.empty(space.n_cells)
     cells = np.flatnonzero(_reach(every, index, distance, component, k, radius))
     if len(cells):
         index[cells], distance[cells] = space.nearest(index.shape[1], cells, component)
-    lists, cells = [], every
+    lists = []
+    cells = every
     while len(cells):
         tied = _reach(cells, index, distance, component, k, radius)
         lists.append((cells[~tied], index[~tied], distance[~tied]) if tied.any() else (cells, index, distance))
@@ -48,7 +51,10 @@ def _links(
             index, distance = space.nearest(width, cells, component)
 
     size = sum(index.size for _, index, _ in lists)
-    first, second, length, n_edges = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), 0
+    first = np.empty(size, np.int64)
+    second = np.empty(size, np.int64)
+    length = np.empty(size)
+    n_edges = 0
     for cells, index, distance in lists:
         n_edges = _emit(cells, index, distance, component, radius, mutual, first, second, length, n_edges)
     return first[:n_edges].copy(), second[:n_edges].copy(), length[:n_edges].copy()
@@ -61,7 +67,8 @@ def _reach(
     """Set each cell's `radius` to its k-th listed distance out of its component; say which lists end too early."""
     too_short = np.empty(len(cells), np.bool_)
     for row in range(len(cells)):
-        cell, n_outside = cells[row], 0
+        cell = cells[row]
+        n_outside = 0
         radius[cell] = np.inf
         for place in range(index.shape[1]):
             n_outside += index[row, place] >= 0 and component[index[row, place]] != component[cell]
@@ -88,10 +95,13 @@ def _emit(
     for row in range(len(cells)):
         cell = cells[row]
         for place in range(index.shape[1]):
-            other, gap = index[row, place], distance[row, place]
+            other = index[row, place]
+            gap = distance[row, place]
             if other < 0 or gap > radius[cell]:
                 break
             if component[other] != component[cell] and (not mutual or gap <= radius[other]):
-                first[n_edges], second[n_edges], length[n_edges] = cell, other, gap
+                first[n_edges] = cell
+                second[n_edges] = other
+                length[n_edges] = gap
                 n_edges += 1
     return n_edges

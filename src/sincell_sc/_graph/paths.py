@@ -22,7 +22,8 @@ _TASK_ENTRIES = 2**17  # of the graph, times the batches of sources that one cal
 
 def distances_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
     """Return the path lengths (nodes x sources); infinite where there is no path."""
-    lined, distances = _Lined.up(graph, len(sources)), np.empty((graph.n_nodes, len(sources)))
+    lined = _Lined.up(graph, len(sources))
+    distances = np.empty((graph.n_nodes, len(sources)))
     for batch in blocks(len(sources), 1, WIDE):
         *arguments, found = lined.arguments(sources[batch])
         _sweep(*arguments, found)
@@ -32,7 +33,8 @@ def distances_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
 
 def pair_distances(graph: Graph, sources: np.ndarray, indptr: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the path length to each target; `targets[indptr[s] : indptr[s + 1]]` belong to `sources[s]`."""
-    lined, lengths = _Lined.up(graph, len(sources)), np.empty(len(targets))
+    lined = _Lined.up(graph, len(sources))
+    lengths = np.empty(len(targets))
 
     def fill(part: slice) -> None:
         _fill_pairs(*lined.arguments(sources[part]), lined.place, indptr[part.start :], targets, lengths)
@@ -55,14 +57,16 @@ class _Lined:
         order, _ = graph.breadth_first()
         if n_sources > 2 * WIDE and len(graph.indices) > 2 * graph.n_nodes:
             order = order[np.argsort(distances_from(graph, order[-1:])[order, 0], kind="stable")]
-        place, lists = np.empty_like(order), (graph.indptr, graph.indices, graph.lengths)
+        place = np.empty_like(order)
+        lists = (graph.indptr, graph.indices, graph.lengths)
         renumbered = [np.empty_like(each) for each in lists]
         _renumber(*lists, order, place, *renumbered)
         return cls(Graph(*renumbered), place)
 
     def arguments(self, sources: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return those of `_sweep`, for `sources` that have their old numbers."""
-        graph, size = self.graph, len(self.place)
+        graph = self.graph
+        size = len(self.place)
         scratch = np.empty(size, np.bool_), np.empty((3, size), np.uint64), empty_lanes(size, 1, wide=True)
         return graph.indptr, graph.indices, graph.lengths, self.place[sources], *scratch
 
@@ -83,7 +87,8 @@ def _renumber(
     new_indptr[0] = filled = 0
     for number in range(len(order)):
         for entry in range(indptr[order[number]], indptr[order[number] + 1]):
-            new_indices[filled], new_lengths[filled] = place[indices[entry]], lengths[entry]
+            new_indices[filled] = place[indices[entry]]
+            new_lengths[filled] = lengths[entry]
             filled += 1
         new_indptr[number + 1] = filled
 
@@ -99,13 +104,20 @@ def _sweep(
     found: np.ndarray,
 ) -> None:
     """Fill `found` with the distances. A node reads only the neighbours that were shortened since its last visit."""
-    n_nodes, clock, visited, shortened, changed = len(found), 1, clocks[0], clocks[1], clocks[2]
+    n_nodes = len(found)
+    clock = 1
+    visited = clocks[0]
+    shortened = clocks[1]
+    changed = clocks[2]
     for row in range(n_nodes):
-        stale[row], visited[row], shortened[row] = False, 0, 0
+        stale[row] = False
+        visited[row] = 0
+        shortened[row] = 0
         for lane in range(WIDE):
             found[row, 0, lane] = np.inf
     for lane in range(len(sources)):
-        found[sources[lane], 0, lane], shortened[sources[lane]] = 0.0, clock
+        found[sources[lane], 0, lane] = 0.0
+        shortened[sources[lane]] = clock
         for entry in range(indptr[sources[lane]], indptr[sources[lane] + 1]):
             stale[indices[entry]] = True
 
@@ -117,7 +129,8 @@ def _sweep(
             if not stale[node]:
                 continue
             start, stop = np.uint64(indptr[node]), np.uint64(indptr[node + np.uint64(1)])
-            n_changed, seen = np.uint64(0), visited[node]
+            n_changed = np.uint64(0)
+            seen = visited[node]
             for entry in range(start, stop):
                 changed[n_changed] = entry
                 n_changed += np.uint64(shortened[np.uint64(indices[entry])] > seen)
@@ -125,10 +138,12 @@ def _sweep(
             for turn in range(n_changed):
                 best = smaller(best, load_wide(found, indices[changed[turn]], 0) + lengths[changed[turn]])
             clock += 1
-            stale[node], visited[node] = False, clock
+            stale[node] = False
+            visited[node] = clock
             if at_most(before, best) != (1 << WIDE) - 1:
                 store(found, node, 0, best)
-                unsettled, shortened[node] = True, clock
+                unsettled = True
+                shortened[node] = clock
                 for entry in range(start, stop):
                     stale[np.uint64(indices[entry])] = True
         backwards = not backwards

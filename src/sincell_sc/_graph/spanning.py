@@ -20,14 +20,17 @@ def minimum_spanning_tree(space: Space, neighbors: tuple[np.ndarray, np.ndarray]
     index, distance = space.nearest(_CANDIDATES) if neighbors is None else (part.copy() for part in neighbors)
     component = np.arange(n_cells)
     edge_lists: list[Edges] = []
-    first, second, length = np.empty(n_cells, np.int64), np.empty(n_cells, np.int64), np.empty(n_cells)
+    first = np.empty(n_cells, np.int64)
+    second = np.empty(n_cells, np.int64)
+    length = np.empty(n_cells)
     unsure = np.empty(n_cells, np.bool_)
     while not edge_lists or component.any():
         if _shortest_exits(index, distance, component, first, second, length, unsure):
             cells = np.flatnonzero(unsure)
             found, gaps = space.nearest(min(_CANDIDATES, index.shape[1]), cells, component)
             padding = np.minimum(np.arange(index.shape[1]), found.shape[1] - 1)
-            index[cells], distance[cells] = found[:, padding], gaps[:, padding]
+            index[cells] = found[:, padding]
+            distance[cells] = gaps[:, padding]
             _shortest_exits(index, distance, component, first, second, length, unsure)
         exits = np.flatnonzero(length < np.inf)
         if n_cells > 1 and not len(exits):
@@ -39,7 +42,8 @@ def minimum_spanning_tree(space: Space, neighbors: tuple[np.ndarray, np.ndarray]
 
 def complete(graph: Graph, tree: Graph) -> Graph:
     """Join the components of `graph` by those edges of the spanning `tree` that are needed, shortest first."""
-    component, edges = np.arange(graph.n_nodes), graph.edges()
+    component = np.arange(graph.n_nodes)
+    edges = graph.edges()
     join(component, *edges[:2])
     return Graph.from_edges(graph.n_nodes, edges, _joining_edges(tree, component))
 
@@ -75,14 +79,18 @@ def _shortest_exits(
         own = component[cell]
         unsure[cell] = True
         for place in range(index.shape[1]):
-            other, gap = index[cell, place], distance[cell, place]
+            other = index[cell, place]
+            gap = distance[cell, place]
             if other >= 0 and component[other] != own:
                 unsure[cell] = False
-                a, b = min(cell, other), max(cell, other)
+                a = min(cell, other)
+                b = max(cell, other)
                 if gap < length[own] or (
                     gap == length[own] and (a < first[own] or (a == first[own] and b < second[own]))
                 ):
-                    first[own], second[own], length[own] = a, b, gap
+                    first[own] = a
+                    second[own] = b
+                    length[own] = gap
                 break
     n_unsure = 0
     for cell in range(len(component)):

@@ -23,7 +23,8 @@ def count_unit(matrix: Matrix) -> float:
     sample = by_cell(matrix[:: -(-matrix.shape[0] // _SAMPLE_CELLS)])
     if not sample.nnz or not is_logged(sample):
         return 1.0
-    lowest, sizes = _lowest(sample), np.diff(sample.indptr)
+    lowest = _lowest(sample)
+    sizes = np.diff(sample.indptr)
     singles = np.mean(sample.data == np.repeat(lowest, sizes[sizes > 0]))
     if singles < _SINGLES or np.expm1(np.median(lowest)) < 0.6 * _INFLATED:  # clearly not, which spares a full pass
         return 1.0

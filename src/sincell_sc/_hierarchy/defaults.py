@@ -19,7 +19,8 @@ _CELLS_PER_COMPONENT = 16
 
 def automatic(recipe: Recipe, data: Expression, seed: int) -> Recipe:
     """Add the denoising and the smoothing; choose the size of an adaptive PCA."""
-    representation, smoothing = recipe.representation, Smoothing.for_size(data.n_cells)
+    representation = recipe.representation
+    smoothing = Smoothing.for_size(data.n_cells)
     recipe = replace(recipe, smoothing=smoothing)
     if representation.adaptive:
         components = pca(data, MAX_COMPONENTS, scale=representation.scale, tolerance=ROUGH)

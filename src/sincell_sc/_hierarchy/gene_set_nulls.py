@@ -129,7 +129,8 @@ class Strata:
         if self.offsets is None:
             return None
         slots, start, stop, n_taken = self._slots(genes)
-        size, offsets = stop - start, self.offsets[slots]
+        size = stop - start
+        offsets = self.offsets[slots]
         weights = n_taken * (size - n_taken) / np.maximum(size * (size - 1), 1)
         variances, directions = np.linalg.eigh(offsets.T * weights @ offsets)
         return directions / np.sqrt(np.where(variances > 1e-8 * variances[-1], variances, np.inf))
@@ -140,7 +141,8 @@ def _traits(data: Expression) -> np.ndarray:
 
     Highly variable genes are commonly chosen on the scale of counts, where the log values' moments miss rare bursts.
     """
-    mean, variance = data.summary.mean[data.genes], data.summary.variance[data.genes]
+    mean = data.summary.mean[data.genes]
+    variance = data.summary.variance[data.genes]
     is_logged = stored_values(data.matrix).max() <= LARGEST_LOG_VALUE
     count_mean, cv2 = (moment[data.genes] for moment in LogScale(np.e if is_logged else None).moments(data.matrix))
     excess = _excess_variance(mean, variance), _excess_variance(count_mean, cv2 * count_mean**2)
@@ -152,14 +154,16 @@ def _excess_variance(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Return the variance over the running median of the genes of like mean."""
     from scipy.ndimage import median_filter
 
-    order, trend = np.argsort(mean, kind="stable"), np.empty(len(mean))
+    order = np.argsort(mean, kind="stable")
+    trend = np.empty(len(mean))
     trend[order] = median_filter(variance[order], min(_TREND_WINDOW, len(mean)), mode="mirror")
     return variance / np.where(trend > 0, trend, 1)
 
 
 def _partition(traits: np.ndarray) -> np.ndarray:
     """Halve the genes along the trait that they differ most in, again and again, and return each gene's part."""
-    stratum, todo = np.empty(len(traits), np.int64), [(np.arange(len(traits)), 0)]
+    stratum = np.empty(len(traits), np.int64)
+    todo = [(np.arange(len(traits)), 0)]
     while todo:
         genes, first = todo.pop()
         n_strata = round(len(genes) / _GENES_PER_STRATUM)
@@ -191,11 +195,14 @@ def _swap(
         if free[slot] == stop[slot]:
             continue
         other = free[slot] + int(chance[step, 1] * (stop[slot] - free[slot]))
-        old, new, growth = order[slot], order[other], 0.0
+        old = order[slot]
+        new = order[other]
+        growth = 0.0
         for trait in range(len(gap)):
             change = offsets[new, trait] - offsets[old, trait]
             growth += change * (2 * gap[trait] + change)
         if growth <= 0 or chance[step, 2] < np.exp(-0.5 * growth / _BALANCE_TOLERANCE**2):
-            order[slot], order[other] = new, old
+            order[slot] = new
+            order[other] = old
             for trait in range(len(gap)):
                 gap[trait] += offsets[new, trait] - offsets[old, trait]

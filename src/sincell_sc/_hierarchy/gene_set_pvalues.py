@@ -53,14 +53,19 @@ def sequential_pvalues(
 
     A NaN statistic is not tested, and a NaN draw reaches no statistic.
     """
-    n_tests, is_few = len(statistic), len(alike) <= _FEW_NULLS
+    n_tests = len(statistic)
+    is_few = len(alike) <= _FEW_NULLS
     first = n_iter if is_few else min(_FIRST_DRAWS, n_iter)
     enough = max(_FEWEST_HITS, math.ceil(n_iter / n_tests))
-    level, draws = statistic - _TIE, [np.empty(0)] * len(alike)
-    pvalue, n_draws, quantiles = np.full(n_tests, np.nan), np.zeros(n_tests, np.int64), np.full((n_tests, 3), np.nan)
+    level = statistic - _TIE
+    draws = [np.empty(0)] * len(alike)
+    pvalue = np.full(n_tests, np.nan)
+    n_draws = np.zeros(n_tests, np.int64)
+    quantiles = np.full((n_tests, 3), np.nan)
 
     def close(test: int, used: np.ndarray, extra: int = 1) -> None:
-        pvalue[test], n_draws[test] = (np.sum(used >= level[test]) + extra) / (len(used) + extra), len(used)
+        pvalue[test] = (np.sum(used >= level[test]) + extra) / (len(used) + extra)
+        n_draws[test] = len(used)
         if not np.isnan(used).all():
             quantiles[test] = np.nanquantile(used, [0.025, 0.5, 0.975])
 
@@ -94,7 +99,9 @@ def sequential_pvalues(
 
 def _rounds(first: int, n_iter: int, max_iter: int) -> Iterator[tuple[int, int]]:
     """Yield the number of draws before and after each round."""
-    done, total = 0, first
+    done = 0
+    total = first
     while done < max_iter:
         yield done, total
-        done, total = total, min(math.ceil(total * _GROWTH), n_iter if total < n_iter else max_iter)
+        done = total
+        total = min(math.ceil(total * _GROWTH), n_iter if total < n_iter else max_iter)

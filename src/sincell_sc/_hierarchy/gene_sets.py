@@ -38,7 +38,9 @@ class Rebuilder:
     """
 
     def __init__(self, recipe: Recipe, data: Expression, reference: PathReference) -> None:
-        self.recipe, self.data, self.reference = recipe, data, reference
+        self.recipe = recipe
+        self.data = data
+        self.reference = reference
         self._by_gene = data.matrix if isinstance(data.matrix, np.ndarray) else data.matrix.tocsc()
 
     def __call__(self, genes: np.ndarray, rng: np.random.Generator) -> Score:
@@ -70,7 +72,8 @@ def associate(
     n_jobs: int | None,
 ) -> Association:
     """Test each of `sets`, given as columns of the matrix, against its null."""
-    strata, is_small = Strata.of(whole.data, null), max_cells is None or whole.data.n_cells <= max_cells
+    strata = Strata.of(whole.data, null)
+    is_small = max_cells is None or whole.data.n_cells <= max_cells
     tested = whole if is_small else whole.on_fewer_cells(graph, int(max_cells or 0))
     nulls, number = strata.nulls(sets)
     scores: list[Score] = []

@@ -39,7 +39,8 @@ def null_support(
     data = data if len(cells) == data.n_cells else data.with_cells(cells)
     components = pca(data, min(_DIMENSIONS, max(2, data.n_cells // 8)), tolerance=ROUGH)
     scores = components.scores[:, components.variance > 0]
-    loadings, cloud = (data.matrix.T @ (scores / (scores**2).sum(axis=0))).T, Cloud.around(scores, depth[cells])
+    loadings = (data.matrix.T @ (scores / (scores**2).sum(axis=0))).T
+    cloud = Cloud.around(scores, depth[cells])
     lowest = 0 if not data.embedding and stored_values(data.matrix).min(initial=0) >= 0 else None
 
     found = []

@@ -45,18 +45,22 @@ class Replacement:
     def __call__(self, data: Expression, rng: np.random.Generator) -> Draw:
         """Draw the cells, their donors and the noise."""
         cells = rng.permutation(data.n_cells)[: self.size]
-        sources, noisy = np.arange(data.n_cells), np.zeros(data.n_cells, bool)
-        sources[cells], noisy[cells] = self.donors(cells, rng), True
+        sources = np.arange(data.n_cells)
+        noisy = np.zeros(data.n_cells, bool)
+        sources[cells] = self.donors(cells, rng)
+        noisy[cells] = True
         return Draw(data.with_matrix(_copy_rows(data.matrix, sources, noisy, self.noise, rng)))
 
     def donors(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return for each of `cells` a uniform draw from its neighbourhood, which includes itself."""
         if self.order == 0:
             return cells
-        n_cells, chance = self.graph.n_nodes, rng.random(len(cells))
+        n_cells = self.graph.n_nodes
+        chance = rng.random(len(cells))
         donors = (chance * n_cells).astype(np.int64)
         if self.order is not None:
-            queue, seen_by = np.empty(n_cells, np.int64), np.full(n_cells, -1)
+            queue = np.empty(n_cells, np.int64)
+            seen_by = np.full(n_cells, -1)
             _draw_nearby(self.graph.indptr, self.graph.indices, self.order, cells, chance, queue, seen_by, donors)
         return donors
 
@@ -109,7 +113,9 @@ def _copy_rows(
     # Room for the worst case: pages that are never written take no memory.
     room = int(np.where(noisy, shape[1], np.diff(matrix.indptr)[sources]).sum()) + 1
     index_type = np.int32 if room < 2**31 else np.int64
-    indptr, indices, values = np.zeros(shape[0] + 1, index_type), np.empty(room, index_type), np.empty(room)
+    indptr = np.zeros(shape[0] + 1, index_type)
+    indices = np.empty(room, index_type)
+    values = np.empty(room)
     for rows in parts:
         append_rows(block(rows), indptr[rows.start :], indices, values)
     return sparse.csr_array((values[: indptr[-1]], indices[: indptr[-1]], indptr), shape)
@@ -128,14 +134,18 @@ def _draw_nearby(
 ) -> None:
     """Search `order` edges around each cell. One that reaches all cells keeps the donor that it has."""
     for turn in range(len(cells)):
-        queue[0], seen_by[cells[turn]] = cells[turn], turn
-        n_expanded, n_found = 0, 1
+        queue[0] = cells[turn]
+        seen_by[cells[turn]] = turn
+        n_expanded = 0
+        n_found = 1
         for _ in range(order):
-            frontier, n_expanded = range(n_expanded, n_found), n_found
+            frontier = range(n_expanded, n_found)
+            n_expanded = n_found
             for position in frontier:
                 for entry in range(indptr[queue[position]], indptr[queue[position] + 1]):
                     if seen_by[indices[entry]] != turn:
-                        queue[n_found], seen_by[indices[entry]] = indices[entry], turn
+                        queue[n_found] = indices[entry]
+                        seen_by[indices[entry]] = turn
                         n_found += 1
         if n_found < len(queue):
             donors[turn] = queue[int(chance[turn] * n_found)]

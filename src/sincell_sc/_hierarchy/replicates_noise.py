@@ -52,7 +52,8 @@ class DecileNoise:
         edges = np.arange(n_classes + 1) * len(genes) // n_classes
         sizes = np.diff(edges)
         start, size = np.zeros((2, len(summary.mean)), np.int64)
-        start[genes], size[genes] = np.repeat(edges[:-1], sizes), np.repeat(sizes, sizes)
+        start[genes] = np.repeat(edges[:-1], sizes)
+        size[genes] = np.repeat(sizes, sizes)
         factor = np.where(summary.constant, 0.0, summary.mean if cv2 else 1.0)
         pool = np.sqrt(3 * summary.variance[genes]) / factor[genes]
         return cls(pool, start, size, factor, 0.0 if clip else -np.inf)
@@ -87,7 +88,8 @@ class LognormalNoise:
 
     def __call__(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return one replicate of each row."""
-        was_detected, chance = cells > self.threshold, rng.random(cells.shape)
+        was_detected = cells > self.threshold
+        chance = rng.random(cells.shape)
         detected = np.where(chance < _REDRAWN_SHARE, chance < _REDRAWN_SHARE * self.detection, was_detected)
         replicates = np.where(was_detected & ~self.fixed, 0, cells)
         rows, genes = np.nonzero(detected & ~self.fixed)
@@ -134,7 +136,8 @@ class NegativeBinomialNoise:
     def __call__(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return one replicate of each row."""
         rows, genes = np.nonzero((cells > self.scale.from_counts(np.zeros(1))) & ~self.fixed)
-        rate, dispersion = np.maximum(self.scale.to_counts(cells[rows, genes]), 0), self.dispersion[genes]
+        rate = np.maximum(self.scale.to_counts(cells[rows, genes]), 0)
+        dispersion = self.dispersion[genes]
         spread = dispersion > 0
         rate[spread] *= rng.gamma(1 / dispersion[spread], dispersion[spread])
         replicates = cells.copy()

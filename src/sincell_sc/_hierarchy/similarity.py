@@ -81,7 +81,8 @@ class Pairs:
         has_source = position[self.sources] >= 0
         kept = np.repeat(has_source, np.diff(self.indptr)) & (position[self.targets] >= 0)
         indptr = np.append(0, np.cumsum(kept)[self.indptr[1:][has_source] - 1])
-        sources, targets = position[self.sources[has_source]].astype(np.int64), position[self.targets[kept]]
+        sources = position[self.sources[has_source]].astype(np.int64)
+        targets = position[self.targets[kept]]
         return Pairs(sources, indptr, targets, None if self.of_two_sources is None else self.of_two_sources[kept]), kept
 
 
@@ -107,7 +108,8 @@ class PathReference:
 
     def similarity(self, graph: Graph, cells: np.ndarray | None = None) -> float:
         """Compare with a graph on the same cells, or on the subset `cells`; NaN if all paths are equally long."""
-        pairs, ranks = self.pairs, self.ranks
+        pairs = self.pairs
+        ranks = self.ranks
         if cells is not None:
             pairs, kept = pairs.among(cells, self.n_cells)
             ranks = pairs.rank(self.lengths[kept])

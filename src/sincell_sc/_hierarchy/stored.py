@@ -111,7 +111,8 @@ def read_replayable(adata: AnnData, key: str) -> Replayable:
     """Return a hierarchy for a statistic: refuse a subset and changed values."""
     record, graph = read_hierarchy(adata, key)
     record.check_revision(REVISIONS[record.settings["recipe"]["method"]])
-    source, recipe = Source.reread(adata, record), Recipe.from_json(record.settings["recipe"])
+    source = Source.reread(adata, record)
+    recipe = Recipe.from_json(record.settings["recipe"])
     data = read_expression(adata, source, recipe, record.settings["batch_key"])
     record.check_values(*_fingerprinted(source, data, adata.obsp[Keys(key).distances]))
     return Replayable(record, recipe, graph, source, data)

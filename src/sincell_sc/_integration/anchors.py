@@ -79,12 +79,14 @@ def merge_by_anchors(coordinates: np.ndarray, matrix: Matrix, batch_codes: np.nd
     """
     if matrix.shape[1] > _MAX_GENES:
         matrix = take_columns(matrix, np.sort(np.argsort(-summarize_columns(matrix).variance)[:_MAX_GENES]))
-    corrected, paired = coordinates.copy(), np.zeros(len(coordinates), bool)
+    corrected = coordinates.copy()
+    paired = np.zeros(len(coordinates), bool)
     members = merge_order(coordinates, batch_codes)
     batches = [Standardized.of(matrix[cells]) for cells in members]
     pooled = batches[0].scatter()
     for place, cells in enumerate(members[1:], 1):
-        merged, scatter = np.concatenate(members[:place]), batches[place].scatter()
+        merged = np.concatenate(members[:place])
+        scatter = batches[place].scatter()
         n_dims = min(coordinates.shape[1], len(cells) - 1, max(matrix.shape[1] - 1, 1))
         anchors = find_anchors(*canonical_vectors(batches[:place], batches[place], pooled, scatter, n_dims), k)
         corrected[cells] += _anchor_shifts(corrected[merged], corrected[cells], anchors)
@@ -154,7 +156,8 @@ def _to_partners(
 
     index, distance = Points(own[cells]).query(places, min(_N_WEIGHTING, len(cells)))
     nearness = np.maximum(1 - distance / np.maximum(distance[:, -1:], np.finfo(float).tiny), 1e-6)
-    shifts, total = np.zeros_like(places), np.zeros((len(places), 1))
+    shifts = np.zeros_like(places)
+    total = np.zeros((len(places), 1))
     for each, difference in zip(scores, differences, strict=True):
         weights = -np.expm1(each[index] * nearness / -4)
         shifts += neighbor_matrix(index, len(cells), weights) @ difference

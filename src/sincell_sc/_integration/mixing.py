@@ -50,7 +50,9 @@ def score_embedding(
 
     index, _ = Points(after).nearest(min(k, len(after) - 1), cells)
     types = np.zeros(len(batches), np.int64) if labels is None else labels
-    table, batch, kind = contingency(types, batches, n_second=len(members)), batches[cells], types[cells]
+    table = contingency(types, batches, n_second=len(members))
+    batch = batches[cells]
+    kind = types[cells]
     n_alike = table.sum(axis=1)[kind]
     expected = (n_alike - table[kind, batch]) / np.maximum(n_alike - 1, 1)
     shared = (kind >= 0) & (expected > 0)

@@ -85,7 +85,8 @@ def integration_quality(
     type, for types in several batches and in one.
     """
     k = check_count("k", k, most=_MAX_NEIGHBORS)
-    codes, types = read_batches(adata, batch_key).codes.astype(np.int64), read_types(adata, label_key)
+    codes = read_batches(adata, batch_key).codes.astype(np.int64)
+    types = read_types(adata, label_key)
     names = [use_rep] if isinstance(use_rep, str) else list(use_rep)
     embeddings = [_store.read_embedding(adata, name) for name in names]
     if uncorrected is None:

@@ -82,7 +82,8 @@ def integrate(
     check_choice("method", method, _DEFAULT_K)
     k = check_count("k", _DEFAULT_K[method] if k is None else k)
     check_edges(adata.n_obs * min(k, adata.n_obs) // 2)
-    batches, types = read_batches(adata, batch_key), read_types(adata, label_key)
+    batches = read_batches(adata, batch_key)
+    types = read_types(adata, label_key)
     codes = batches.codes.astype(np.int64)
     if method == "cca":
         _check_for_anchors(batches, use_rep)

@@ -80,7 +80,8 @@ def cluster_distances(points: np.ndarray, clusters: Clusters, recipe: TreeRecipe
     squared = np.zeros((clusters.n_clusters,) * 2)
     covariances = _covariances(points, clusters, centers, recipe.distance)
     for first in range(clusters.n_clusters - 1):
-        gaps, summed = centers[first + 1 :] - centers[first], covariances[first + 1 :] + covariances[first]
+        gaps = centers[first + 1 :] - centers[first]
+        summed = covariances[first + 1 :] + covariances[first]
         scaled = gaps / summed if summed.ndim == 2 else np.linalg.solve(summed, gaps[..., None])[..., 0]
         squared[first, first + 1 :] = (gaps * scaled).sum(axis=1)
     return np.sqrt(squared + squared.T)
@@ -88,7 +89,8 @@ def cluster_distances(points: np.ndarray, clusters: Clusters, recipe: TreeRecipe
 
 def continuity(points: np.ndarray, clusters: Clusters, edges: np.ndarray) -> np.ndarray:
     """Return for each edge the density of cells halfway between its clusters, over that at the sparser centre."""
-    centers, values = clusters.centers(points), np.ones(len(edges))
+    centers = clusters.centers(points)
+    values = np.ones(len(edges))
     for edge, (first, second) in enumerate(edges):
         step = centers[second] - centers[first]
         if step.any():
@@ -103,7 +105,8 @@ def _covariances(points: np.ndarray, clusters: Clusters, centers: np.ndarray, di
     """Return a positive definite matrix for each cluster, or a row of variances where the diagonal must do."""
     if distance == "euclidean":
         return np.full(centers.shape, 0.5)
-    n_dims, freedom = points.shape[1], np.maximum(clusters.sizes - 1, 0)
+    n_dims = points.shape[1]
+    freedom = np.maximum(clusters.sizes - 1, 0)
     scatters = np.array([clusters.scatter(points, cluster) for cluster in range(clusters.n_clusters)])
     pooled = scatters.sum(axis=0) / max(freedom.sum(), 1)
     spread = pooled.diagonal() + centers.var(axis=0)

@@ -31,8 +31,10 @@ def fit_curves(
     points: np.ndarray, clusters: Clusters, paths: list[list[int]], recipe: CurveRecipe, n_jobs: int | None = 1
 ) -> CurveFit:
     """Fit a curve along each path of clusters, to cells that all lie on some path."""
-    projector, weights = Projector(points, recipe.n_points, n_jobs), clusters.on_paths(paths)
-    centers, groups = clusters.centers(points), shared_groups(paths) if recipe.shrink else []
+    projector = Projector(points, recipe.n_points, n_jobs)
+    weights = clusters.on_paths(paths)
+    centers = clusters.centers(points)
+    groups = shared_groups(paths) if recipe.shrink else []
     curves = [
         _first_curve(projector, _skeleton(points, clusters, centers, path, recipe.extend), own > 0)
         for path, own in zip(paths, weights, strict=True)
@@ -54,7 +56,8 @@ def embed_curves(
 
     Cells that are not the `whole` of a fit may lack its trunk, so their curves are neither extrapolated nor shrunk.
     """
-    projector, curves = Projector(points, recipe.n_points, None), []
+    projector = Projector(points, recipe.n_points, None)
+    curves = []
     for own_time, own in zip(time, weights, strict=True):
         covered = own_time if whole else own_time[own > 0]
         vertices = smooth(own_time, points, own, projector.grid(covered.min(), covered.max()), recipe.df)
@@ -66,7 +69,8 @@ def embed_curves(
 
 
 def _iterate(projector: Projector, fit: CurveFit, groups: list[Group], recipe: CurveRecipe) -> CurveFit:
-    weights, curves = _reweighted(fit, recipe), []
+    weights = _reweighted(fit, recipe)
+    curves = []
     for curve, old, new in zip(fit.curves, fit.weights, weights, strict=True):  # smoothing lags a step, as published
         at = projector.grid(curve.start, curve.time[old > 0].max())
         vertices = smooth(curve.time, projector.cells, old, at, recipe.df)
@@ -119,6 +123,8 @@ def _first_axis(points: np.ndarray, clusters: Clusters, cluster: int) -> np.ndar
 
 def _first_curve(projector: Projector, vertices: np.ndarray, own: np.ndarray) -> Curve:
     """Cut a polyline at the first and the last of its own cells."""
-    time, arc = projector.project(vertices)[0][own], arc_lengths(vertices)
-    first, last = time.min(), time.max()
+    time = projector.project(vertices)[0][own]
+    arc = arc_lengths(vertices)
+    first = time.min()
+    last = time.max()
     return projector.curve(interpolate(arc, vertices, np.r_[first, arc[(first < arc) & (arc < last)], last]))

@@ -51,20 +51,25 @@ def fit_lineages(
     known = points
     if not labelled.all():
         soft = None if clusters.soft is None else clusters.soft[labelled]
-        known, clusters = points[labelled], replace(clusters, codes=clusters.codes[labelled], soft=soft)
+        known = points[labelled]
+        clusters = replace(clusters, codes=clusters.codes[labelled], soft=soft)
     fit = fit_curves(known, clusters, paths, recipe, n_jobs)
     medians = _median_times(fit, clusters, paths)
-    backward, unextended = _backward_steps(medians, paths), False
+    backward = _backward_steps(medians, paths)
+    unextended = False
     crept = recipe.max_iter >= _SETTLING_ROUNDS and _crept_past_root(medians, clusters.centers(known), paths)
     if recipe.extend == "auto" and (backward or crept):
         # A free end can wrap around outliers, or creep along the opposite lineage when the root lies in the middle.
         held = fit_curves(known, clusters, paths, replace(recipe, extend="n", stretch=0), n_jobs)
         steps = _backward_steps(_median_times(held, clusters, paths), paths)
         if len(steps) < len(backward) + crept:
-            fit, backward, unextended = held, steps, True
+            fit = held
+            backward = steps
+            unextended = True
     atlas = Atlas.of(fit)
     time, weights = np.empty((2, len(paths), len(points)))
-    time[:, labelled], weights[:, labelled] = [curve.time for curve in fit.curves], fit.weights
+    time[:, labelled] = [curve.time for curve in fit.curves]
+    weights[:, labelled] = fit.weights
     if not labelled.all():
         time[:, ~labelled], distance = atlas.project(points[~labelled], n_jobs)
         weights[:, ~labelled] = atlas.weigh(distance)

@@ -21,7 +21,8 @@ def pseudotime_interval(
     points: np.ndarray, parts: list[Part], fit: Lineages, *, n_iter: int, seed: int, n_jobs: int | None
 ) -> np.ndarray:
     """Return the low and the high ends (2 x lineages x cells) of a nominal 95% interval."""
-    n_iter, deviation = min(n_iter, MAX_REFITS), np.zeros(fit.time.shape)
+    n_iter = min(n_iter, MAX_REFITS)
+    deviation = np.zeros(fit.time.shape)
     on = fit.weights > 0
     for stream, part in enumerate(parts):
         rows = part.lineages

@@ -30,9 +30,11 @@ class Atlas:
     def of(cls, fit: CurveFit) -> Atlas:
         """Keep what it takes to place new cells."""
         spans = np.array([(curve.start, curve.stop) for curve in fit.curves])
-        distance, on = np.array([curve.distance for curve in fit.curves]), fit.weights > 0
+        distance = np.array([curve.distance for curve in fit.curves])
+        on = fit.weights > 0
         # Distances and their quantiles rise together, so sorting each keeps the pairs.
-        quantiles, distance = np.sort(distance_quantiles(distance, fit.weights)[on]), np.sort(distance[on])
+        quantiles = np.sort(distance_quantiles(distance, fit.weights)[on])
+        distance = np.sort(distance[on])
         offset = distance[distance > 0][0] / 2 if distance[-1] > 0 else 1e-12 * (spans.max() ** 2 or 1)
         step = -(-len(distance) // _MAX_PAIRS)
         ranking = [*_logistic(np.log(distance[::step] + offset), quantiles[::step]), offset]
@@ -60,7 +62,8 @@ class Atlas:
 
 def _logistic(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Return the intercept and the slope for a fractional response. A faint prior at (0, 1) keeps them finite."""
-    design, prior = np.column_stack([np.ones(len(x)), x - x.mean()]), np.array([0.0, 1.0])
+    design = np.column_stack([np.ones(len(x)), x - x.mean()])
+    prior = np.array([0.0, 1.0])
     coefficients = np.zeros(2)
     for _ in range(30):
         fitted = expit(design @ coefficients)

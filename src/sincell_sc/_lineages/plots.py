@@ -78,18 +78,22 @@ def lineages(
     The axes.
     """
     check_choice("kind", kind, ("curves", "tree"))
-    min_support, n_dims = check_number("min_support", min_support, 0, 1), count_dimensions(ax, projection)
+    min_support = check_number("min_support", min_support, 0, 1)
+    n_dims = count_dimensions(ax, projection)
     table = tables.lineages(adata, key=key)
     if lineage is not None and str(lineage) not in table.index:
         raise ValueError(f"lineage={lineage!r} is unknown. Choose one of {listing(table.index, 30)}.")
-    groupby, use_rep = table.attrs["groupby"], table.attrs["use_rep"]
+    groupby = table.attrs["groupby"]
+    use_rep = table.attrs["use_rep"]
     positions = _positions(adata, basis or use_rep, table.attrs, n_dims)
     time = np.asarray(read_lineages(adata, key).slot(adata, "obsm", Keys(key).pseudotime))
     table["rooted"] = (time <= 0.2 * table["length"].to_numpy()).any(axis=0)  # a subset may lack the earliest cells
     if color is None and lineage is not None:
-        color, values = f"Pseudotime on lineage {lineage}", time[:, int(lineage) - 1]
+        color = f"Pseudotime on lineage {lineage}"
+        values = time[:, int(lineage) - 1]
     elif color is None and groupby in adata.obs:
-        color, values = groupby, pd.Categorical(adata.obs[groupby])
+        color = groupby
+        values = pd.Categorical(adata.obs[groupby])
     else:
         color = Keys(key).pseudotime if color is None else color
         values = cell_values(adata, color, layer)

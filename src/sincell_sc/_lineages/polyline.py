@@ -37,12 +37,16 @@ class Projector:
 
     def project(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the arc length at each cell's nearest spot (the first of equals), and its squared distance."""
-        time, distance = np.empty(len(self.cells)), np.empty(len(self.cells))
-        arc, stride = arc_lengths(vertices), int(np.ceil(np.sqrt(len(vertices) - 1)))
-        n_runs, n_dims = -(-(len(vertices) - 1) // stride), vertices.shape[1]
+        time = np.empty(len(self.cells))
+        distance = np.empty(len(self.cells))
+        arc = arc_lengths(vertices)
+        stride = int(np.ceil(np.sqrt(len(vertices) - 1)))
+        n_runs = -(-(len(vertices) - 1) // stride)
+        n_dims = vertices.shape[1]
 
         def search(part: slice) -> None:
-            tiles, rows = np.empty((2, n_dims, _TILE)), np.empty((n_runs + 8, _TILE))
+            tiles = np.empty((2, n_dims, _TILE))
+            rows = np.empty((n_runs + 8, _TILE))
             scratch = tiles, rows, np.empty(n_runs), np.empty(_TILE, np.int64)
             _project(self.cells[part], vertices, arc, stride, *scratch, time[part], distance[part])
 
@@ -57,7 +61,9 @@ class Projector:
         vertices = stretched(vertices, stretch, stretch)
         time, distance = self.project(vertices)
         counted = time if own is None else time[own]
-        first, origin, last = time.min(), counted.min(), counted.max()
+        first = time.min()
+        origin = counted.min()
+        last = counted.max()
         time -= origin
         points = interpolate(arc_lengths(vertices), vertices, self.grid(first, last))
         return Curve(points, first - origin, last - origin, time, distance)
@@ -130,12 +136,21 @@ def _project(
     A run of `stride` segments stays within its `slack` of its chord. The distances to the chords therefore bound the
     distances to the runs from both sides, and a cell searches only the runs that can hold its nearest spot.
     """
-    n_runs, n_dims, n_segments = len(slack), vertices.shape[1], len(vertices) - 1
-    tile, subset = tiles[0], tiles[1]
-    norm, bound, to_vertex, along = rows[n_runs], rows[n_runs + 1], rows[n_runs + 2], rows[n_runs + 3]
-    gap, best, best_time = rows[n_runs + 4], rows[n_runs + 5], rows[n_runs + 6]
+    n_runs = len(slack)
+    n_dims = vertices.shape[1]
+    n_segments = len(vertices) - 1
+    tile = tiles[0]
+    subset = tiles[1]
+    norm = rows[n_runs]
+    bound = rows[n_runs + 1]
+    to_vertex = rows[n_runs + 2]
+    along = rows[n_runs + 3]
+    gap = rows[n_runs + 4]
+    best = rows[n_runs + 5]
+    best_time = rows[n_runs + 6]
     for part in range(n_runs):
-        first, last = part * stride, min((part + 1) * stride, n_segments)
+        first = part * stride
+        last = min((part + 1) * stride, n_segments)
         for vertex in range(first, last):
             to_vertex[vertex - first] = 0.0
             for dim in range(n_dims):
@@ -155,38 +170,53 @@ def _project(
                 value = cells[start + cell, dim] - vertices[0, dim]
                 tile[dim, cell] = value
                 total += value * value
-            to_vertex[cell], bound[cell], distance[start + cell] = total, np.inf, np.inf
+            to_vertex[cell] = total
+            bound[cell] = np.inf
+            distance[start + cell] = np.inf
         for part in range(n_runs):
-            first, last, lower, margin = part * stride, min((part + 1) * stride, n_segments), rows[part], slack[part]
+            first = part * stride
+            last = min((part + 1) * stride, n_segments)
+            lower = rows[part]
+            margin = slack[part]
             _measure(tile, width, vertices, first, last, to_vertex, along, gap)
             for cell in range(width):
                 to_chord = np.sqrt(gap[cell])
-                lower[cell], bound[cell] = to_chord - margin, min(bound[cell], to_chord + margin)
+                lower[cell] = to_chord - margin
+                bound[cell] = min(bound[cell], to_chord + margin)
 
         for part in range(n_runs):
-            first, last, lower, n_chosen = part * stride, min((part + 1) * stride, n_segments), rows[part], np.int64(0)
+            first = part * stride
+            last = min((part + 1) * stride, n_segments)
+            lower = rows[part]
+            n_chosen = np.int64(0)
             for cell in range(width):
                 chosen[n_chosen] = cell
                 n_chosen += lower[cell] <= bound[cell]
             for place in range(n_chosen):
-                norm[place], best[place] = 0.0, np.inf
+                norm[place] = 0.0
+                best[place] = np.inf
             for dim in range(n_dims):
-                source, target, offset = tile[dim], subset[dim], vertices[first, dim] - vertices[0, dim]
+                source = tile[dim]
+                target = subset[dim]
+                offset = vertices[first, dim] - vertices[0, dim]
                 for place in range(n_chosen):
                     target[place] = source[np.uint64(chosen[place])]
                 for place in range(n_chosen):
                     norm[place] += (target[place] - offset) ** 2
             for segment in range(first, last):
                 _measure(subset, n_chosen, vertices, segment, segment + 1, norm, along, gap)
-                before, after = arc[segment], arc[segment + 1]
+                before = arc[segment]
+                after = arc[segment + 1]
                 for place in range(n_chosen):
-                    spot, kept = before + along[place] * (after - before), best_time[place]
+                    spot = before + along[place] * (after - before)
+                    kept = best_time[place]
                     best_time[place] = spot if gap[place] < best[place] else kept
                     best[place] = min(best[place], gap[place])
             for place in range(n_chosen):
                 cell = start + chosen[place]
                 if best[place] < distance[cell]:
-                    distance[cell], time[cell] = best[place], best_time[place]
+                    distance[cell] = best[place]
+                    time[cell] = best_time[place]
         for cell in range(start, start + width):
             if distance[cell] < _ROUNDING * arc[n_segments] ** 2:
                 distance[cell] = 0.0
@@ -219,15 +249,19 @@ def _measure(
         for cell in range(width if dim >= n_grouped else 0):
             along[cell] += step * tile[dim, cell]
     for dim in range(0, n_grouped, 4):  # four at a time, since storing the sums costs more than adding to them
-        a, b = vertices[last, dim] - vertices[first, dim], vertices[last, dim + 1] - vertices[first, dim + 1]
-        c, d = vertices[last, dim + 2] - vertices[first, dim + 2], vertices[last, dim + 3] - vertices[first, dim + 3]
+        a = vertices[last, dim] - vertices[first, dim]
+        b = vertices[last, dim + 1] - vertices[first, dim + 1]
+        c = vertices[last, dim + 2] - vertices[first, dim + 2]
+        d = vertices[last, dim + 3] - vertices[first, dim + 3]
         for cell in range(width):
             along[cell] += (
                 a * tile[dim, cell] + b * tile[dim + 1, cell] + c * tile[dim + 2, cell] + d * tile[dim + 3, cell]
             )
     inverse = 1 / squared_length if squared_length > 0 else 0.0
     for cell in range(width):
-        dot, before = along[cell] - offset, to_vertex[cell]
+        dot = along[cell] - offset
+        before = to_vertex[cell]
         share = min(max(dot * inverse, 0.0), 1.0)
-        along[cell], gap[cell] = share, max(before + share * (share * squared_length - 2 * dot), 0.0)
+        along[cell] = share
+        gap[cell] = max(before + share * (share * squared_length - 2 * dot), 0.0)
         to_vertex[cell] = before + squared_length - 2 * dot

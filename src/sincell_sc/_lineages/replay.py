@@ -16,8 +16,10 @@ def refit(stored: Lineages, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
     A cell's own label has seen what the new points leave out, so it gives way to that of the nearest cluster mean.
     """
-    points, codes = np.require(points, np.float64, ["C", "W"]), stored.clusters.codes.copy()
-    labelled, used = codes >= 0, np.unique(codes[codes >= 0])
+    points = np.require(points, np.float64, ["C", "W"])
+    codes = stored.clusters.codes.copy()
+    labelled = codes >= 0
+    used = np.unique(codes[codes >= 0])
     centres = Clusters(stored.clusters.codes, stored.clusters.n_clusters).centers(points)[used]
     nearest = kmeans(points[labelled], len(used), np.random.default_rng(0), centres=centres, max_iter=0).labels
     codes[labelled] = used[nearest]
@@ -39,7 +41,8 @@ class Landmarks(NamedTuple):
     @classmethod
     def of(cls, stored: Lineages) -> "Landmarks":
         """Mark the cells of a fit."""
-        time, roots = mean_time(stored.time, stored.weights), stored.tree.roots
+        time = mean_time(stored.time, stored.weights)
+        roots = stored.tree.roots
         marks = np.full(len(time), -1)
         for mark, cluster in enumerate([*roots, *(end for end in stored.ends if end not in roots)]):
             cells = stored.clusters.core(cluster)
@@ -64,9 +67,12 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def match(overlap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pair rows with columns, best pair first. Return each row's column, and whether it has that one to itself."""
-    partner, paired, left = overlap.argmax(axis=1), np.zeros(len(overlap), bool), overlap.copy()
+    partner = overlap.argmax(axis=1)
+    paired = np.zeros(len(overlap), bool)
+    left = overlap.copy()
     while left.max() > 0:
         row, column = np.unravel_index(left.argmax(), left.shape)
-        partner[row], paired[row] = column, True
+        partner[row] = column
+        paired[row] = True
         left[row] = left[:, column] = 0
     return partner, paired

@@ -40,7 +40,8 @@ def shrink_curves(
     """Blend each curve with the average of its group; also return the groups that share no stretch of pseudotime."""
     nodes: dict[Group, Curve] = {(lineage,): curve for lineage, curve in enumerate(curves)}
     on = {node: weights[node[0]] > 0 for node in nodes}  # of the nodes that have no parent yet
-    pulls, broken = [], []
+    pulls = []
+    broken = []
     for group in groups:
         children = [node for node in on if node[0] in group]
         shared = np.logical_and.reduce([on[child] for child in children])
@@ -57,7 +58,8 @@ def shrink_curves(
             pulls.append((group, child, grid, KERNELS[recipe.shrink_kernel](6 * (grid - low) / (high - low) - 3)))
 
     for group, child, grid, amount in reversed(pulls):
-        parent, points = nodes[group], nodes[child].points
+        parent = nodes[group]
+        points = nodes[child].points
         target = interpolate(projector.grid(parent.start, parent.stop), parent.points, grid)
         nodes[child] = projector.curve(points + recipe.shrink * amount[:, None] * (target - points), recipe.stretch)
     return [nodes[(lineage,)] for lineage in range(len(curves))], broken
@@ -68,7 +70,8 @@ def _whiskers(values: np.ndarray) -> tuple[float, float]:
     if not len(values):
         return 0.0, 0.0
     values, depth = np.sort(values), (len(values) + 3) // 2 / 2 - 1
-    below, above = int(np.floor(depth)), int(np.ceil(depth))
+    below = int(np.floor(depth))
+    above = int(np.ceil(depth))
     lower, upper = (values[below] + values[above]) / 2, (values[-1 - below] + values[-1 - above]) / 2
     reach = 1.5 * (upper - lower)
     return values[values.searchsorted(lower - reach)], values[values.searchsorted(upper + reach, "right") - 1]

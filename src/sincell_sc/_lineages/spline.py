@@ -19,11 +19,13 @@ def smooth(time: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.nda
     positive weight the spline is straight. B-splines on even knots keep the cost at O(cells x dimensions).
     """
     counted = time[weights > 0]
-    low, width = counted.min(), np.ptp(counted)
+    low = counted.min()
+    width = np.ptp(counted)
     if width <= 1e-12 * np.abs(counted).max():
         return np.tile(weights @ values / weights.sum(), (len(at), 1))
     n_pieces = max(_LEAST_PIECES, int(_PIECES_PER_DF * df))
-    gram, moments = np.zeros((n_pieces + 3,) * 2), np.zeros((n_pieces + 3, values.shape[1]))
+    gram = np.zeros((n_pieces + 3,) * 2)
+    moments = np.zeros((n_pieces + 3, values.shape[1]))
     origin = values[weights.argmax()]
     _accumulate((time - low) * (n_pieces / width), values, origin, weights / weights.sum(), gram, moments)
 
@@ -33,7 +35,8 @@ def smooth(time: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.nda
     share, vectors = np.linalg.eigh(whiten @ gram @ whiten.T)
     share[-2:] = 1  # the constant and the line are not penalised
     seen = share > 1e-9
-    share, basis = np.minimum(share[seen], 1), whiten.T @ vectors[:, seen]
+    share = np.minimum(share[seen], 1)
+    basis = whiten.T @ vectors[:, seen]
     coefficients = basis @ (basis.T @ moments / (share + _strength(share, df) * (1 - share))[:, None])
 
     position = (at - low) * (n_pieces / width)
@@ -57,7 +60,8 @@ def _strength(share: np.ndarray, df: float) -> float:
     """Return the weight of the penalty at which the trace is `df`, by bisection on a log scale."""
     low, high = 1e-9, 1e9
     for _ in range(48):
-        middle, trace = np.sqrt(low * high), 0.0
+        middle = np.sqrt(low * high)
+        trace = 0.0
         for value in share:
             trace += value / (value + middle * (1 - value))
         if trace > df:
@@ -85,7 +89,8 @@ def _accumulate(
             y = 1 - x
             basis = y * y * y / 6, x * x * (x / 2 - 1) + 2 / 3, y * y * (y / 2 - 1) + 2 / 3, x * x * x / 6
             for i in range(4):
-                row, weighted = np.uint64(piece + i), weight * basis[i]
+                row = np.uint64(piece + i)
+                weighted = weight * basis[i]
                 for j in range(i, 4):
                     gram[row, np.uint64(piece + j)] += weighted * basis[j]
                 for dim in range(len(origin)):

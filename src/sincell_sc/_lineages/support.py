@@ -42,7 +42,9 @@ class Part:
     @classmethod
     def split(cls, points: np.ndarray, fit: Lineages) -> list[Part]:
         """Return a part for each root."""
-        parts, landmarks, codes = [], Landmarks.of(fit), fit.clusters.codes
+        parts = []
+        landmarks = Landmarks.of(fit)
+        codes = fit.clusters.codes
         order = np.argsort(np.einsum("ij,j->i", points, np.sqrt(np.arange(2, points.shape[1] + 2))))
         for root in fit.tree.roots:
             lineages = [lineage for lineage, path in enumerate(fit.tree.paths) if path[0] == root]
@@ -71,12 +73,14 @@ class Draw(NamedTuple):
 
 def recluster(part: Part, rng: np.random.Generator) -> Draw:
     """Draw cells from each cluster, and cut them by k-means into from half to 1.5 times as many clusters."""
-    drawn, share = [], _MOST_CELLS / len(part.points)
+    drawn = []
+    share = _MOST_CELLS / len(part.points)
     for cells, _ in part.clusters.members:
         if len(cells):
             size = min(_FRACTION * len(cells), max(share * len(cells), _LEAST_PER_CLUSTER))
             drawn.append(rng.choice(cells, int(np.ceil(size)), replace=False))
-    cells, usual = np.concatenate(drawn), max(len(drawn), _LEAST_CLUSTERS)
+    cells = np.concatenate(drawn)
+    usual = max(len(drawn), _LEAST_CLUSTERS)
     k = min(int(rng.integers(max(usual // 2, _LEAST_CLUSTERS), usual + usual // 2 + 1)), len(cells))
     return Draw(part, cells, Clusters.of(kmeans(part.points[cells], k, rng, max_iter=30).labels))
 
@@ -92,7 +96,8 @@ class Support(NamedTuple):
 
 def support(parts: list[Part], fit: Lineages, *, n_iter: int, seed: int, n_jobs: int | None) -> Support:
     """Return the share of iterations in which each lineage and edge comes back in cells that are no cloud."""
-    lineages, edges = np.zeros((2, len(fit.tree.paths))), np.zeros((2, len(fit.tree.edges)))
+    lineages = np.zeros((2, len(fit.tree.paths)))
+    edges = np.zeros((2, len(fit.tree.edges)))
     for stream, part in enumerate(parts):
         rows = np.flatnonzero(np.isin(fit.tree.edges[:, 0], np.concatenate(part.paths)))
         outcomes = resample(
@@ -136,11 +141,14 @@ def _found_lineages(table: np.ndarray, old_paths: list[list[int]], new_paths: li
     `table` counts the cells of each old (row) and new cluster. The trunk alone would match any two lineages, hence the
     second condition: most of each one's last cluster lies on the other's own branch, past its last fork.
     """
-    (old_on, old_own), (new_on, new_own) = _passes(old_paths, len(table)), _passes(new_paths, table.shape[1])
-    old_sizes, new_sizes = table.sum(axis=1), table.sum(axis=0)
+    (old_on, old_own) = _passes(old_paths, len(table))
+    (new_on, new_own) = _passes(new_paths, table.shape[1])
+    old_sizes = table.sum(axis=1)
+    new_sizes = table.sum(axis=0)
     both = old_on @ table @ new_on.T
     overlap = both / np.maximum((old_on @ old_sizes)[:, None] + new_on @ new_sizes - both, 1)
-    old_tips, new_tips = [path[-1] for path in old_paths], [path[-1] for path in new_paths]
+    old_tips = [path[-1] for path in old_paths]
+    new_tips = [path[-1] for path in new_paths]
     new_tip_inside = 2 * (old_own @ table)[:, new_tips] > new_sizes[new_tips]
     old_tip_inside = 2 * (table @ new_own.T)[old_tips] > old_sizes[old_tips, None]
     return match(overlap * ((overlap > 0.5) & new_tip_inside & old_tip_inside))[1]

@@ -44,8 +44,10 @@ def lineages(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
     (`unextended`).
     """
     record = read_lineages(adata, key)
-    settings, stored = record.settings, record.data["lineages"]
-    names, paths = settings["clusters"], settings["paths"]
+    settings = record.settings
+    stored = record.data["lineages"]
+    names = settings["clusters"]
+    paths = settings["paths"]
     index = pd.Index(lineage_names(len(paths)), name="lineage")
     table = pd.DataFrame({"path": [[names[cluster] for cluster in path] for path in paths]}, index)
     for column in ("support", "stability", "continuity", "n_cells", "length"):
@@ -77,7 +79,8 @@ def lineage_edges(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
     over the density at its sparser end, at most 1. Near 0, the edge jumps a gap between distinct cell types.
     """
     record = read_lineages(adata, key)
-    table, names = record.data["edges"].reset_index(drop=True), record.settings["clusters"]
+    table = record.data["edges"].reset_index(drop=True)
+    names = record.settings["clusters"]
     return table.assign(**{side: [names[cluster] for cluster in table[side]] for side in ("source", "target")})
 
 
@@ -123,14 +126,18 @@ def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "line
     fit there is `pseudotime` too.
     """
     record = read_lineages(adata, key)
-    atlas, settings = read_atlas(record), record.settings
-    names, curves = np.array(lineage_names(len(atlas.curves))), atlas.curves
+    atlas = read_atlas(record)
+    settings = record.settings
+    names = np.array(lineage_names(len(atlas.curves)))
+    curves = atlas.curves
     first, last = atlas.spans.T
-    kept, times = np.arange(len(names)), {"pseudotime": np.linspace(first, last, curves.shape[1]).T.ravel()}
+    kept = np.arange(len(names))
+    times = {"pseudotime": np.linspace(first, last, curves.shape[1]).T.ravel()}
     if basis is not None and not _is_own(adata, basis, settings["use_rep"]):
         points = _store.read_embedding(adata, basis, argument="basis")
         time, weights = read_cells(adata, record)
-        kept, times = np.flatnonzero(weights.any(axis=1)), {}
+        kept = np.flatnonzero(weights.any(axis=1))
+        times = {}
         paths = [settings["paths"][lineage] for lineage in kept]
         whole = record.call == "tl.lineages" and adata.n_obs == record.n_cells
         curves = np.array(

@@ -160,10 +160,12 @@ def lineages(
     )
     if branch_threshold is not None:
         branch_threshold = check_number("branch_threshold", branch_threshold, 0, 1)
-    n_iter, seed = check_count("n_iter", n_iter, 0, MAX_ITERATIONS), resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, 0, MAX_ITERATIONS)
+    seed = resolve_seed(rng)
     points, use_rep = read_coordinates(adata, use_rep, n_pcs)
     clusters, names = read_clusters(adata, groupby)
-    starts, ends = cluster_numbers(start, names, "start", groupby), cluster_numbers(end, names, "end", groupby)
+    starts = cluster_numbers(start, names, "start", groupby)
+    ends = cluster_numbers(end, names, "end", groupby)
     if len(ends) == len(names) > 2 and not omega:
         raise ValueError("`end` names every cluster, which leaves none to join them. Leave out the root at least.")
     if not np.ptp(points[clusters.codes >= 0], axis=0).any():

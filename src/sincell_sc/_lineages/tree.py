@@ -34,7 +34,8 @@ def cluster_tree(
     if omega is True:
         omega = recipe.omega_scale * np.median(span(distances).lengths) if len(distances) > 1 else np.inf
     graph = span(distances, ends, omega)
-    component, degree = graph.components(), np.diff(graph.indptr)
+    component = graph.components()
+    degree = np.diff(graph.indptr)
     paths = []
     for part in range(component.max() + 1):
         leaves = np.flatnonzero((component == part) & (degree <= 1)).tolist()

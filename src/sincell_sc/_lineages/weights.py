@@ -40,13 +40,17 @@ def mean_time(time: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 @kernel
 def _running_shares(values: np.ndarray, order: np.ndarray, shares: np.ndarray, quantiles: np.ndarray) -> None:
-    below, start = 0.0, 0
+    below = 0.0
+    start = 0
     while start < len(order):
-        stop, tied, limit = start + 1, shares[order[start]], values[order[start]] * (1 + _TIE)
+        stop = start + 1
+        tied = shares[order[start]]
+        limit = values[order[start]] * (1 + _TIE)
         while stop < len(order) and values[order[stop]] <= limit:
             tied += shares[order[stop]]
             stop += 1
         quantile = below + tied / (stop - start)
         for place in range(start, stop):
             quantiles[order[place]] = quantile if quantile < 1 - 1e-10 else 1.0
-        below, start = below + tied, stop
+        below = below + tied
+        start = stop

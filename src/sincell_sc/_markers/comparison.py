@@ -25,7 +25,8 @@ class Comparison:
     @classmethod
     def among(cls, labels: np.ndarray, members: np.ndarray, groups: np.ndarray, joint: bool = False) -> Comparison:
         """Return the comparison, without covariates, of the cells in the mask `members`."""
-        cells, places = np.flatnonzero(members), np.full(labels.max() + 1, len(groups))
+        cells = np.flatnonzero(members)
+        places = np.full(labels.max() + 1, len(groups))
         places[groups] = np.arange(len(groups))
         return cls(cells, places[labels[cells]], groups, np.empty((len(cells), 0)), joint)
 
@@ -104,6 +105,7 @@ def plan(
 
 
 def _cap(comparison: Comparison, max_cells: int, seed: int) -> Comparison:
-    rng, sides = iteration_rng(seed, int(comparison.groups[0])), comparison.codes
+    rng = iteration_rng(seed, int(comparison.groups[0]))
+    sides = comparison.codes
     drawn = [rng.permutation(np.flatnonzero(sides == side))[:max_cells] for side in np.unique(sides)]
     return comparison.take(np.sort(np.concatenate(drawn)))

@@ -50,7 +50,8 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
             f"DESeq2 cannot compare the groups: the {len(bulk.design)} cells or samples that have counts are too few, "
             "or all on one side. Remove the empty cells, or use the default method."
         )
-    expressed, names = np.count_nonzero(bulk.counts, axis=0) > 0, pd.RangeIndex(len(bulk.counts)).astype(str)
+    expressed = np.count_nonzero(bulk.counts, axis=0) > 0
+    names = pd.RangeIndex(len(bulk.counts)).astype(str)
     inference = DefaultInference(n_cpus=min(count_workers(n_jobs), 1 + int(expressed.sum()) // _GENES_PER_WORKER))
     design = pd.DataFrame(bulk.design, names).add_prefix("x")
     counts = pd.DataFrame(bulk.counts[:, expressed].astype(np.int64), names).add_prefix("g")
@@ -73,7 +74,9 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
         contrast = np.eye(design.shape[1])[-1]
         test = DeseqStats(data, contrast, cooks_filter=False, independent_filter=False, inference=inference, quiet=True)
         test.run_wald_test()
-    z, change, converged = np.zeros(len(expressed)), np.zeros(len(expressed)), ~expressed
+    z = np.zeros(len(expressed))
+    change = np.zeros(len(expressed))
+    converged = ~expressed
     z[expressed] = test.statistics.to_numpy()[:n_expressed]
     change[expressed] = test.LFC.to_numpy()[:n_expressed, -1] / np.log(2)
     converged[expressed] = data.var["_LFC_converged"].to_numpy(np.float64)[:n_expressed] > 0

@@ -27,7 +27,8 @@ class DetectedProducts:
 
     def __init__(self, comparison: Comparison, weights: np.ndarray) -> None:
         design = comparison.design()
-        self.n_groups, self.n_columns = len(comparison.sizes), design.shape[1]
+        self.n_groups = len(comparison.sizes)
+        self.n_columns = design.shape[1]
         columns = np.argsort(design == 0, axis=1, kind="stable")[:, : np.count_nonzero(design, axis=1).max()]
         entries = np.take_along_axis(design, columns, axis=1)
         left, right = (1 + half for half in np.triu_indices(columns.shape[1] - 1))  # the intercept's follow by group

@@ -33,7 +33,8 @@ def over_representation(sets: sparse.csr_array, universe: np.ndarray, hits: np.n
     from scipy.stats import hypergeom
 
     size, overlap = ((sets @ mask).astype(np.int64) for mask in (universe, hits & universe))
-    n_universe, n_hits = int(universe.sum()), int((hits & universe).sum())
+    n_universe = int(universe.sum())
+    n_hits = int((hits & universe).sum())
     cases, case = np.unique(np.column_stack([size, overlap]), axis=0, return_inverse=True)
     pvalue = np.where(overlap > 0, hypergeom.sf(cases[:, 1] - 1, n_universe, cases[:, 0], n_hits)[case.ravel()], 1.0)
     expected = size * n_hits / max(n_universe, 1)
@@ -65,7 +66,8 @@ def coefficients(parts: list[sparse.csc_array], comparison: Comparison, weights:
 
 
 def _resampled(parts: list[sparse.csc_array], comparison: Comparison, rng: np.random.Generator) -> np.ndarray:
-    order, sizes = np.argsort(comparison.codes, kind="stable"), comparison.sizes
+    order = np.argsort(comparison.codes, kind="stable")
+    sizes = comparison.sizes
     drawn = order[(np.cumsum(sizes) - sizes)[comparison.codes] + rng.integers(sizes[comparison.codes])]
     return coefficients(parts, comparison, np.bincount(drawn, minlength=len(order)).astype(np.float64))
 
@@ -81,12 +83,14 @@ def competitive_test(sets: sparse.csr_array, estimate: np.ndarray, departures: n
         table = np.column_stack([estimate[index], departures[:, index].T])
         complete = ~np.isnan(table).any(axis=1)
         table[~complete] = 0
-        inside, size = sets @ table, (sets @ complete)[:, None]
+        inside = sets @ table
+        size = (sets @ complete)[:, None]
         size[(size == 0) | (size == complete.sum())] = np.nan
         difference = inside / size - (table.sum(axis=0) - inside) / (complete.sum() - size)
         error = difference[:, 1:].std(axis=1, keepdims=True)
         standard = difference / np.where(error > 1e-9, error, np.nan)
-        columns[f"effect_{part}"], columns[f"z_{part}"] = difference[:, 0], standard[:, 0]
+        columns[f"effect_{part}"] = difference[:, 0]
+        columns[f"z_{part}"] = standard[:, 0]
         noise.append(standard[:, 1:] - standard[:, 1:].mean(axis=1, keepdims=True))
     z = np.column_stack([columns[f"z_{part}"] for part in PARTS])
     total, df = combine(z, np.full(z.shape, len(departures) - 1.0))
@@ -98,7 +102,8 @@ def competitive_test(sets: sparse.csr_array, estimate: np.ndarray, departures: n
 def combine(z: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return MAST's sum of the t statistics in each row, and its degrees of freedom. NaN entries are left out."""
     df = np.where(np.isnan(z), np.nan, df)
-    n_parts, variance = np.isfinite(z).sum(axis=1), df / (df - 2)
+    n_parts = np.isfinite(z).sum(axis=1)
+    variance = df / (df - 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         total_df = 4 + n_parts**2 / np.nansum(1 / (df - 4), axis=1)
         scale = np.sqrt((total_df - 2) / (total_df * np.nansum(variance, axis=1)))

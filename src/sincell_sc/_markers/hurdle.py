@@ -53,7 +53,8 @@ class HurdleModel:
 
     def __init__(self, comparison: Comparison, weights: np.ndarray | None = None) -> None:
         weights = np.ones(len(comparison.cells)) if weights is None else weights
-        self.comparison, self.products = comparison, DetectedProducts(comparison, weights)
+        self.comparison = comparison
+        self.products = DetectedProducts(comparison, weights)
         self.null = _penalized(comparison.design(), weights)
         self.full = [_penalized(comparison.design(groups), weights) for groups in comparison.contrasts]
 
@@ -93,11 +94,13 @@ def variance_prior(n_detected: np.ndarray, deviations: np.ndarray) -> tuple[floa
     usable = (n_detected >= 2) & (deviations > 0)
     if not usable.any():
         return 1.0, 1.0
-    half_df, half_squares = (n_detected[usable] - 1) / 2, deviations[usable] / 2
+    half_df = (n_detected[usable] - 1) / 2
+    half_squares = deviations[usable] / 2
     distinct, repeats = np.unique(half_df, return_counts=True)
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        shape, rate = np.exp(point[1]), np.exp(point.sum())
+        shape = np.exp(point[1])
+        rate = np.exp(point.sum())
         logged = np.log1p(half_squares / rate)
         value = repeats @ (special.betaln(distinct, shape) + distinct * np.log(rate)) + (half_df + shape) @ logged
         by_rate = half_df.sum() - (half_df + shape) @ (half_squares / (half_squares + rate))
@@ -105,15 +108,19 @@ def variance_prior(n_detected: np.ndarray, deviations: np.ndarray) -> tuple[floa
         return value / len(logged), np.array([by_rate, by_rate + by_shape]) / len(logged)
 
     start = [np.log(np.median(half_squares / half_df)), 1.0]
-    bounds, stop = [(start[0] - 30, start[0] + 30), (-7, 9)], {"ftol": 1e-14, "gtol": 1e-7}
+    bounds = [(start[0] - 30, start[0] + 30), (-7, 9)]
+    stop = {"ftol": 1e-14, "gtol": 1e-7}
     variance, shape = np.exp(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=stop).x)
     return float(variance), float(2 * shape)
 
 
 def _penalized(matrix: np.ndarray, weights: np.ndarray) -> tuple[Design, np.ndarray]:
     """Return the design with the precision of the prior, which is scaled to each column's spread."""
-    used, counts = np.ascontiguousarray(matrix[weights > 0].T), weights[weights > 0]
-    mean, low, high = used @ counts / counts.sum(), used.min(axis=1), used.max(axis=1)
+    used = np.ascontiguousarray(matrix[weights > 0].T)
+    counts = weights[weights > 0]
+    mean = used @ counts / counts.sum()
+    low = used.min(axis=1)
+    high = used.max(axis=1)
     two_valued = ((used == low[:, None]) | (used == high[:, None])).all(axis=1)
     width = np.where(two_valued, high - low, 2 * np.sqrt((used - mean[:, None]) ** 2 @ counts / (counts.sum() - 1)))
     width[1:][width[1:] == 0] = 1  # a resample can lose a level
@@ -127,7 +134,8 @@ def _whiten(gram: np.ndarray, sides: np.ndarray, floor: np.ndarray | float) -> t
     """Return L^-1 `sides` and the rank, for each gene's `gram` = L L'. A pivot up to `floor` gives a zero row."""
     size = gram.shape[1]
     work = np.ascontiguousarray(np.concatenate([gram, sides], axis=2).transpose(1, 2, 0))  # genes last: long vectors
-    floors, rank = np.broadcast_to(floor, gram.shape[:2]), np.zeros(len(gram))
+    floors = np.broadcast_to(floor, gram.shape[:2])
+    rank = np.zeros(len(gram))
     for j in range(size):
         kept = work[j, j] > floors[:, j]
         work[j, j:] *= kept / np.sqrt(np.where(kept, work[j, j], 1))
@@ -138,20 +146,25 @@ def _whiten(gram: np.ndarray, sides: np.ndarray, floor: np.ndarray | float) -> t
 
 def _level(products: Products, comparison: Comparison) -> Columns:
     """Fit the null model by least squares, then add each group's indicator to it."""
-    gram, squares = products.gram, products.squares[:, None]
+    gram = products.gram
+    squares = products.squares[:, None]
     groups = comparison.targets[1:] if comparison.joint else comparison.targets
-    n_detected, n_inside = gram[:, 0, :1], products.group_gram[:, groups, 0]
+    n_detected = gram[:, 0, :1]
+    n_inside = products.group_gram[:, groups, 0]
     origin = np.broadcast_to(np.eye(gram.shape[1])[:, :1], (*gram.shape[:2], 1))
     sides = np.concatenate([products.cross[:, :, None], origin, products.group_gram[:, groups].transpose(0, 2, 1)], 2)
     white, null_rank = _whiten(gram, sides, _ALIASED * gram.diagonal(axis1=1, axis2=2))
-    response, origin, indicators = white[:, :, :1], white[:, :, 1:2], white[:, :, 2:]
+    response = white[:, :, :1]
+    origin = white[:, :, 1:2]
+    indicators = white[:, :, 2:]
     null_residual = np.maximum(squares - (response**2).sum(axis=1), 0)
     cross = products.group_cross[:, groups] - (indicators * response).sum(axis=1)
 
     if comparison.joint:
         left = n_inside[:, :, None] * np.eye(len(groups)) - indicators.transpose(0, 2, 1) @ indicators
         root, added = _whiten(left, cross[:, :, None], _ALIASED * n_inside)
-        explained, added = (root**2).sum(axis=1), added[:, None]
+        explained = (root**2).sum(axis=1)
+        added = added[:, None]
     else:
         left = n_inside - (indicators**2).sum(axis=1)
         added = left > _ALIASED * n_inside
@@ -195,7 +208,8 @@ def _effect(fits: Columns, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             fits[f"{part}_00"] + (i + j) * fits[f"{part}_0g"] + i * j * fits[f"{part}_gg"]
             for part in ("detection", "level")
         )
-        rate, level = rate * rates[i] * (1 - rates[i]) * rates[j] * (1 - rates[j]), level * error
+        rate = rate * rates[i] * (1 - rates[i]) * rates[j] * (1 - rates[j])
+        level = level * error
         return rate * level + levels[i] * levels[j] * rate + rates[i] * rates[j] * level
 
     return rates[1] * levels[1] - rates[0] * levels[0], covariance(0, 0) + covariance(1, 1) - 2 * covariance(0, 1)

@@ -57,14 +57,18 @@ def describe(shown: Sums, tested: Sums, n_groups: int, *, paired: bool, joint: b
     """
     targets = np.arange(n_groups)
     if joint:
-        levels, shares = shown.take(targets).level, shown.take(targets).share
+        levels = shown.take(targets).level
+        shares = shown.take(targets).share
         high, low = (extreme(levels, axis=1, keepdims=True) for extreme in (np.argmax, np.argmin))
         change = np.ptp(levels, axis=1, keepdims=True)
         inside, outside = (np.take_along_axis(shares, group, axis=1) for group in (high, low))
         varies = tested.take(targets).total().deviations() > 0
     else:
-        own, others = shown.take(targets), shown.take(np.full(n_groups, n_groups)) if paired else shown.rest(targets)
-        change, inside, outside = own.level - others.level, own.share, others.share
+        own = shown.take(targets)
+        others = shown.take(np.full(n_groups, n_groups)) if paired else shown.rest(targets)
+        change = own.level - others.level
+        inside = own.share
+        outside = others.share
         pooled = [tested.take(np.array([code, n_groups])) for code in targets] if paired else [tested]
         varies = np.hstack([sums.total().deviations() > 0 for sums in pooled]) & np.ones(n_groups, bool)
     return {"log2fc": np.where(varies, change, 0), "pct_group": inside, "pct_reference": outside, "tested": varies}
@@ -75,12 +79,16 @@ def finish(test: Columns, described: Columns, genes: np.ndarray, *, has_pvalues:
     test, described = (
         {name: part if genes.all() else part[genes] for name, part in own.items()} for own in (test, described)
     )
-    varies, log_p = described["tested"], test.pop("log_p")
-    statistic, df, direction = test.pop("statistic"), test.pop("df"), test.pop("direction", None)
+    varies = described["tested"]
+    log_p = test.pop("log_p")
+    statistic = test.pop("statistic")
+    df = test.pop("df")
+    direction = test.pop("direction", None)
     score = test.pop("score") if direction is None else signed_z(log_p, direction)
     converged = test.pop("converged", np.ones(varies.shape, bool)) & np.isfinite(score) | ~varies
     if has_pvalues:
-        statistic, log_p = np.where(varies, statistic, 0), np.where(varies, log_p, 0)
+        statistic = np.where(varies, statistic, 0)
+        log_p = np.where(varies, log_p, 0)
     pvalue = np.exp(log_p)
     return {
         "statistic": statistic,

@@ -26,7 +26,9 @@ def welch(values: sparse.csr_array, comparison: Comparison, options: Options) ->
 def bimod(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Test the detection rate and the mean and variance of the detected values together (McDavid et al. 2013)."""
     sums = Sums.of(values, comparison.cells, comparison.codes, options.n_jobs)
-    inside, outside, both = sums.take(comparison.targets), sums.rest(comparison.targets), sums.total()
+    inside = sums.take(comparison.targets)
+    outside = sums.rest(comparison.targets)
+    both = sums.total()
     common = _variance(both, np.ones(1))
     ratio = _loglik(inside, common) + _loglik(outside, common) - _loglik(both, common)
     return chi2_test(2 * ratio, 3, inside.values / inside.n_cells - outside.values / outside.n_cells)
@@ -38,6 +40,7 @@ def _variance(sums: Sums, if_tied: np.ndarray) -> np.ndarray:
 
 
 def _loglik(sums: Sums, if_tied: np.ndarray) -> np.ndarray:
-    rate, variance = np.clip(sums.share, _RATE_LIMIT, 1 - _RATE_LIMIT), _variance(sums, if_tied)
+    rate = np.clip(sums.share, _RATE_LIMIT, 1 - _RATE_LIMIT)
+    variance = _variance(sums, if_tied)
     detection = sums.detected * np.log(rate) + (sums.n_cells - sums.detected) * np.log1p(-rate)
     return detection - (sums.detected * np.log(variance) + sums.deviations(detected_only=True) / variance) / 2

@@ -25,7 +25,8 @@ def likelihood_ratio(null: glm.Fit, full: glm.Fit, coefficient: int = -1) -> Col
 def count_model(family: str, counts: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Test the group in a Poisson or negative binomial model whose offset is the log of a cell's total."""
     totals = counts.sum(axis=1)[comparison.cells]
-    offset, weights = np.log(np.maximum(totals, 1)), totals > 0
+    offset = np.log(np.maximum(totals, 1))
+    weights = totals > 0
     null, *full = (Design(comparison.design(groups), offset, weights) for groups in (None, *comparison.contrasts))
     return map_genes(
         partial(_count_block, family, null, full), counts, comparison.cells, passes=len(full), n_jobs=options.n_jobs
@@ -51,7 +52,8 @@ def logistic_ratio(values: sparse.csr_array, comparison: Comparison, options: Op
 
 
 def _logistic_block(design: Design, members: sparse.csc_array, null: glm.Fit, block: sparse.csc_array) -> Columns:
-    design_totals, gene_totals = members.T @ design.matrix, (block.T @ members).toarray()
+    design_totals = members.T @ design.matrix
+    gene_totals = (block.T @ members).toarray()
     results: list[list[Columns]] = [[] for _ in design_totals]
     for part in blocks(block.shape[1], design.matrix.size):
         own = _OwnRows(design, block[:, part])
@@ -69,7 +71,8 @@ class _OwnRows:
     """Each gene's design: the shared rows for its zeros, then one row for each cell that detects it."""
 
     def __init__(self, design: Design, block: sparse.csc_array) -> None:
-        self.design, self.block = design, block
+        self.design = design
+        self.block = block
         self.usual = self._build(design.rows, block)
 
     def fit(self, totals: np.ndarray, start: np.ndarray, rows: Rows, genes: np.ndarray | slice) -> glm.Fit:
@@ -77,10 +80,12 @@ class _OwnRows:
         return glm.fit_own_rows(*built, totals[genes], start[genes])
 
     def _build(self, rows: Rows, block: sparse.csc_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        (n_columns, n_rows), n_detected = rows.columns.shape, np.diff(block.indptr).astype(np.int64)
+        (n_columns, n_rows) = rows.columns.shape
+        n_detected = np.diff(block.indptr).astype(np.int64)
         columns = np.zeros((block.shape[1], n_columns + 1, n_rows + n_detected.max()))
         weights = np.ones(columns[:, 0].shape)
-        columns[:, :-1, :n_rows], weights[:, :n_rows] = rows.columns, rows.undetected(block)
+        columns[:, :-1, :n_rows] = rows.columns
+        weights[:, :n_rows] = rows.undetected(block)
         filled = np.arange(n_detected.max()) < n_detected[:, None]
         for index, column in enumerate(self.design.matrix.T):
             columns[:, index, n_rows:][filled] = column[block.indices]

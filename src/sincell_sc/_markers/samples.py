@@ -49,7 +49,8 @@ class SampleSums:
         """Return one group against the rest; None if a side has under two samples, or no degree of freedom is left."""
         keys, units = np.unique(2 * self.samples + (self.codes == code), return_inverse=True)
         members = sparse.csr_array((np.ones(len(units)), (units, np.arange(len(units)))))
-        n_cells, counts = members @ self.n_cells, (members @ self.counts).toarray()
+        n_cells = members @ self.n_cells
+        counts = (members @ self.counts).toarray()
         kept = (n_cells >= min_cells) & counts.any(axis=1)
         samples, inside = np.divmod(keys[kept], 2)
         if min(inside.sum(), (1 - inside).sum()) < 2:
@@ -67,7 +68,8 @@ def moderated_t(bulk: Bulk, rng: np.random.Generator) -> Columns:
     counts = _equal_depth(bulk, rng)
     logged = np.log2(1e6 * (counts + 0.5) / (counts.sum(axis=1, keepdims=True) + 1))
     basis, triangle = np.linalg.qr(bulk.design)
-    projected, df = basis.T @ logged, len(basis) - basis.shape[1]
+    projected = basis.T @ logged
+    df = len(basis) - basis.shape[1]
     variance = ((logged - basis @ projected) ** 2).sum(axis=0) / df
     expressed = counts.any(axis=0)
     variance[expressed], total_df = _moderate_by_mean(variance[expressed], logged.mean(axis=0)[expressed], df)
@@ -78,11 +80,13 @@ def moderated_t(bulk: Bulk, rng: np.random.Generator) -> Columns:
 
 def _equal_depth(bulk: Bulk, rng: np.random.Generator) -> np.ndarray:
     """Thin the side with the larger totals, as a zero's log CPM depends on the total: a rare group would differ."""
-    inside, log_totals = bulk.design[:, -1] > 0, np.log(bulk.counts.sum(axis=1))
+    inside = bulk.design[:, -1] > 0
+    log_totals = np.log(bulk.counts.sum(axis=1))
     excess = log_totals[inside].mean() - log_totals[~inside].mean()
     if abs(excess) < np.log(_UNEQUAL_DEPTH):
         return bulk.counts
-    counts, deeper = bulk.counts.copy(), inside == (excess > 0)
+    counts = bulk.counts.copy()
+    deeper = inside == (excess > 0)
     counts[deeper] = rng.binomial(counts[deeper].astype(np.int64), np.exp(-abs(excess)))
     return counts
 

@@ -53,12 +53,11 @@ def scde(
     counts: sparse.csr_array, comparison: Comparison, models: ErrorModels, prior: Prior, options: Options
 ) -> Columns:
     """Return Z, and the fold change with its 95% bounds. `models` has one entry for each compared cell."""
-    grid, results = Grid(prior.grid, prior.mass), []
+    grid = Grid(prior.grid, prior.mass)
+    results = []
     for code, group in enumerate(comparison.groups):
-        order, rng = (
-            np.argsort(comparison.codes != code, kind="stable"),
-            iteration_rng(options.seed, int(group), stream=1),
-        )
+        order = np.argsort(comparison.codes != code, kind="stable")
+        rng = iteration_rng(options.seed, int(group), stream=1)
         sizes = comparison.sizes[code], len(order) - comparison.sizes[code]
         weights = np.concatenate([_resample(size, options.n_iter, rng) for size in sizes])
         task = partial(_test_block, _Likelihood(models.take(order), grid.nodes, sizes[0], weights), grid)
@@ -81,8 +80,11 @@ class _Likelihood:
     def __init__(self, models: ErrorModels, nodes: np.ndarray, n_inside: int, weights: np.ndarray) -> None:
         dropout, at_zero, self.per_read = models.curves(nodes)
         silent = np.logaddexp(at_zero, dropout + dropout_term(0 * models.theta, models.theta)[:, None])
-        self.dropout, self.at_zero = dropout - silent, at_zero - silent
-        self.theta, self.n_inside, self.weights = models.theta, n_inside, weights
+        self.dropout = dropout - silent
+        self.at_zero = at_zero - silent
+        self.theta = models.theta
+        self.n_inside = n_inside
+        self.weights = weights
         self.silent = np.array([silent[side].T @ weights[side] for side in (slice(n_inside), slice(n_inside, None))])
 
     def of_genes(self, block: sparse.csc_array) -> Iterator[np.ndarray]:
@@ -90,15 +92,14 @@ class _Likelihood:
         few = block.data <= SMALL_COUNTS  # larger counts are no drop-outs
         terms = dropout_term(block.data, self.theta[block.indices])
         for start, stop in pairwise(block.indptr.tolist()):
-            cells, may_drop = block.indices[start:stop].astype(np.intp), few[start:stop].nonzero()[0]
+            cells = block.indices[start:stop].astype(np.intp)
+            may_drop = few[start:stop].nonzero()[0]
             change = self.per_read.take(cells, axis=0) * block.data[start:stop, None] + self.at_zero.take(cells, axis=0)
             dropped = self.dropout.take(cells[may_drop], axis=0) + terms[start + may_drop, None]
             change[may_drop] = _log_add(change.take(may_drop, axis=0), dropped)
-            loglik, weights, middle = (
-                self.silent.copy(),
-                self.weights.take(cells, axis=0),
-                cells.searchsorted(self.n_inside),
-            )
+            loglik = self.silent.copy()
+            weights = self.weights.take(cells, axis=0)
+            middle = cells.searchsorted(self.n_inside)
             loglik[0] += change[:middle].T @ weights[:middle]
             loglik[1] += change[middle:].T @ weights[middle:]
             yield loglik

@@ -26,7 +26,8 @@ _FEWEST_GENES = 20  # that succeed in a cell
 _DEPTH_GENES = 2000
 _BINS = 128  # of the magnitudes; the EM sees a cell as a table of bins by counts
 _CELLS_AT_ONCE = 16
-_MAX_ITERATIONS, _TOLERANCE = 200, 1e-3
+_MAX_ITERATIONS = 200
+_TOLERANCE = 1e-3
 _RIDGE = 1e-3  # keeps the success curve finite in a cell without drop-outs
 _LARGEST_THETA = 1000.0
 
@@ -76,7 +77,8 @@ def fit_error_models(counts: sparse.csr_array, codes: np.ndarray, n_jobs: int | 
 def _fit_cells(
     counts: sparse.csr_array, depth: np.ndarray, total: np.ndarray, n_successes: np.ndarray, cells: slice
 ) -> np.ndarray:
-    own, n_others = counts[cells].toarray(), len(depth) - 1
+    own = counts[cells].toarray()
+    n_others = len(depth) - 1
     usable = n_successes - (own >= _FEWEST_READS) >= min(_FEWEST_WITNESSES, n_others)
     others = (total - own / depth[cells, None]) / n_others
     return fit_mixtures(own, np.log(others, out=np.full(own.shape, np.nan), where=usable))
@@ -91,16 +93,21 @@ def fit_mixtures(counts: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
         return parameters
     tables = [_tabulate(counts[cell, usable[cell]], magnitudes[cell, usable[cell]]) for cell in cells]
     centres, small, n_large, sum_large = (np.array([table[part] for table in tables]) for part in range(4))
-    large, bounds = np.concatenate([table[4] for table in tables]), np.cumsum([0, *(len(table[4]) for table in tables)])
-    columns, sizes = np.stack([np.ones(centres.shape), centres], axis=1), np.full(len(cells), _BINS)
-    reads, n_genes = np.arange(SMALL_COUNTS + 1), small.sum(axis=2) + n_large
+    large = np.concatenate([table[4] for table in tables])
+    bounds = np.cumsum([0, *(len(table[4]) for table in tables)])
+    columns = np.stack([np.ones(centres.shape), centres], axis=1)
+    sizes = np.full(len(cells), _BINS)
+    reads = np.arange(SMALL_COUNTS + 1)
+    n_genes = small.sum(axis=2) + n_large
 
     successes = small * (reads >= _FEWEST_READS)
     current = np.zeros((len(cells), 5))
     for iteration in range(_MAX_ITERATIONS):
-        weights, pooled = successes.sum(axis=2) + n_large, successes @ reads + sum_large
+        weights = successes.sum(axis=2) + n_large
+        pooled = successes @ reads + sum_large
         if not iteration:
-            current[:, 2], current[:, 3] = np.log(pooled.sum(axis=1) / (weights * np.exp(centres)).sum(axis=1)), 1
+            current[:, 2] = np.log(pooled.sum(axis=1) / (weights * np.exp(centres)).sum(axis=1))
+            current[:, 3] = 1
         above = np.cumsum(successes.sum(axis=1)[:, :0:-1], axis=1)[:, ::-1] + n_large.sum(axis=1, keepdims=True)
         totals = [(columns * each[:, None]).sum(axis=2) for each in (weights, pooled)]
         success = glm.fit_own_rows(columns, n_genes, sizes, totals[0], current[:, :2], penalty=_RIDGE * np.eye(2))
@@ -126,7 +133,8 @@ def _tabulate(counts: np.ndarray, magnitudes: np.ndarray) -> tuple[np.ndarray, .
     """
     bins = ((magnitudes - magnitudes.min()) * (_BINS - 1e-6) / (np.ptp(magnitudes) or 1)).astype(np.int64)
     centres = np.bincount(bins, magnitudes, _BINS) / np.maximum(np.bincount(bins, minlength=_BINS), 1)
-    width, is_large = SMALL_COUNTS + 2, counts > SMALL_COUNTS
+    width = SMALL_COUNTS + 2
+    is_large = counts > SMALL_COUNTS
     table = np.bincount(bins * width + np.minimum(counts, width - 1).astype(np.int64), minlength=_BINS * width)
     table = table.reshape(_BINS, width).astype(np.float64)
     large = np.column_stack(np.unique(counts[is_large], return_counts=True)).astype(np.float64)

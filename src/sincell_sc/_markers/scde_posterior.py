@@ -16,7 +16,8 @@ from .._compute.jit import kernel
 STEPS = 400
 
 _FINEST = 16  # the most parts that a step is cut into
-_NODE_SPACING, _DEGREE = 0.25, 5
+_NODE_SPACING = 0.25
+_DEGREE = 5
 _NOTHING = -40.0  # stands for the log of the magnitude 0
 _WINDOW = 25.0  # the fall of a log posterior beyond which its mass does not count
 _FAR_TAIL = float(special.log_ndtr(-6))  # the tails that decide a larger Z lie outside the windows
@@ -34,7 +35,8 @@ class Grid:
         nodes = np.linspace(magnitudes[0], magnitudes[-1], int(np.ptp(magnitudes) / _NODE_SPACING) + 2)
         spline = make_interp_spline(nodes, np.eye(len(nodes)), k=_DEGREE)
         basis = BSpline.design_matrix(magnitudes, spline.t, _DEGREE)
-        self.nodes, self.to_splines = np.append(_NOTHING, nodes), np.eye(len(nodes) + 1)
+        self.nodes = np.append(_NOTHING, nodes)
+        self.to_splines = np.eye(len(nodes) + 1)
         self.to_splines[1:, 1:] = spline.c
         self.first = np.append(0, 1 + basis.indices[:: _DEGREE + 1].astype(np.int64))
         self.shares = np.vstack([np.eye(_DEGREE + 1)[0], basis.data.reshape(-1, _DEGREE + 1)])
@@ -47,7 +49,8 @@ class Grid:
         There is one array of `logliks` for each gene, of sides x nodes x resamples.
         """
         scratch = np.empty((STEPS + 3, n_resamples)), np.empty((2, STEPS + 1)), np.empty(2 * STEPS + 1)
-        bounds, grid = np.empty((2, 2), np.int64), (self.first, self.shares, self.log_prior)
+        bounds = np.empty((2, 2), np.int64)
+        grid = (self.first, self.shares, self.log_prior)
         found = np.array([_difference(self.to_splines @ loglik, *grid, bounds, *scratch) for loglik in logliks]).T
         not_below, not_above = special.ndtri_exp(np.minimum(found[:2], np.log(0.5)))
         return np.vstack([not_below - not_above, found[2:] * self.log2_step])
@@ -68,9 +71,12 @@ def _difference(
 
     `bounds` holds each side's first point and number of points, in steps of `stride`.
     """
-    stride, not_below, not_above = np.int64(_FINEST), 0.0, 0.0
+    stride = np.int64(_FINEST)
+    not_below = 0.0
+    not_above = 0.0
     for side in range(2):
-        bounds[side, 0], bounds[side, 1] = 0, STEPS + 1
+        bounds[side, 0] = 0
+        bounds[side, 1] = STEPS + 1
     while True:
         for side in range(2):
             own = posteriors[side, : bounds[side, 1]]
@@ -98,16 +104,22 @@ def _log_posterior(
     posterior: np.ndarray,
 ) -> None:
     """Normalise each resample's likelihood on the points, average them, and apply the prior; all in logs."""
-    n_resamples, top, total = splines.shape[1], work[STEPS + 1], work[STEPS + 2]
+    n_resamples = splines.shape[1]
+    top = work[STEPS + 1]
+    total = work[STEPS + 2]
     for draw in range(n_resamples):
-        top[draw], total[draw] = _NO_MASS, 0.0
+        top[draw] = _NO_MASS
+        total[draw] = 0.0
     for place in range(len(posterior)):
         point = (start + place) * stride
         row = first[point]
         for draw in range(n_resamples):
             work[place, draw] = 0.0
         for term in range(0, _DEGREE + 1, 3):
-            a, b, c, at = shares[point, term], shares[point, term + 1], shares[point, term + 2], row + term
+            a = shares[point, term]
+            b = shares[point, term + 1]
+            c = shares[point, term + 2]
+            at = row + term
             for draw in range(n_resamples):
                 work[place, draw] += a * splines[at, draw] + b * splines[at + 1, draw] + c * splines[at + 2, draw]
         for draw in range(n_resamples):
@@ -120,7 +132,8 @@ def _log_posterior(
 
     whole = _NO_MASS
     for place in range(len(posterior)):
-        peak, summed = _NO_MASS, 0.0
+        peak = _NO_MASS
+        summed = 0.0
         for draw in range(n_resamples):
             peak = max(peak, work[place, draw] - top[draw])
         for draw in range(n_resamples):
@@ -150,15 +163,18 @@ def _log_tails(posteriors: np.ndarray, bounds: np.ndarray) -> tuple[float, float
     for point in range(min(bounds[0, 0], bounds[1, 0]), max(bounds[0, 0] + bounds[0, 1], bounds[1, 0] + bounds[1, 1])):
         own = posteriors[0, point - bounds[0, 0]] if 0 <= point - bounds[0, 0] < bounds[0, 1] else _NO_MASS
         other = posteriors[1, point - bounds[1, 0]] if 0 <= point - bounds[1, 0] < bounds[1, 1] else _NO_MASS
-        own_sum, other_sum = _log_add(own_sum, own), _log_add(other_sum, other)
-        not_below, not_above = _log_add(not_below, own + other_sum), _log_add(not_above, other + own_sum)
+        own_sum = _log_add(own_sum, own)
+        other_sum = _log_add(other_sum, other)
+        not_below = _log_add(not_below, own + other_sum)
+        not_above = _log_add(not_above, other + own_sum)
     return not_below, not_above
 
 
 @kernel
 def _narrow(posteriors: np.ndarray, bounds: np.ndarray) -> int:
     """Return the stride that resolves both posteriors. If it is a finer one, set `bounds` to their windows."""
-    own, other = _window(posteriors[0]), _window(posteriors[1])
+    own = _window(posteriors[0])
+    other = _window(posteriors[1])
     widest = max(own[1] - own[0], other[1] - other[0]) + 2
     if widest >= STEPS // 8:  # a standard deviation of more than a few steps
         return _FINEST
@@ -166,13 +182,16 @@ def _narrow(posteriors: np.ndarray, bounds: np.ndarray) -> int:
     for side in range(2):
         low, high = other if side else own
         low, high = max(low - 1, 0), min(high + 1, STEPS)
-        bounds[side, 0], bounds[side, 1] = low * parts, (high - low) * parts + 1
+        bounds[side, 0] = low * parts
+        bounds[side, 1] = (high - low) * parts + 1
     return _FINEST // parts
 
 
 @kernel
 def _window(posterior: np.ndarray) -> tuple[int, int]:
-    top, low, high = _NO_MASS, 0, STEPS
+    top = _NO_MASS
+    low = 0
+    high = STEPS
     for value in posterior:
         top = max(top, value)
     while posterior[low] <= top - _WINDOW:
@@ -191,10 +210,14 @@ def _shifts(own: np.ndarray, other: np.ndarray, mass: np.ndarray) -> tuple[int, 
     for place in range(len(own)):
         own[place] = math.exp(max(own[place], -100))
     for place in range(len(other)):
-        weight, start = math.exp(max(other[place], -100)), np.uint64(len(other) - 1 - place)
+        weight = math.exp(max(other[place], -100))
+        start = np.uint64(len(other) - 1 - place)
         for partner in range(np.uint64(len(own))):
             mass[start + partner] += weight * own[partner]
-    below, low, mode, high = 0.0, 0, 0, 0
+    below = 0.0
+    low = 0
+    mode = 0
+    high = 0
     for shift in range(n_shifts):
         below += mass[shift]
         low, high = shift if below < 0.025 else low, high + (below <= 0.975)

@@ -98,7 +98,8 @@ def _sum_rows(
 ) -> None:
     for cell in cells:
         for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            gene, value = np.uint64(genes[entry]), values[entry]
+            gene = np.uint64(genes[entry])
+            value = values[entry]
             sums[gene, 0] += 1
             sums[gene, 1] += value
             sums[gene, 2] += value * value

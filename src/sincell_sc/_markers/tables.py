@@ -64,7 +64,8 @@ def markers(
     """
     record = _store.read(adata, key, "tl.markers")
     table = select_groups(record.data["table"], group)
-    inside, outside = table["pct_group"].round(3), table["pct_reference"].round(3)
+    inside = table["pct_group"].round(3)
+    outside = table["pct_reference"].round(3)
     kept = np.maximum(inside, outside) >= check_number("min_pct", min_pct, 0, 1)
     kept &= (inside - outside).abs().round(3) >= check_number("min_diff_pct", min_diff_pct, 0, 1)
     kept &= table["log2fc"].abs() >= check_number("min_log2fc", min_log2fc)

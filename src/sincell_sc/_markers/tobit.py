@@ -61,8 +61,10 @@ def _fit(
     block: sparse.csc_array, quadratic: np.ndarray, start: np.ndarray, rows: Rows, genes: np.ndarray | slice
 ) -> Fit:
     weights = rows.undetected(block if isinstance(genes, slice) else block[:, genes])
-    quadratic, points = quadratic[genes], start[genes].copy()
-    loglik, converged = np.zeros(len(points)), quadratic[:, 0, 0] == 0
+    quadratic = quadratic[genes]
+    points = start[genes].copy()
+    loglik = np.zeros(len(points))
+    converged = quadratic[:, 0, 0] == 0
     for part in blocks(len(points), rows.columns.size):
         _maximize(rows.columns, weights[part], quadratic[part], points[part], loglik[part], converged[part])
     return Fit(points, np.zeros(len(points)), loglik, np.zeros(len(points)), converged)
@@ -85,20 +87,24 @@ def _maximize(
         with np.errstate(all="ignore"):  # a step too far gives NaN, and is halved
             value, gradient, information = _evaluate(columns, weights[active], quadratic[active], points[active])
         gained = value >= loglik[active] - 1e-7
-        back, on = active[~gained], active[gained]
+        back = active[~gained]
+        on = active[gained]
         steps[back] /= 2
         points[back] -= steps[back]
-        information, diagonal = information[gained], np.arange(points.shape[1])
+        information = information[gained]
+        diagonal = np.arange(points.shape[1])
         information[:, diagonal, diagonal] += 1e-13 * np.abs(information[:, diagonal, diagonal]) + 1e-30
         steps[on] = np.linalg.solve(information, gradient[gained, :, None])[:, :, 0]
-        loglik[on], converged[on] = value[gained], np.abs((steps[on] * gradient[gained]).sum(axis=1)) < _TOLERANCE
+        loglik[on] = value[gained]
+        converged[on] = np.abs((steps[on] * gradient[gained]).sum(axis=1)) < _TOLERANCE
         points[on] += steps[on] * ~converged[on, None]
 
 
 def _evaluate(
     columns: np.ndarray, weights: np.ndarray, quadratic: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    n_detected, precision = quadratic[:, 0, 0], points[:, -1]
+    n_detected = quadratic[:, 0, 0]
+    precision = points[:, -1]
     bound = -points[:, :-1] @ columns
     log_below = special.log_ndtr(bound)
     hazard = np.exp(-(bound**2) / 2 - log_below) / np.sqrt(2 * np.pi)

@@ -26,7 +26,8 @@ def wilcoxon(values: sparse.csr_array, comparison: Comparison, options: Options)
 def roc(values: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Return the area under the ROC curve, which has no p-value."""
     area = wilcoxon(values, comparison, options)["auc"]
-    missing, score = np.full(area.shape, np.nan), 2 * area - 1
+    missing = np.full(area.shape, np.nan)
+    score = 2 * area - 1
     return {"statistic": area, "df": missing, "log_p": missing, "score": score, "auc": area, "power": np.abs(score)}
 
 
@@ -36,7 +37,8 @@ def _test_block(comparison: Comparison, block: sparse.csc_array) -> Columns:
     _pack(keys, block.indices, comparison.codes)
     for start, stop in pairwise(block.indptr.tolist()):
         keys[start:stop].sort()
-    gains, ties = np.zeros((n_genes, len(comparison.sizes)), np.int64), np.empty((n_genes, 1))
+    gains = np.zeros((n_genes, len(comparison.sizes)), np.int64)
+    ties = np.empty((n_genes, 1))
     _sum_ranks(block.indptr, keys, n_cells, gains, ties)
 
     size = comparison.sizes[comparison.targets].astype(np.float64)
@@ -62,14 +64,19 @@ def _sum_ranks(indptr: np.ndarray, keys: np.ndarray, n_cells: int, gains: np.nda
     for gene in range(len(gains)):
         own = keys[indptr[gene] : indptr[gene + 1]]
         n_zeros = n_cells - len(own)
-        tied, start, stop, value = 0.0, 0, 0, -1
+        tied = 0.0
+        start = 0
+        stop = 0
+        value = -1
         for entry in range(len(own)):
-            start, value = start if own[entry] >> _CODE_BITS == value else entry, own[entry] >> _CODE_BITS
+            start = start if own[entry] >> _CODE_BITS == value else entry
+            value = own[entry] >> _CODE_BITS
             gains[gene, np.uint64(own[entry] & (MAX_GROUPS - 1))] += n_zeros + start
             tied += (entry - start) * (entry - start + 1)  # over t ties, three times this sums to t^3 - t
         value = -1
         for entry in range(len(own), 0, -1):
             key = own[np.uint64(entry - 1)]
-            stop, value = stop if key >> _CODE_BITS == value else entry, key >> _CODE_BITS
+            stop = stop if key >> _CODE_BITS == value else entry
+            value = key >> _CODE_BITS
             gains[gene, np.uint64(key & (MAX_GROUPS - 1))] += stop
         ties[gene, 0] = float(n_zeros) ** 3 - n_zeros + 3 * tied

@@ -34,7 +34,8 @@ def consensus(labels: np.ndarray, k: int, rng: np.random.Generator) -> Consensus
     exact = len(first) <= MAX_PATTERNS
     weights = np.bincount(pattern if exact else rng.choice(pattern, MAX_PATTERNS, replace=False))
     in_tree = np.flatnonzero(weights)
-    tree_labels, weights = labels[first[in_tree]], weights[in_tree].astype(np.float64)
+    tree_labels = labels[first[in_tree]]
+    weights = weights[in_tree].astype(np.float64)
     tree_groups, cophenetic = _cut_tree(1 - consensus_matrix(tree_labels, k), weights, k)
 
     votes = one_hot(labels, k)
@@ -45,7 +46,8 @@ def consensus(labels: np.ndarray, k: int, rng: np.random.Generator) -> Consensus
     groups = pattern_groups[pattern]
 
     shared = votes.T @ votes
-    sum_c, sum_c2 = np.sum(shared.diagonal() ** 2) / n_runs, np.sum(shared.data**2) / n_runs**2
+    sum_c = np.sum(shared.diagonal() ** 2) / n_runs
+    sum_c2 = np.sum(shared.data**2) / n_runs**2
     dispersion = float(1 + 4 * (sum_c2 - sum_c) / n_cells**2)
     return Consensus(groups, silhouette(votes / np.sqrt(n_runs), groups), cophenetic, dispersion, exact)
 
@@ -71,7 +73,8 @@ def silhouette(directions: Matrix, groups: np.ndarray) -> np.ndarray:
     Linear in the cells. A cell alone in its group has 0; with a single group all have NaN.
     """
     groups = np.unique(groups, return_inverse=True)[1]
-    sizes, own = np.bincount(groups), (np.arange(len(groups)), groups)
+    sizes = np.bincount(groups)
+    own = (np.arange(len(groups)), groups)
     if len(sizes) < 2:
         return np.full(len(groups), np.nan)
     summed = np.maximum(sizes - directions @ dense(one_hot(groups[:, None], len(sizes)).T @ directions).T, 0)
@@ -105,7 +108,8 @@ def _cut_tree(distances: np.ndarray, weights: np.ndarray, k: int) -> tuple[np.nd
     n_pairs = max(weights.sum() * (weights.sum() - 1) / 2, 1)
     mean, square = (weights @ distances**power @ weights / 2 / n_pairs for power in (1, 2))
     joins, heights, pair_counts = _average_linkage(distances, weights.copy())
-    variance, explained = square - mean**2, pair_counts @ heights**2 / n_pairs - mean**2
+    variance = square - mean**2
+    explained = pair_counts @ heights**2 / n_pairs - mean**2
     cophenetic = float(np.sqrt(np.clip(explained / variance, 0, 1))) if variance > 1e-12 else np.nan
     n_joins = max(len(weights) - k, 0)
     return component_labels(len(weights), *joins[:n_joins].T), cophenetic
@@ -117,13 +121,17 @@ def _average_linkage(distances: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarr
     SciPy's linkage takes no weights.
     """
     n_points = len(sizes)
-    joins, (heights, pair_counts) = np.empty((n_points - 1, 2), np.int64), np.empty((2, n_points - 1))
+    joins = np.empty((n_points - 1, 2), np.int64)
+    (heights, pair_counts) = np.empty((2, n_points - 1))
     np.fill_diagonal(distances, np.inf)
-    nearest, gap = distances.argmin(axis=1), distances.min(axis=1)
+    nearest = distances.argmin(axis=1)
+    gap = distances.min(axis=1)
     for step in range(n_points - 1):
         kept = gap.argmin()
         gone = nearest[kept]
-        joins[step], heights[step], pair_counts[step] = (kept, gone), gap[kept], sizes[kept] * sizes[gone]
+        joins[step] = (kept, gone)
+        heights[step] = gap[kept]
+        pair_counts[step] = sizes[kept] * sizes[gone]
         merged = (sizes[kept] * distances[kept] + sizes[gone] * distances[gone]) / (sizes[kept] + sizes[gone])
         distances[kept] = distances[:, kept] = merged
         distances[:, gone] = gap[gone] = np.inf

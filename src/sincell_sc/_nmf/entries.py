@@ -36,17 +36,21 @@ class Entries:
         cells_are_rows = matrix.shape[0] >= matrix.shape[1]
         rows = matrix if cells_are_rows else matrix.T
         if isinstance(rows, np.ndarray):
-            lengths, parts = np.count_nonzero(rows, axis=1), blocks(*rows.shape)
+            lengths = np.count_nonzero(rows, axis=1)
+            parts = blocks(*rows.shape)
         else:
             rows = rows.tocsr()
-            lengths, parts = np.diff(rows.indptr), blocks(rows.shape[0], rows.nnz // rows.shape[0])
+            lengths = np.diff(rows.indptr)
+            parts = blocks(rows.shape[0], rows.nnz // rows.shape[0])
         unit = float(matrix.sum() / lengths.sum(dtype=np.int64))
         indptr = np.append(0, np.cumsum(lengths + -lengths % STRIDE, dtype=np.int64))
-        indices, values = np.zeros(indptr[-1], np.uint32), np.zeros(indptr[-1], np.float32)
+        indices = np.zeros(indptr[-1], np.uint32)
+        values = np.zeros(indptr[-1], np.float32)
         for part in parts:
             block = sparse.csr_array(rows[part])
             places = np.arange(block.nnz) + np.repeat(indptr[part] - block.indptr[:-1], lengths[part])
-            indices[places], values[places] = block.indices, block.data / unit
+            indices[places] = block.indices
+            values[places] = block.data / unit
         return cls(indptr, indices, values, unit, rows.shape[1], cells_are_rows)
 
     @property

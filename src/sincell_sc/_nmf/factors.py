@@ -17,7 +17,8 @@ def shares(factor: np.ndarray) -> np.ndarray:
 
 def gene_scores(loadings: np.ndarray) -> np.ndarray:
     """Return Kim and Park's score: 1 for a gene of a single factor, 0 for one spread evenly or without loadings."""
-    k, parts = loadings.shape[1], shares(loadings)
+    k = loadings.shape[1]
+    parts = shares(loadings)
     if k == 1:
         return np.zeros(len(loadings))
     entropy = -np.sum(parts * np.log(np.where(parts > 0, parts, 1)), axis=1)
@@ -62,5 +63,6 @@ def fit_measures(matrix: Matrix, usage: np.ndarray, loadings: np.ndarray) -> dic
 
 def _sparseness(vectors: np.ndarray) -> float:
     """Return Hoyer's sparseness, in the mean over the rows that are not zero."""
-    root, parts = np.sqrt(vectors.shape[1]), shares(vectors[vectors.any(axis=1)])
+    root = np.sqrt(vectors.shape[1])
+    parts = shares(vectors[vectors.any(axis=1)])
     return float(np.mean(root - 1 / np.linalg.norm(parts, axis=1)) / (root - 1)) if root > 1 else np.nan

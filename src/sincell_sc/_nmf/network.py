@@ -40,7 +40,8 @@ def gene_network(matrix: Matrix, threshold: float, power: float | None, n_jobs: 
         data.gene_scatter()  # ahead of the one tile, so that all workers take part
     tiles = _tiles(np.flatnonzero(~data.summary.constant))
     task = partial(_edges, data, threshold ** (1 / (power or 1)))
-    parts, n_edges = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
+    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    n_edges = 0
     for part in run(task, tiles, n_jobs=n_jobs, description="Correlating genes"):
         parts.append(part)
         n_edges += len(part[0])
@@ -54,7 +55,8 @@ def gene_network(matrix: Matrix, threshold: float, power: float | None, n_jobs: 
     if power is None:
         return Network(first, second, correlation, np.ones(n_edges), degree)
 
-    connectivity, tiles = np.zeros(n_genes), _tiles(np.flatnonzero(degree))
+    connectivity = np.zeros(n_genes)
+    tiles = _tiles(np.flatnonzero(degree))
     sums = run(partial(_weight_sums, data, power), tiles, n_jobs=n_jobs, description="Summing weights")
     for (rows, columns), (row_sums, column_sums) in zip(tiles, sums, strict=True):
         connectivity[rows] += row_sums

@@ -22,7 +22,8 @@ _PSEUDOCOUNT = 1e-3  # of the mean entry
 _SHRINKAGE = 0.2
 _RESOLUTION = 1e-5  # of the sum of the entries: a smaller gain is rounding
 _STOPPING = Stopping(tolerance=0.01, max_iter=400)
-_SAMPLE_STREAM, _FIT_STREAM = 2, 3
+_SAMPLE_STREAM = 2
+_FIT_STREAM = 3
 
 
 class Prediction:
@@ -37,7 +38,9 @@ class Prediction:
         sample = matrix[np.sort(cells)]
         sample = _balanced(take_columns(sample, np.flatnonzero(sample.sum(axis=0))), log_base)
         self.divergence: dict[int, float] = {}
-        self._entries, self._total, self._n_jobs = Entries.of(sample), float(sample.sum()), n_jobs
+        self._entries = Entries.of(sample)
+        self._total = float(sample.sum())
+        self._n_jobs = n_jobs
         self._task = partial(_hidden_divergence, self._entries, self._total, seed)
 
     def score(self, ks: Sequence[int]) -> None:

@@ -39,7 +39,8 @@ def restarts(
     matrix: Matrix, ks: Sequence[int], n_runs: int, stopping: Stopping, seed: int, n_jobs: int | None
 ) -> Iterator[Restarts]:
     """Yield the restarts of each K. They depend on the seed and on K, and not on the other values in `ks`."""
-    entries, pilot = Entries.of(matrix), None
+    entries = Entries.of(matrix)
+    pilot = None
     if (n_sampled := min(matrix.shape[0] // 4, _PILOT_CELLS[1])) >= _PILOT_CELLS[0]:
         cells = iteration_rng(seed, 0, _PILOT_STREAM).choice(matrix.shape[0], n_sampled, replace=False)
         pilot = Entries.of(matrix[np.sort(cells)])
@@ -65,7 +66,8 @@ def _fit_batch(
     cancelled: Callable[[], bool],
 ) -> Restarts:
     k, number, size = item
-    rng, whole = iteration_rng(seed, number, _START_STREAM + k), slice(size)
+    rng = iteration_rng(seed, number, _START_STREAM + k)
+    whole = slice(size)
     seen = rng.random((N_FOLDS, LANES)).argsort(axis=0) < N_FOLDS // 2
     seen[:, whole] = True
     batch = Batch.random(pilot or entries, seen, k, rng)
@@ -74,7 +76,8 @@ def _fit_batch(
         batch = batch.extended(entries, seen, rng)
         converged = batch.converge(replace(stopping, min_iter=0), whole, cancelled)
     divergence = batch.divergences()[0][whole]
-    best, labels = int(divergence.argmin()), batch.usage().argmax(axis=1).astype(np.int8)
+    best = int(divergence.argmin())
+    labels = batch.usage().argmax(axis=1).astype(np.int8)
     lowest = max(float(divergence[best]), 0)
     return Restarts(labels[:, whole], labels[:, size:], *batch.factors(best), lowest, batch.n_steps, converged)
 

@@ -40,9 +40,12 @@ class Batch:
     """
 
     def __init__(self, entries: Entries, mask: Mask, cells: np.ndarray, genes: np.ndarray) -> None:
-        self.entries, self.mask, self.n_steps = entries, mask, 0
+        self.entries = entries
+        self.mask = mask
+        self.n_steps = 0
         rows, columns = (cells, genes) if entries.cells_are_rows else (genes, cells)
-        self.rows, self.columns = _Factor(mask.row_class, rows), _Factor(mask.column_class, columns)
+        self.rows = _Factor(mask.row_class, rows)
+        self.columns = _Factor(mask.column_class, columns)
         self.cells, self.genes = (self.rows, self.columns) if entries.cells_are_rows else (self.columns, self.rows)
         self._offset = empty_lanes(N_FOLDS, N_FOLDS, dtype=np.float32)
         self._offset[:] = np.where(mask.visible, _TINY, np.inf)  # added to a prediction: x / inf drops the entry
@@ -68,7 +71,8 @@ class Batch:
             self.step(min(_MAX_MOMENTUM, age / (age + 3)))
             if self.n_steps % _CHECK_EVERY == 0:
                 usage = self.usage(watched)[:, :, lanes]
-                before, shares = shares, usage / (usage.sum(axis=1, keepdims=True) + _TINY)
+                before = shares
+                shares = usage / (usage.sum(axis=1, keepdims=True) + _TINY)
                 movement = np.abs(shares - before).sum(axis=1).mean(axis=0)
                 due = self.n_steps >= stopping.min_iter or shares.shape[1] == 1
                 if due and np.mean(movement < stopping.tolerance) >= 0.75:
@@ -77,7 +81,8 @@ class Batch:
 
     def step(self, momentum: float) -> None:
         """Update both factors of every lane. With no momentum the divergence never rises."""
-        rows, columns = self.rows, self.columns
+        rows = self.rows
+        columns = self.columns
         _add_gains(*self._layout(), self._offset, rows.ahead, columns.ahead, rows.gain, columns.gain)
         rows.update(np.einsum("rcl,ckl->rkl", self._visible, columns.ahead_sums), momentum)
         columns.update(np.einsum("rcl,rkl->ckl", self._visible, rows.sums), momentum)
@@ -104,12 +109,14 @@ class Batch:
 
         `pseudocount`, in `entries.unit`, is added to the predictions under the logarithm.
         """
-        entries, mask = self.entries, self.mask
+        entries = self.entries
+        mask = self.mask
         by_class = np.einsum("rkl,ckl->rcl", self.rows.sums, self.columns.sums).reshape(-1, LANES)
         for part in blocks(entries.n_rows, len(entries.values) // entries.n_rows, 2**14):
             indptr = entries.indptr[part.start : part.stop + 1]
             span = slice(indptr[0], indptr[-1])
-            values, columns = entries.values[span], entries.indices[span]
+            values = entries.values[span]
+            columns = entries.indices[span]
             predicted = empty_lanes(len(values), 1, dtype=np.float32)
             _predict(indptr - indptr[0], columns, self.rows.value[part], self.columns.value, predicted)
             logs = np.log((values[:, None] + np.float32(_TINY)) / (predicted[:, 0] + np.float32(pseudocount)))
@@ -126,14 +133,17 @@ class _Factor:
     """One side of the product: its `value`, the point `ahead` of it that momentum reaches, and their sums by class."""
 
     def __init__(self, classes: np.ndarray, start: np.ndarray) -> None:
-        self.classes, k = classes, start.shape[1]
+        self.classes = classes
+        k = start.shape[1]
         self.value, self.ahead, self.gain = (empty_lanes(len(classes), k, dtype=np.float32) for _ in range(3))
         self.sums, self.ahead_sums = np.zeros((2, N_FOLDS, k, LANES))
         self.reset(start)
 
     def reset(self, value: np.ndarray) -> None:
         """Take a value, without momentum."""
-        self.value[:], self.ahead[:], self.gain[:] = value, value, 1
+        self.value[:] = value
+        self.ahead[:] = value
+        self.gain[:] = 1
         self.update(np.ones_like(self.sums), 0)
 
     def update(self, exposure: np.ndarray, momentum: float) -> None:
@@ -167,16 +177,27 @@ def _add_gains(
         own = row_class[i]
         for entry in range(indptr[i], indptr[i + 1], STRIDE):
             at = np.uint64(entry)  # unsigned positions need no test for counting from the end
-            at_b, at_c, at_d = at + np.uint64(1), at + np.uint64(2), at + np.uint64(3)
-            a, b, c, d = indices[at], indices[at_b], indices[at_c], indices[at_d]
-            f_a, f_b = load(offset, own, column_class[a]), load(offset, own, column_class[b])
-            f_c, f_d = load(offset, own, column_class[c]), load(offset, own, column_class[d])
+            at_b = at + np.uint64(1)
+            at_c = at + np.uint64(2)
+            at_d = at + np.uint64(3)
+            a = indices[at]
+            b = indices[at_b]
+            c = indices[at_c]
+            d = indices[at_d]
+            f_a = load(offset, own, column_class[a])
+            f_b = load(offset, own, column_class[b])
+            f_c = load(offset, own, column_class[c])
+            f_d = load(offset, own, column_class[d])
             for k in range(rows.shape[1]):
                 weight = load(rows, i, k)
-                f_a, f_b = f_a + weight * load(columns, a, k), f_b + weight * load(columns, b, k)
-                f_c, f_d = f_c + weight * load(columns, c, k), f_d + weight * load(columns, d, k)
-            ratio_a, ratio_b = values[at] / f_a, values[at_b] / f_b
-            ratio_c, ratio_d = values[at_c] / f_c, values[at_d] / f_d
+                f_a = f_a + weight * load(columns, a, k)
+                f_b = f_b + weight * load(columns, b, k)
+                f_c = f_c + weight * load(columns, c, k)
+                f_d = f_d + weight * load(columns, d, k)
+            ratio_a = values[at] / f_a
+            ratio_b = values[at_b] / f_b
+            ratio_c = values[at_c] / f_c
+            ratio_d = values[at_d] / f_d
             for k in range(rows.shape[1]):
                 gain = ratio_a * load(columns, a, k) + ratio_b * load(columns, b, k)
                 gain = gain + ratio_c * load(columns, c, k) + ratio_d * load(columns, d, k)
@@ -201,7 +222,8 @@ def _update(
     ahead_sums: np.ndarray,
 ) -> None:
     """Take the new value, look ahead by (new / old) ** momentum in its rational approximation, and clear the gain."""
-    more, less = np.float32(1) + momentum, np.float32(1) - momentum
+    more = np.float32(1) + momentum
+    less = np.float32(1) - momentum
     for group in range(len(sums)):
         for j in range(len(floor)):
             sums[group, j] = ahead_sums[group, j] = 0
@@ -210,7 +232,8 @@ def _update(
         for j in range(len(floor)):
             new = ahead[i, j] * gain[i, j] * inverse[group, j]
             ratio = min(max(new / (value[i, j] + np.float32(_TINY)), np.float32(0.5)), np.float32(2))
-            value[i, j], gain[i, j] = new, 0
+            value[i, j] = new
+            gain[i, j] = 0
             ahead[i, j] = max(new * (more * ratio + less) / (less * ratio + more), floor[j])
         for j in range(len(floor)):
             sums[group, j] += value[i, j]
@@ -231,6 +254,7 @@ def _predict(indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray, columns:
 def _add_terms(values: np.ndarray, logs: np.ndarray, classes: np.ndarray, totals: np.ndarray) -> None:
     """Add x ln(x / f) - x in float64."""
     for entry in range(len(values)):
-        value, group = np.float64(values[entry]), classes[entry]
+        value = np.float64(values[entry])
+        group = classes[entry]
         for lane in range(LANES):
             totals[group, lane] += value * (logs[entry, lane] - 1.0)

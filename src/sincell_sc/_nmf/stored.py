@@ -46,7 +46,8 @@ def read_input(adata: AnnData, layer: str | None, mask_var: MaskVar) -> Input:
             "takes none. Name a `layer` of counts or of log-normalised values; for a VST, pass `keep_zeros=True` to "
             "`scs.pp.normalize`."
         )
-    cells, expressed = matrix.sum(axis=1) > 0, matrix.sum(axis=0) > 0
+    cells = matrix.sum(axis=1) > 0
+    expressed = matrix.sum(axis=0) > 0
     if not cells.any():
         raise ValueError(f"{layer_name(layer)} is all zero on the chosen genes. Pass another `layer` or `mask_var`.")
     if not cells.all():
@@ -84,7 +85,9 @@ def write_nmf(
         whole[mask] = values
         return whole
 
-    cells, genes, n_runs = source.cells, source.genes, settings["n_runs"]
+    cells = source.cells
+    genes = source.genes
+    n_runs = settings["n_runs"]
     obsm = {
         "usage": gather(cells, lambda each: each.usage, 0, np.float64),
         "labels": gather(cells, lambda each: np.broadcast_to(each.labels, (len(each.labels), n_runs)), -1, np.int8),
@@ -151,19 +154,22 @@ class StoredSolution:
     """One K of a stored survey, by default the chosen one, on the cells and genes that `adata` has now."""
 
     def __init__(self, adata: AnnData, key: str, k: int | None) -> None:
-        self._adata, self.record = adata, read_survey(adata, key)
+        self._adata = adata
+        self.record = read_survey(adata, key)
         table = self.record.data["table"]
         k = self.record.settings["chosen_k"] if k is None else k
         if not isinstance(k, Integral) or k not in table["k"].tolist():
             raise ValueError(
                 f"k={k!r} was not surveyed. Pass one of {listing(table['k'], 30)}, or run `scs.tl.nmf` with that `k`."
             )
-        self.k, self._place = int(k), _Place.of(table, int(k))
+        self.k = int(k)
+        self._place = _Place.of(table, int(k))
         self.measures = table.iloc[self._place.row]
 
     def by_cell(self, name: str) -> np.ndarray:
         """Return the cells' "groups", "support", "silhouette", "usage" (x factors) or "labels" (x restarts)."""
-        row, n_runs = self._place.row, self.record.settings["n_runs"]
+        row = self._place.row
+        n_runs = self.record.settings["n_runs"]
         wide = {"usage": self._place.factors, "labels": slice(row * n_runs, (row + 1) * n_runs)}
         return self._entry("obsm", name)[:, wide.get(name, row)].copy()
 

@@ -39,7 +39,8 @@ class Summarizer:
     """Summarises groupings of one matrix. `n_detected` is each cell's number of genes above zero."""
 
     def __init__(self, matrix: Matrix, n_detected: np.ndarray) -> None:
-        self._matrix, self._n_detected = matrix, n_detected
+        self._matrix = matrix
+        self._n_detected = n_detected
         self._inverse_lengths = np.zeros(matrix.shape[0])  # of the centred cells; 0 for a constant one
         for cells in blocks(*matrix.shape):
             block = dense(matrix[cells])
@@ -49,12 +50,14 @@ class Summarizer:
 
     def __call__(self, groups: np.ndarray, support: np.ndarray, k: int, rng: np.random.Generator) -> GroupSummaries:
         """Summarise the groups 0 to k - 1."""
-        means, mean_correlation = np.full((self._matrix.shape[1], k), np.nan), np.full(k, np.nan)
+        means = np.full((self._matrix.shape[1], k), np.nan)
+        mean_correlation = np.full(k, np.nan)
         quantiles = np.full((k, len(DISTRIBUTIONS), len(LEVELS)), np.nan)
         for group in np.unique(groups):
             cells = np.flatnonzero(groups == group)
             members = self._matrix if len(cells) == len(groups) else self._matrix[cells]
-            genes, weights = summarize_columns(members), self._inverse_lengths[cells]
+            genes = summarize_columns(members)
+            weights = self._inverse_lengths[cells]
             means[:, group] = np.maximum(genes.mean, 0)
             quantiles[group, 1] = np.quantile(self._n_detected[cells], LEVELS)
             if len(cells) > 1:
@@ -72,7 +75,8 @@ class Summarizer:
 
 def log2_ratios(means: np.ndarray, sizes: np.ndarray, mean_value: float) -> np.ndarray:
     """Return, as genes x groups, log2 of a gene's mean in a group over its mean in the other cells."""
-    sums, n_others = np.nan_to_num(means) * sizes, sizes.sum() - sizes
+    sums = np.nan_to_num(means) * sizes
+    n_others = sizes.sum() - sizes
     others = (sums.sum(axis=1, keepdims=True) - sums) / np.where(n_others > 0, n_others, np.nan)
     pseudocount = _PSEUDOCOUNT * mean_value
     return np.log2((means + pseudocount) / (np.maximum(others, 0) + pseudocount))

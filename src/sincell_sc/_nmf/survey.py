@@ -56,9 +56,12 @@ def _solve(matrix: Matrix, fits: Restarts, summarize: Summarizer, rng: np.random
     agreed = consensus(fits.labels, k, rng)
     groups = match(agreed.groups, fits.usage.argmax(axis=1), k)
     order = np.argsort(-np.bincount(groups, minlength=k), kind="stable")
-    groups, usage, loadings = np.argsort(order)[groups], fits.usage[:, order], fits.loadings[:, order]
+    groups = np.argsort(order)[groups]
+    usage = fits.usage[:, order]
+    loadings = fits.loadings[:, order]
     support = np.mean([match(labels, groups, k) == groups for labels in fits.half_labels.T], axis=0)
-    rule, scored = MarkerRule.of(loadings), k > 1 and fits.labels.shape[1] > 1
+    rule = MarkerRule.of(loadings)
+    scored = k > 1 and fits.labels.shape[1] > 1
     measures = {
         "cophenetic": agreed.cophenetic if scored else np.nan,
         "dispersion": agreed.dispersion if scored else np.nan,

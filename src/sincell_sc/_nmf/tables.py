@@ -66,7 +66,8 @@ def nmf_cells(adata: AnnData, *, k: int | None = None, key: str = "nmf") -> pd.D
     the consensus; and `usage_0`, `usage_1`, ..., the expression that each factor explains. `attrs["k"]` is K.
     """
     stored = StoredSolution(adata, key, k)
-    usage, groups = stored.by_cell("usage"), stored.by_cell("groups")
+    usage = stored.by_cell("usage")
+    groups = stored.by_cell("groups")
     columns = {
         "group": numbered(groups, stored.k),
         "factor": numbered(np.where(groups < 0, -1, usage.argmax(axis=1)), stored.k),

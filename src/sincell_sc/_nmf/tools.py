@@ -91,7 +91,9 @@ def nmf(
     """
     _store.check_writable(adata, key_added)
     check_choice("logged", logged, (None, True, False))
-    ks, n_runs, seed = _check_ks(k), check_count("n_runs", n_runs, most=_MAX_RUNS), resolve_seed(rng)
+    ks = _check_ks(k)
+    n_runs = check_count("n_runs", n_runs, most=_MAX_RUNS)
+    seed = resolve_seed(rng)
     stopping = Stopping(check_number("tol", tol, 0, 1, above=True), check_count("max_iter", max_iter))
     source = read_input(adata, layer, mask_var)
     n_cells, n_genes = source.matrix.shape

@@ -67,7 +67,8 @@ def explain_groups(ax: Axes, adata: AnnData, column: str | None, groups: pd.Cate
     """Add a legend of the groups that occur, and return each cell's colour; grey for one without a group."""
     from matplotlib.colors import to_rgba_array
 
-    colors, present = group_colors(adata, column, groups), np.unique(groups.codes[groups.codes >= 0])
+    colors = group_colors(adata, column, groups)
+    present = np.unique(groups.codes[groups.codes >= 0])
     legend(ax, list(groups.categories[present]), [colors[code] for code in present], column)
     return to_rgba_array([*colors, FAINT])[groups.codes]
 

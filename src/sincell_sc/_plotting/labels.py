@@ -28,7 +28,8 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
 
     ax.figure.draw_without_rendering()
     pixels = ax.transData.transform(points)
-    frame, taken = ax.get_window_extent(), [Bbox([at - 2, at + 2]) for at in pixels]
+    frame = ax.get_window_extent()
+    taken = [Bbox([at - 2, at + 2]) for at in pixels]
     style = {
         "va": "center",
         "fontsize": "x-small",

@@ -21,7 +21,9 @@ _SAME_MEASURE = 0.999  # the correlation above which a covariate is taken to be 
 def regression_columns(adata: AnnData, covariates: str | Sequence[str] | None, totals: np.ndarray) -> np.ndarray:
     """Return standardised columns for the cells that have counts: the covariates, and log depth unless they hold it."""
     given = read_covariates(adata, covariates, totals > 0)
-    totals, columns, has_depth = totals[totals > 0], [], False
+    totals = totals[totals > 0]
+    columns = []
+    has_depth = False
     for name, column in zip(given.names, given.values.T, strict=True):
         raw, logged = (np.corrcoef(column, each)[0, 1] if np.ptp(totals) else 0 for each in (totals, np.log(totals)))
         is_total = column.min() > 0 and (name in _TOTALS or raw > max(logged, _SAME_MEASURE))

@@ -89,7 +89,8 @@ def regress(
     counts: Matrix, mask: np.ndarray, columns: np.ndarray, family: str, log: bool, clip: float, n_jobs: int | None
 ) -> Normalized:
     """Return the residuals of the genes in `mask` on `columns`, which describe the cells that have counts."""
-    genes, cells = np.flatnonzero(mask), sf.cell_totals(counts) > 0
+    genes = np.flatnonzero(mask)
+    cells = sf.cell_totals(counts) > 0
     chosen = counts if mask.all() else take_columns(counts, genes)
     model = fit_regression(chosen, regression_design(columns, cells), family, n_jobs)
     values = residuals(chosen, np.arange(len(genes)), model, clip, n_jobs)
@@ -110,7 +111,8 @@ def sctransform(
     n_jobs: int | None,
 ) -> Normalized:
     """Model all genes; return the residuals of those in `mask`, or of the `n_genes` of them that vary most."""
-    totals, modelled = sf.cell_totals(counts), sf.count_nonzero(counts, 0) >= LEAST_CELLS
+    totals = sf.cell_totals(counts)
+    modelled = sf.count_nonzero(counts, 0) >= LEAST_CELLS
     cells = totals > 0
     if not (mask & modelled).any():
         raise ValueError(f"sctransform needs genes that {LEAST_CELLS} cells have, but no chosen gene is so common.")

@@ -62,7 +62,8 @@ def flag_outliers(
     """
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    record, thresholds = _store.read(adata, key, "pp.flag_outliers"), tables.flag_outliers(adata, key=key)
+    record = _store.read(adata, key, "pp.flag_outliers")
+    thresholds = tables.flag_outliers(adata, key=key)
     shown = np.ones(adata.n_obs, bool)
     if batch is not None:
         if record.settings["batch_key"] is None:
@@ -143,7 +144,8 @@ def metadata_pca(
     -------
     The axes.
     """
-    loadings, n_arrows = tables.metadata_pca(adata, key=key), check_count("n_arrows", n_arrows, least=0)
+    loadings = tables.metadata_pca(adata, key=key)
+    n_arrows = check_count("n_arrows", n_arrows, least=0)
     shares = [*loadings.attrs["variance_ratio"], 0][:2]
     positions = basis_positions(adata, Keys(key).embedding)
     values = None if color is None else cell_values(adata, color, layer)
@@ -155,7 +157,8 @@ def metadata_pca(
     tips = tips.loc[lengths.nlargest(n_arrows).index] * 0.7 * np.abs(positions).max(initial=1) / lengths.max()
     ax.update_datalim(tips.to_numpy() * [1.9, 1.2])  # room for the names
     ax.autoscale_view()
-    gap, lowest_free = _LABEL_GAP * np.ptp(ax.get_ylim()), {True: -np.inf, False: -np.inf}
+    gap = _LABEL_GAP * np.ptp(ax.get_ylim())
+    lowest_free = {True: -np.inf, False: -np.inf}
     for name, (x, y) in tips.sort_values("PC2").iterrows():
         ax.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "-|>", "color": INK, "shrinkA": 0, "shrinkB": 0})
         height = max(y, lowest_free[x >= 0])
@@ -187,7 +190,9 @@ def top_genes(adata: AnnData, *, key: str = "highly_variable", ax: Axes | None =
     if by == "list":
         raise ValueError("The genes came from a list, so there is no ranking to draw. See `scs.get.top_genes`.")
     ax = axes(ax)
-    chosen, others, color = table[table["selected"]], table[~table["selected"]], palette(1)[0]
+    chosen = table[table["selected"]]
+    others = table[~table["selected"]]
+    color = palette(1)[0]
     for part, shade in ((others, FAINT), (chosen, color)):
         ax.scatter(part["mean"], part["score"], s=cell_size(len(table)), color=shade, linewidths=0, rasterized=True)
     ax.set(xlabel="Mean", ylabel="MAD" if by == "mad" else by.replace("_", " ").capitalize())

@@ -33,7 +33,8 @@ class CountModel:
 def regression_design(columns: np.ndarray, cells: np.ndarray) -> Design:
     """Return the design with an intercept and `columns`, which have one row for each of the `cells` (a mask)."""
     matrix = np.zeros((len(cells), 1 + columns.shape[1]))
-    matrix[:, 0], matrix[cells, 1:] = 1, columns
+    matrix[:, 0] = 1
+    matrix[cells, 1:] = columns
     return Design(matrix, weights=cells)
 
 
@@ -110,19 +111,22 @@ def _moments(log_mean: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def _sum_zeros(model: CountModel, rows: Rows, clip: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each gene's sums of residuals and of their squares if it had no counts, and whether any is clipped."""
-    sums, clipped = np.empty((2, len(model.theta))), np.empty(len(model.theta), bool)
+    sums = np.empty((2, len(model.theta)))
+    clipped = np.empty(len(model.theta), bool)
     for genes in blocks(len(model.theta), len(rows.weights), CACHED_ENTRIES):
         sizes = np.minimum(
             np.divide(*_moments(model.coefficients[genes] @ rows.columns, model.theta[genes, None])), clip
         )
-        sums[:, genes], clipped[genes] = (-sizes @ rows.weights, sizes**2 @ rows.weights), sizes.max(axis=1) == clip
+        sums[:, genes] = (-sizes @ rows.weights, sizes**2 @ rows.weights)
+        clipped[genes] = sizes.max(axis=1) == clip
     return sums, clipped
 
 
 def _sum_changes(counts: Matrix, model: CountModel, clip: float, cells: slice) -> np.ndarray:
     """Return what the counts of some cells add to those sums."""
     block = by_cell(counts[cells])
-    genes, sizes = block.indices.astype(np.intp), np.diff(block.indptr)
+    genes = block.indices.astype(np.intp)
+    sizes = np.diff(block.indptr)
     terms = zip(model.design.matrix[cells].T, model.coefficients.T, strict=True)
     log_mean = np.asarray(sum(column.repeat(sizes) * effect.take(genes) for column, effect in terms))
     mean, deviation = _moments(log_mean, model.theta.take(genes))

@@ -39,7 +39,9 @@ class Regularised:
 def fit_sctransform(counts: Matrix, design: Design, n_jobs: int | None, bandwidth: float | None = None) -> Regularised:
     """Fit each gene on a `design` of an intercept and log10 depth, and smooth the parameters against its mean."""
     fits = map_genes(partial(_fit_block, design), counts, passes=2, n_jobs=n_jobs, description="Fitting genes")
-    coefficients, theta, log_mean = fits["coefficients"], fits["theta"], fits["log_mean"]
+    coefficients = fits["coefficients"]
+    theta = fits["theta"]
+    log_mean = fits["log_mean"]
     excess = np.log1p(10**log_mean / np.where(theta > 0, theta, np.nan))
     parameters = np.column_stack([excess, coefficients])
     kept = np.flatnonzero(np.isfinite(parameters).all(axis=1))
@@ -109,5 +111,6 @@ def _smooth(position: np.ndarray, values: np.ndarray, targets: np.ndarray, devia
         squares = ((grid[part, None] - position) / deviation) ** 2
         weights = np.exp(-0.5 * squares, where=squares <= _KERNEL_REACH**2, out=np.zeros_like(squares))
         sums[part] = np.column_stack([weights @ values, weights.sum(axis=1)])
-    grid, sums = grid[sums[:, -1] > 0], sums[sums[:, -1] > 0]
+    grid = grid[sums[:, -1] > 0]
+    sums = sums[sums[:, -1] > 0]
     return np.column_stack([np.interp(targets, grid, column / sums[:, -1]) for column in sums.T[:-1]])

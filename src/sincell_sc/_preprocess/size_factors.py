@@ -63,7 +63,8 @@ def centred(factors: np.ndarray) -> np.ndarray:
 
 def miss_depth(matrix: Matrix, factors: np.ndarray) -> bool:
     """Say whether counts are so low that factors from their quantiles follow under half of the changes in depth."""
-    values, cells = stored_values(matrix), np.isfinite(factors)
+    values = stored_values(matrix)
+    cells = np.isfinite(factors)
     n_ones = sum(np.count_nonzero(values[part] == 1) for part in blocks(len(values), 1, CACHED_ENTRIES))
     if 2 * n_ones < count_nonzero(matrix, 1).sum() or cells.sum() < 2:
         return False
@@ -78,7 +79,8 @@ def divide_cells(
     dtype: DTypeLike = np.float64,
 ) -> Matrix:
     """Return a new matrix with each cell divided by its size factor, after a `transform` that keeps 0 at 0."""
-    factors, values = np.nan_to_num(factors, nan=1.0), stored_values(matrix)
+    factors = np.nan_to_num(factors, nan=1.0)
+    values = stored_values(matrix)
     starts = np.arange(len(matrix) + 1) * matrix.shape[1] if isinstance(matrix, np.ndarray) else matrix.indptr
     result = np.empty(len(values), dtype)
     for cells in cell_blocks(matrix):
@@ -107,7 +109,8 @@ def _nonzeros(matrix: Matrix) -> Iterator[sparse.csr_array]:
 
 def _quantiles(block: sparse.csr_array, values: np.ndarray, share: float) -> np.ndarray:
     """Return each cell's quantile of `values`, which stand for the stored ones of `block`."""
-    sizes, cells = np.diff(block.indptr), np.arange(block.shape[0])
+    sizes = np.diff(block.indptr)
+    cells = np.arange(block.shape[0])
     table = np.full((len(sizes), max(sizes.max(), 1)), np.inf)
     table[np.arange(table.shape[1]) < sizes[:, None]] = values
     table.sort(axis=1)

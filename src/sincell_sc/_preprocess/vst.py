@@ -17,7 +17,8 @@ _LEAST_MEAN = 0.5
 _HALVINGS = 16
 _TREND_ROUNDS = 10
 # The trend has two parameters, so large data is thinned to about this size.
-_MOST_CELLS, _MOST_ENTRIES = 2_000, 4_000_000
+_MOST_CELLS = 2_000
+_MOST_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,14 @@ class Trend:
 def fit_trend(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> Trend:
     """Fit the trend of the genes' dispersions. If `a` or `b` would not be positive, it is their mean, with `b` 0."""
     cells = _spread(size_factors, _MOST_CELLS)
-    counts, size_factors = counts[cells], size_factors[cells]
+    counts = counts[cells]
+    size_factors = size_factors[cells]
     means = counts.T @ (1 / size_factors) / len(cells)
     genes = np.sort(_spread(means, _MOST_ENTRIES // len(cells)))
     dispersions = gene_dispersions(take_columns(counts, genes), size_factors, n_jobs)
     usable = dispersions > _LEAST_DISPERSION
-    means, dispersions = means[genes][usable], dispersions[usable]
+    means = means[genes][usable]
+    dispersions = dispersions[usable]
     if len(means) < 3:
         raise ValueError(
             f"Only {len(means)} genes vary more than Poisson counts do, too few for a trend of dispersions. "
@@ -87,7 +90,8 @@ def _bisect(size_factors: np.ndarray, block: sparse.csc_array) -> Columns:
     keys, repeats = np.unique(
         block.data * n_genes + np.arange(n_genes).repeat(np.diff(block.indptr)), return_counts=True
     )
-    values, owners = keys // n_genes, (keys % n_genes).astype(np.intp)
+    values = keys // n_genes
+    owners = (keys % n_genes).astype(np.intp)
 
     low, high = np.full(n_genes, np.log(_LEAST_DISPERSION)), np.full(n_genes, np.log(max(10, n_cells)))
     for _step in range(_HALVINGS):

@@ -25,7 +25,8 @@ def leading_eigenpairs(matrix: np.ndarray, n_pairs: int, tolerance: float = 1e-1
 
 def _in_single_precision(matrix: np.ndarray, n_pairs: int, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Return what `_lanczos` finds in a rounded copy of a Gram matrix, unless rounding could pass for an eigenvalue."""
-    single, scale = np.empty(matrix.shape, np.float32), matrix.diagonal().max() or 1.0
+    single = np.empty(matrix.shape, np.float32)
+    scale = matrix.diagonal().max() or 1.0
     _copy_lower(matrix, 1 / scale, single)
     found = _lanczos(single, n_pairs, tolerance)
     return (found[0] * scale, found[1]) if found and found[0][0] > _SINGLE_TOLERANCE * found[0][-1] else None
@@ -35,25 +36,30 @@ def _lanczos(matrix: np.ndarray, n_pairs: int, tolerance: float) -> tuple[np.nda
     """Return the pairs in rising order, or None where a dense solver is needed: low rank, or a repeated eigenvalue."""
     size = len(matrix)
     most = min(size - 1, 400 + 10 * n_pairs)
-    basis, tridiagonal = np.empty((most + 1, size)), np.zeros((most + 1, most + 1))
+    basis = np.empty((most + 1, size))
+    tridiagonal = np.zeros((most + 1, most + 1))
     starts = _start_vectors(size)
     basis[0] = starts[0]
-    done, target = 0, min(most, 2 * n_pairs + 14)
+    done = 0
+    target = min(most, 2 * n_pairs + 14)
     while True:
         if not _extend(matrix, basis, tridiagonal, done, target):
             return None
         values, rotation = np.linalg.eigh(tridiagonal[:target, :target])
-        values, rotation = values[-n_pairs:], rotation[:, -n_pairs:]
+        values = values[-n_pairs:]
+        rotation = rotation[:, -n_pairs:]
         if tridiagonal[target, target - 1] * np.abs(rotation[-1]).max() <= tolerance * abs(values[-1]):
             break
         if target == most:
             return None
-        done, target = target, min(most, target + max(8, target // 3))
+        done = target
+        target = min(most, target + max(8, target // 3))
     vectors = rotation.T @ basis[:target]
 
     # One start vector sees one copy of a repeated eigenvalue, so look for a larger one outside those found.
     probe = starts[1] - (vectors @ starts[1]) @ vectors
-    basis[:n_pairs], basis[n_pairs] = vectors, probe / np.linalg.norm(probe)
+    basis[:n_pairs] = vectors
+    basis[n_pairs] = probe / np.linalg.norm(probe)
     probed = slice(n_pairs, n_pairs + _PROBE_STEPS)
     if not _extend(matrix, basis, tridiagonal, probed.start, probed.stop):
         return None
@@ -79,19 +85,36 @@ def _extend(matrix: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, star
     """Add Lanczos vectors `start + 1` to `stop`, fully orthogonalised; False if the space is exhausted first."""
     size = len(matrix)
     for step in range(start, stop):
-        current, new = basis[step], basis[step + 1]
+        current = basis[step]
+        new = basis[step + 1]
         for i in range(size):
             new[i] = 0.0
         # The lower triangle alone, and four rows at a time, since the speed is that of the memory.
         for i in range(0, size - 3, 4):
-            a, b, c, d = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
-            at_a, at_b, at_c, at_d = current[i], current[i + 1], current[i + 2], current[i + 3]
+            a = matrix[i]
+            b = matrix[i + 1]
+            c = matrix[i + 2]
+            d = matrix[i + 3]
+            at_a = current[i]
+            at_b = current[i + 1]
+            at_c = current[i + 2]
+            at_d = current[i + 3]
             sum_a = sum_b = sum_c = sum_d = 0.0
             for j in range(i):
-                w, x, y, z, own = a[j], b[j], c[j], d[j], current[j]
-                sum_a, sum_b, sum_c, sum_d = sum_a + w * own, sum_b + x * own, sum_c + y * own, sum_d + z * own
+                w = a[j]
+                x = b[j]
+                y = c[j]
+                z = d[j]
+                own = current[j]
+                sum_a = sum_a + w * own
+                sum_b = sum_b + x * own
+                sum_c = sum_c + y * own
+                sum_d = sum_d + z * own
                 new[j] += w * at_a + x * at_b + y * at_c + z * at_d
-            new[i], new[i + 1], new[i + 2], new[i + 3] = sum_a, sum_b, sum_c, sum_d
+            new[i] = sum_a
+            new[i + 1] = sum_b
+            new[i + 2] = sum_c
+            new[i + 3] = sum_d
         for i in range(size):  # what those rectangles left out
             for j in range(i & ~3 if i < size & ~3 else 0, i):
                 new[i] += matrix[i, j] * current[j]

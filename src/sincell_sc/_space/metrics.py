@@ -27,7 +27,10 @@ class GeneSpace(Space):
     """
 
     def __init__(self, data: Expression, metric: str, *, scale: bool = False) -> None:
-        self.data, self.metric, self.scale, self.n_cells = data, metric, scale, data.n_cells
+        self.data = data
+        self.metric = metric
+        self.scale = scale
+        self.n_cells = data.n_cells
         self._every = np.arange(self.n_cells)
         self._kept_distances: np.ndarray | None = None
         self._kept_features = self._features(self._every) if self.n_cells * data.n_genes <= _KEPT_ENTRIES else None
@@ -62,7 +65,8 @@ class GeneSpace(Space):
             return
 
         def search(part: slice) -> None:
-            rows, best = self._compute(cells[part], self._every), empty_lists(1, index.shape[1])
+            rows = self._compute(cells[part], self._every)
+            best = empty_lists(1, index.shape[1])
             search_rows(rows, np.arange(len(rows)), groups, groups[cells[part]], best, index[part], distance[part])
 
         in_threads(search, blocks(len(cells), self.n_cells, _KEPT_ENTRIES), description="Neighbours")
@@ -130,7 +134,10 @@ def _manhattan(first: np.ndarray, second: np.ndarray, same: bool, step: float, o
     for tile in range(0, len(second), 32):  # 32 cells stay in the cache while four at a time pass by
         for i in range(tile if same else 0, len(first), 4):
             rows = (i, min(i + 1, last), min(i + 2, last), min(i + 3, last))
-            a, b, c, d = first[rows[0]], first[rows[1]], first[rows[2]], first[rows[3]]
+            a = first[rows[0]]
+            b = first[rows[1]]
+            c = first[rows[2]]
+            d = first[rows[3]]
             for j in range(tile, min(tile + 32, len(second))):
                 other = second[j]
                 to_a = to_b = to_c = to_d = 0.0
@@ -166,7 +173,8 @@ def _information_distance(
                 above[0, b + 1] = second_above[j, b]
                 for a in range(3):
                     above[a + 1, b + 1] = _count_shared(first, i, a, second, j, b)
-            joint, margins = n_log_n[n_genes], 2 * n_log_n[n_genes]
+            joint = n_log_n[n_genes]
+            margins = 2 * n_log_n[n_genes]
             for a in range(4):
                 margins -= n_log_n[above[a, 0] - above[a + 1, 0]] + n_log_n[above[0, a] - above[0, a + 1]]
                 for b in range(4):

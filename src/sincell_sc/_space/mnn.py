@@ -36,13 +36,15 @@ def merge_batches(
 
     With `n_landmarks`, pairs are sought among so many cells of each side, which keeps the time linear.
     """
-    corrected, paired = np.array(coordinates, np.float64, order="C"), np.zeros(len(coordinates), bool)
+    corrected = np.array(coordinates, np.float64, order="C")
+    paired = np.zeros(len(coordinates), bool)
     merged, *others = merge_order(corrected, batch_codes)
     for cells in others:
         few, others_few = (corrected[_spread(corrected, each, _SHIFT_CELLS)] for each in (merged, cells))
         corrected[cells] += _common_shift(few, others_few, k)
         stay, move = (_spread(corrected, each, n_landmarks) for each in (merged, cells))
-        fixed, moving = Points(corrected[stay]), Points(corrected[move])
+        fixed = Points(corrected[stay])
+        moving = Points(corrected[move])
         first, second = _alike(fixed, moving, *mutual_pairs(fixed, moving, k), k)
         corrected[cells] += _local_shifts(fixed.coordinates, moving.coordinates, first, second, corrected[cells], k)
         paired[stay[first]] = paired[move[second]] = True
@@ -57,7 +59,8 @@ def merge_order(coordinates: np.ndarray, batch_codes: np.ndarray) -> list[np.nda
     """
     members = [np.flatnonzero(batch_codes == code) for code in np.unique(batch_codes)]
     means = np.array([coordinates[cells].mean(axis=0) for cells in members])
-    order, gap = [int(np.argmax([len(cells) for cells in members]))], np.full(len(members), np.inf)
+    order = [int(np.argmax([len(cells) for cells in members]))]
+    gap = np.full(len(members), np.inf)
     while len(order) < len(members):
         gap = np.minimum(gap, np.linalg.norm(means - means[order[-1]], axis=1))
         gap[order] = np.inf
@@ -71,7 +74,8 @@ def mutual_pairs(fixed: Points, moving: Points, k: int) -> tuple[np.ndarray, np.
     listed = np.flatnonzero(np.bincount(forward.ravel()))
     backward = np.full((fixed.n_cells, min(k, moving.n_cells)), -1)
     backward[listed], _ = moving.query(fixed.coordinates[listed], backward.shape[1])
-    mutual, own = np.zeros(forward.shape, bool), np.arange(moving.n_cells)[:, None]
+    mutual = np.zeros(forward.shape, bool)
+    own = np.arange(moving.n_cells)[:, None]
     for column in backward.T.copy():
         mutual |= column[forward] == own
     return forward[mutual], np.nonzero(mutual)[0]
@@ -92,7 +96,8 @@ def _spread(coordinates: np.ndarray, cells: np.ndarray, size: int | None) -> np.
 
 def _common_shift(reference: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
     """Return the mean difference of the pairs, found again after each move: the first pairs join facing edges only."""
-    fixed, shift = Points(reference), np.zeros(batch.shape[1])
+    fixed = Points(reference)
+    shift = np.zeros(batch.shape[1])
     for _ in range(_MAX_SHIFTS):
         first, second = mutual_pairs(fixed, Points(batch + shift), k)
         differences = reference[first] - batch[second] - shift
@@ -107,7 +112,8 @@ def _alike(
     fixed: Points, moving: Points, first: np.ndarray, second: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Drop the pairs whose cells have unlike neighbourhoods in their own batches: they join different cell types."""
-    (own, own_radius), (other, other_radius) = _neighborhoods(fixed, first, k), _neighborhoods(moving, second, k)
+    (own, own_radius) = _neighborhoods(fixed, first, k)
+    (other, other_radius) = _neighborhoods(moving, second, k)
     parts = blocks(len(first), own.shape[1], 2**18)
     gap = np.concatenate([np.linalg.norm(own[first[part]] - other[second[part]], axis=1) for part in parts])
     radius = own_radius[first] + other_radius[second]
@@ -120,7 +126,8 @@ def _neighborhoods(space: Points, cells: np.ndarray, k: int) -> tuple[np.ndarray
     """Return the centre and the radius of each cell's `k` nearest, filled in for `cells` alone."""
     cells = np.flatnonzero(np.bincount(cells))
     index, distance = space.query(space.coordinates[cells], min(k, space.n_cells))
-    centres, radii = np.zeros_like(space.coordinates), np.zeros(space.n_cells)
+    centres = np.zeros_like(space.coordinates)
+    radii = np.zeros(space.n_cells)
     centres[cells] = neighbor_matrix(index, space.n_cells) @ space.coordinates / index.shape[1]
     radii[cells] = distance[:, -1]
     return centres, radii

@@ -25,9 +25,11 @@ class KDTree(NamedTuple):
 
 def build_tree(points: np.ndarray) -> KDTree:
     """Split `points` along the widest dimension until each leaf is full."""
-    n_leaves, n_dims = -(-len(points) // LEAF), points.shape[1]
+    n_leaves = -(-len(points) // LEAF)
+    n_dims = points.shape[1]
     order = np.arange(len(points))
-    spans, boxes = np.empty((2 * n_leaves - 1, 2), np.int64), np.empty((2 * n_leaves - 1, 2, n_dims))
+    spans = np.empty((2 * n_leaves - 1, 2), np.int64)
+    boxes = np.empty((2 * n_leaves - 1, 2, n_dims))
     spans[0] = 0, n_leaves
     _split(points, order, spans, boxes)
     packed = np.full((n_leaves * LEAF, n_dims), np.nan)
@@ -46,22 +48,26 @@ def node_groups(tree: KDTree, groups: np.ndarray) -> np.ndarray:
     """Return the group of each node whose cells all share one, else -1."""
     ordered = groups[tree.order]
     changes = np.concatenate([[0], np.cumsum(ordered[1:] != ordered[:-1])])
-    first, last = tree.spans[:, 0] * LEAF, np.minimum(tree.spans[:, 1] * LEAF, len(ordered)) - 1
+    first = tree.spans[:, 0] * LEAF
+    last = np.minimum(tree.spans[:, 1] * LEAF, len(ordered)) - 1
     return np.where(changes[first] == changes[last], ordered[first], -1)
 
 
 @kernel
 def _split(points: np.ndarray, order: np.ndarray, spans: np.ndarray, boxes: np.ndarray) -> None:
     for node in range(len(spans)):
-        first_leaf, end_leaf = spans[node, 0], spans[node, 1]
+        first_leaf = spans[node, 0]
+        end_leaf = spans[node, 1]
         start, stop = first_leaf * LEAF, min(end_leaf * LEAF, len(order))
         low, high = boxes[node, 0], boxes[node, 1]
         for dim in range(len(low)):
-            low[dim], high[dim] = np.inf, -np.inf
+            low[dim] = np.inf
+            high[dim] = -np.inf
         for position in range(start, stop):
             for dim in range(len(low)):
                 value = points[order[position], dim]
-                low[dim], high[dim] = min(low[dim], value), max(high[dim], value)
+                low[dim] = min(low[dim], value)
+                high[dim] = max(high[dim], value)
         n_left = (end_leaf - first_leaf) // 2
         if n_left:
             widest = 0
@@ -69,15 +75,19 @@ def _split(points: np.ndarray, order: np.ndarray, spans: np.ndarray, boxes: np.n
                 if high[dim] - low[dim] > high[widest] - low[widest]:
                     widest = dim
             _partition(points[:, widest], order, start, stop - 1, start + n_left * LEAF)
-            spans[node + 1, 0], spans[node + 1, 1] = first_leaf, first_leaf + n_left
-            spans[node + 2 * n_left, 0], spans[node + 2 * n_left, 1] = first_leaf + n_left, end_leaf
+            spans[node + 1, 0] = first_leaf
+            spans[node + 1, 1] = first_leaf + n_left
+            spans[node + 2 * n_left, 0] = first_leaf + n_left
+            spans[node + 2 * n_left, 1] = end_leaf
 
 
 @kernel
 def _partition(values: np.ndarray, order: np.ndarray, left: int, right: int, middle: int) -> None:
     """Reorder `order[left : right + 1]` so that no value before `middle` exceeds one after it (quickselect)."""
     while left < right:
-        pivot, i, j = values[order[middle]], left, right
+        pivot = values[order[middle]]
+        i = left
+        j = right
         while i <= j:
             while values[order[i]] < pivot:
                 i += 1
@@ -108,18 +118,25 @@ def search_tree(
     `best` is one of `empty_lists`. A row with too few cells ends in -1 and infinity.
     """
     order, leaves, spans, boxes = tree
-    scanned, pending, bounds = np.empty((1, 8, 8)), np.empty(64, np.int64), np.empty(64)
-    last, n_read = index.shape[1] - 1, 0
+    scanned = np.empty((1, 8, 8))
+    pending = np.empty(64, np.int64)
+    bounds = np.empty(64)
+    last = index.shape[1] - 1
+    n_read = 0
     for query in range(len(queries)):
-        group, worst = query_groups[query], np.inf
-        pending[0], bounds[0], depth = 0, 0.0, 1
+        group = query_groups[query]
+        worst = np.inf
+        pending[0] = 0
+        bounds[0] = 0.0
+        depth = 1
         _clear(best)
         while depth:
             depth -= 1
             node = pending[depth]
             if bounds[depth] > worst or node_group[node] == group:
                 continue
-            leaf, n_left = spans[node, 0], (spans[node, 1] - spans[node, 0]) // 2
+            leaf = spans[node, 0]
+            n_left = (spans[node, 1] - spans[node, 0]) // 2
             if n_left:
                 left, right = node + 1, node + 2 * n_left
                 to_left = to_right = 0.0
@@ -128,12 +145,15 @@ def search_tree(
                     to_left += (value - min(max(value, boxes[left, 0, dim]), boxes[left, 1, dim])) ** 2
                     to_right += (value - min(max(value, boxes[right, 0, dim]), boxes[right, 1, dim])) ** 2
                 near = 1 if to_left <= to_right else 0  # the nearer child goes on top
-                pending[depth + near], bounds[depth + near] = left, to_left
-                pending[depth + 1 - near], bounds[depth + 1 - near] = right, to_right
+                pending[depth + near] = left
+                bounds[depth + near] = to_left
+                pending[depth + 1 - near] = right
+                bounds[depth + 1 - near] = to_right
                 depth += 2
                 continue
 
-            close, n_read = 0, n_read + 1
+            close = 0
+            n_read = n_read + 1
             for part in range(0, 8, 2):
                 low = high = spread(0.0)
                 for dim in range(queries.shape[1]):  # differences, not dot products: duplicates come out at exactly 0
@@ -146,12 +166,14 @@ def search_tree(
             n_offered = 0
             while close:
                 place = lowest_bit(close)
-                close, n_offered = close & (close - 1), n_offered + 1
+                close = close & (close - 1)
+                n_offered = n_offered + 1
                 cell = order[leaf * LEAF + place]
                 if groups[cell] != group:
                     _offer(best, 0, np.float64(cell), scanned[0, place >> 3, place & 7])
                 if n_offered & 7 == 0 or not close:  # now and then, drop the cells that the list has overtaken
-                    worst, still = best[0, 2 * (last >> 3), last & 7], 0
+                    worst = best[0, 2 * (last >> 3), last & 7]
+                    still = 0
                     for part in range(8 if close else 0):
                         still |= at_most(load(scanned, 0, part), spread(worst)) << 8 * part
                     close &= still
@@ -172,7 +194,9 @@ def search_rows(
     """Fill `index` and `distance` as `search_tree` does, from the distances in `rows[queries]`."""
     last = index.shape[1] - 1
     for query in range(len(queries)):
-        row, group, worst = rows[queries[query]], query_groups[query], np.inf
+        row = rows[queries[query]]
+        group = query_groups[query]
+        worst = np.inf
         _clear(best)
         for cell in range(len(row)):
             if (row[cell] < worst) & (groups[cell] != group):
@@ -199,7 +223,9 @@ def shortlist(
 
     `tiles` of 16 leaves are visited in the given order, by four queries at a time. See `scan` for the arrays.
     """
-    n_dims, found, reach = queries.shape[1], np.empty((4, 2, 16), np.float32), np.inf
+    n_dims = queries.shape[1]
+    found = np.empty((4, 2, 16), np.float32)
+    reach = np.inf
     zero = spread(np.float32(0))
     _clear(lists)
     for tile in tiles:
@@ -226,10 +252,18 @@ def shortlist(
                 e = f = g = h = load(rows, half, 2 * n_dims + 1)
                 for dim in range(n_dims):
                     low, high = load(rows, half, 2 * dim), load(rows, half, 2 * dim + 1)
-                    w, x = queries[first, dim], queries[first + 1, dim]
-                    y, z = queries[first + 2, dim], queries[first + 3, dim]
-                    a, b, c, d = a + w * low, b + x * low, c + y * low, d + z * low
-                    e, f, g, h = e + w * high, f + x * high, g + y * high, h + z * high
+                    w = queries[first, dim]
+                    x = queries[first + 1, dim]
+                    y = queries[first + 2, dim]
+                    z = queries[first + 3, dim]
+                    a = a + w * low
+                    b = b + x * low
+                    c = c + y * low
+                    d = d + z * low
+                    e = e + w * high
+                    f = f + x * high
+                    g = g + y * high
+                    h = h + z * high
                 store(found, 0, 0, a), store(found, 1, 0, b), store(found, 2, 0, c), store(found, 3, 0, d)
                 store(found, 0, 1, e), store(found, 1, 1, f), store(found, 2, 1, g), store(found, 3, 1, h)
                 for turn in range(4):
@@ -263,7 +297,8 @@ def measure_listed(
         for place in range(size):
             position = int(lists[query, 2 * (place >> 4) + 1, place & 15])
             if position >= 0:
-                cell, total = order[position], 0.0
+                cell = order[position]
+                total = 0.0
                 for dim in range(queries.shape[1]):
                     total += (coordinates[cell, dim] - queries[query, dim]) ** 2
                 _offer(best, 0, np.float64(cell), total)
@@ -281,21 +316,29 @@ def _clear(lists: np.ndarray) -> None:
 @kernel(forceinline=True)
 def _offer(lists: np.ndarray, row: int, cell: float, distance: float) -> None:
     """Insert a cell into a sorted list, whose last one drops out. There is no branch to mispredict."""
-    new_cell, new_distance = spread(cell), spread(distance)
-    cells_before, distances_before, follows_kept = new_cell, new_distance, 1
+    new_cell = spread(cell)
+    new_distance = spread(distance)
+    cells_before = new_cell
+    distances_before = new_distance
+    follows_kept = 1
     for part in range(0, lists.shape[1], 2):
-        distances, cells = load(lists, row, part), load(lists, row, part + 1)
+        distances = load(lists, row, part)
+        cells = load(lists, row, part + 1)
         kept = at_most(distances, new_distance) & ~(at_most(new_distance, distances) & at_most(new_cell, cells))
         is_new = kept << 1 | follows_kept
         store(
             lists, row, part, where(kept, distances, where(is_new, new_distance, shifted(distances_before, distances)))
         )
         store(lists, row, part + 1, where(kept, cells, where(is_new, new_cell, shifted(cells_before, cells))))
-        cells_before, distances_before, follows_kept = cells, distances, kept >> lists.shape[2] - 1
+        cells_before = cells
+        distances_before = distances
+        follows_kept = kept >> lists.shape[2] - 1
 
 
 @kernel(forceinline=True)
 def _copy_out(best: np.ndarray, index: np.ndarray, distance: np.ndarray, query: int) -> None:
     for place in range(index.shape[1]):
-        part, lane = 2 * (place >> 3), place & 7
-        distance[query, place], index[query, place] = best[0, part, lane], best[0, part + 1, lane]
+        part = 2 * (place >> 3)
+        lane = place & 7
+        distance[query, place] = best[0, part, lane]
+        index[query, place] = best[0, part + 1, lane]

@@ -31,7 +31,8 @@ def product(matrix: Matrix, loadings: np.ndarray) -> np.ndarray:
     """Return `matrix @ loadings`."""
     if isinstance(matrix, np.ndarray) or loadings.shape[1] < _FEWEST_COLUMNS:
         return matrix @ loadings
-    scores, parts = np.empty((matrix.shape[0], loadings.shape[1])), blocks(loadings.shape[1], 1, WIDE)
+    scores = np.empty((matrix.shape[0], loadings.shape[1]))
+    parts = blocks(loadings.shape[1], 1, WIDE)
     panels = [_panel(loadings[:, columns]) for columns in parts]
 
     def fill(cells: slice) -> None:
@@ -60,7 +61,8 @@ def transposed_product(matrix: Matrix, scores: np.ndarray) -> np.ndarray:
 
 def scatter(matrix: Matrix, genes: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Return the cross-products of the columns `genes` about their `mean`."""
-    n_cells, total = matrix.shape[0], np.zeros((len(genes), len(genes)))
+    n_cells = matrix.shape[0]
+    total = np.zeros((len(genes), len(genes)))
     if isinstance(matrix, np.ndarray) or matrix.nnz > SPARSE_SHARE * n_cells * matrix.shape[1]:
         for cells in blocks(n_cells, len(genes)):
             values = dense(take_columns(matrix[cells], genes))
@@ -72,12 +74,14 @@ def scatter(matrix: Matrix, genes: np.ndarray, mean: np.ndarray) -> np.ndarray:
     order = np.argsort(-np.bincount(matrix.indices[:BLOCK_ENTRIES], minlength=matrix.shape[1])[genes])
     rank = np.full(matrix.shape[1], len(genes))
     rank[genes[order]] = np.arange(len(genes))
-    parts, panels = row_blocks(matrix), blocks(len(genes), 1, WIDE)
+    parts = row_blocks(matrix)
+    panels = blocks(len(genes), 1, WIDE)
     for some in progress(blocks(len(parts), 1, _PARTS_AT_ONCE), "Covariance"):
         in_threads(partial(_add_panel, in_threads(partial(_by_gene, matrix, rank), parts[some]), total), panels)
     for rows in panels:
         total[rows, rows.stop :] = total[rows.stop :, rows].T
-    back, centred = rank[genes], np.empty_like(total)
+    back = rank[genes]
+    centred = np.empty_like(total)
     for rows in panels:
         centred[rows] = total[back[rows]].take(back, axis=1) - np.outer(n_cells * mean[rows], mean)
     return centred
@@ -93,7 +97,8 @@ def _by_gene(matrix: sparse.csr_array, rank: np.ndarray, cells: slice) -> _ByGen
 
 def _add_panel(parts: list[_ByGene], total: np.ndarray, genes: slice) -> None:
     """Add the products of a panel of `genes` with themselves and with all later ones."""
-    panel, found = empty_lanes(_PANEL_CELLS, 1, wide=True), _panel(np.empty((len(total) - genes.start, 0)))
+    panel = empty_lanes(_PANEL_CELLS, 1, wide=True)
+    found = _panel(np.empty((len(total) - genes.start, 0)))
     for part in parts:
         _add_cross_products(*part, genes.start, genes.stop, panel, found)
     total[genes.start :, genes] += _columns(found, genes)
@@ -103,7 +108,8 @@ def _panel(values: np.ndarray, wide: bool = True) -> np.ndarray:
     """Return the rows of `values` as one wide vector, or as narrow ones, filled up with zeros."""
     panel = empty_lanes(len(values), 1 if wide else -(-values.shape[1] // 8), wide=wide)
     flat = panel.reshape(len(values), -1)
-    flat[:, : values.shape[1]], flat[:, values.shape[1] :] = values, 0
+    flat[:, : values.shape[1]] = values
+    flat[:, values.shape[1] :] = 0
     return panel
 
 
@@ -122,7 +128,8 @@ def _sort_by_gene(
     sorted_values: np.ndarray,
 ) -> None:
     for run in range(len(starts)):
-        own, rows = starts[run], indptr[run * _PANEL_CELLS : (run + 1) * _PANEL_CELLS + 1]
+        own = starts[run]
+        rows = indptr[run * _PANEL_CELLS : (run + 1) * _PANEL_CELLS + 1]
         own[0] = own[1] = rows[0] - indptr[0]
         for entry in range(rows[0], rows[-1]):
             own[rank[indices[entry]] + 2] += 1
@@ -131,7 +138,8 @@ def _sort_by_gene(
         for cell in range(len(rows) - 1):
             for entry in range(rows[cell], rows[cell + 1]):
                 after = rank[indices[entry]] + 1
-                cells[own[after]], sorted_values[own[after]] = cell, values[entry]
+                cells[own[after]] = cell
+                sorted_values[own[after]] = values[entry]
                 own[after] += 1
 
 

@@ -93,7 +93,8 @@ class Representation:
             points = tsne(space, self.n_comps, min(self.perplexity, data.n_cells - 1), rng)
             return Embedding(Points(points[_first_copies(space)]), space.undefined)
         components = classical_mds(distances := space.matrix(), self.n_comps)
-        points, stress = components.scores, None
+        points = components.scores
+        stress = None
         if self.reduction == "nmds":
             points, stress = nonmetric_mds(distances, points)
         return Embedding(Points(points[_first_copies(space)]), space.undefined, _ratio(components), stress)

@@ -59,10 +59,12 @@ def nonmetric_mds(distances: np.ndarray, start: np.ndarray, n_steps: int = 100) 
         pull = squareform((residual - value * embedded) / np.where(embedded > 0, embedded, 1) * (2 / total))
         return value, (pull.sum(axis=1)[:, None] * points - pull @ points).ravel()
 
-    flat, value = start.ravel() / size, squared_stress(start.ravel())[0]
+    flat = start.ravel() / size
+    value = squared_stress(start.ravel())[0]
     if n_steps:
         fit = minimize(squared_stress, flat, jac=True, method="L-BFGS-B", options={"maxiter": n_steps, "ftol": 1e-7})
-        flat, value = fit.x, fit.fun
+        flat = fit.x
+        value = fit.fun
     return flat.reshape(start.shape) * (size / np.linalg.norm(flat)), 100 * float(np.sqrt(value))
 
 

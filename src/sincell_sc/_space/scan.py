@@ -37,7 +37,9 @@ class Scanner:
     @classmethod
     def of(cls, coordinates: np.ndarray, order: np.ndarray, groups: np.ndarray, queries: np.ndarray) -> Scanner:
         """Prepare the search of some `queries`."""
-        (n_cells, n_dims), n_tiles, centre = coordinates.shape, -(-len(order) // _TILE), coordinates.mean(axis=0)
+        (n_cells, n_dims) = coordinates.shape
+        n_tiles = -(-len(order) // _TILE)
+        centre = coordinates.mean(axis=0)
         ordered = coordinates[np.pad(order, (0, n_tiles * _TILE - n_cells), "edge")] - centre
         scale = 1 / max(np.abs(ordered).max(), np.abs(queries - centre).max(), 1e-100)
         ordered *= scale
@@ -49,19 +51,22 @@ class Scanner:
         leaves = ordered.reshape(n_tiles, 16, LEAF, n_dims)
         low, high = leaves.min(axis=2) - 2 * _ROUNDING, leaves.max(axis=2) + 2 * _ROUNDING
         boxes = empty_lanes(n_tiles, 2 * n_dims, dtype=np.float32)
-        boxes[:, 0::2], boxes[:, 1::2] = low.transpose(0, 2, 1), high.transpose(0, 2, 1)
+        boxes[:, 0::2] = low.transpose(0, 2, 1)
+        boxes[:, 1::2] = high.transpose(0, 2, 1)
         tile_boxes = np.array([low.min(axis=1), high.max(axis=1)])
         return cls(coordinates, order, groups[order], centre, scale, rows, boxes, tile_boxes)
 
     def search(self, queries: np.ndarray, own: np.ndarray, index: np.ndarray, squared: np.ndarray) -> np.ndarray:
         """Fill the lists of queries that lie together, and return those for which ties or rounding leave a doubt."""
-        n_queries, size = len(queries), index.shape[1] + _SPARE
+        n_queries = len(queries)
+        size = index.shape[1] + _SPARE
         padded = np.minimum(np.arange(-(-n_queries // 4) * 4), n_queries - 1)
         scaled = (queries[padded] - self.centre) * self.scale
         low, high = self.tile_boxes
         gaps = np.maximum(np.maximum(low - scaled.max(axis=0), scaled.min(axis=0) - high), 0)
         tiles = np.argsort(np.square((low + high) / 2 - scaled.mean(axis=0)).sum(axis=1))
-        lengths, limits = _short_lengths(scaled), np.full(len(scaled), np.inf, np.float32)
+        lengths = _short_lengths(scaled)
+        limits = np.full(len(scaled), np.inf, np.float32)
         lists = empty_lists(len(scaled), size, np.float32)
         cells = self.rows, self.leaf_boxes, self.groups, tiles, np.square(gaps).sum(axis=1)
         shortlist(*cells, scaled.astype(np.float32), lengths, own[padded], size, lists, limits)

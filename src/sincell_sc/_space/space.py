@@ -14,10 +14,13 @@ from .scan import MAX_CELLS, Scanner
 #: Most edges in a graph of cells.
 MAX_EDGES = 50_000_000
 
-_FEW_QUERIES, _PROBES = 512, 24
-_QUERIES_PER_WALK, _QUERIES_PER_SCAN = 2048, 256
+_FEW_QUERIES = 512
+_PROBES = 24
+_QUERIES_PER_WALK = 2048
+_QUERIES_PER_SCAN = 256
 # The tree gives way to the scan when a query reads this many leaves x dimensions, plus this share of them all.
-_SCAN_FROM, _SCAN_SHARE = 250, 0.02
+_SCAN_FROM = 250
+_SCAN_SHARE = 0.02
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -59,15 +62,19 @@ class Space(ABC):
     def condensed(self) -> np.ndarray:
         """Return the distances of all pairs i < j, in SciPy's order. Call `check_pairwise` first."""
         every = np.arange(self.n_cells)
-        distances, filled = np.empty(self.n_cells * (self.n_cells - 1) // 2), 0
+        distances = np.empty(self.n_cells * (self.n_cells - 1) // 2)
+        filled = 0
         for part in blocks(self.n_cells, self.n_cells):
             pairs = self.between(every[part], every)[every[part, None] < every]
-            distances[filled : filled + len(pairs)], filled = pairs, filled + len(pairs)
+            distances[filled : filled + len(pairs)] = pairs
+            filled = filled + len(pairs)
         return distances
 
     def within(self, radius: float) -> Edges:
         """Return the pairs i < j at most `radius` apart, and their distances."""
-        every, found, n_edges = np.arange(self.n_cells), [], 0
+        every = np.arange(self.n_cells)
+        found = []
+        n_edges = 0
         for part in blocks(self.n_cells, self.n_cells):
             distances = self.between(every[part], every[part.start :])
             first, second = np.nonzero(np.triu(distances <= radius, 1))
@@ -114,7 +121,8 @@ class Points(Space):
             return super().within(radius)
         from scipy.spatial import KDTree as RangeTree
 
-        tree, sample = RangeTree(self.coordinates), self.coordinates[:: self.n_cells // 1000]
+        tree = RangeTree(self.coordinates)
+        sample = self.coordinates[:: self.n_cells // 1000]
         check_edges(int(tree.query_ball_point(sample, radius, return_length=True).mean() * self.n_cells / 2))
         pairs = tree.sparse_distance_matrix(tree, radius, output_type="ndarray")
         pairs = pairs[pairs["i"] < pairs["j"]]
@@ -127,18 +135,24 @@ class Points(Space):
     def _query(
         self, points: np.ndarray, own: np.ndarray, groups: np.ndarray, index: np.ndarray, distance: np.ndarray
     ) -> None:
-        tree, node_group, k = self.tree, node_groups(self.tree, groups), index.shape[1]
+        tree = self.tree
+        node_group = node_groups(self.tree, groups)
+        k = index.shape[1]
 
         def walk(rows: np.ndarray | slice) -> int:
-            found, squared = index[rows], distance[rows]
+            found = index[rows]
+            squared = distance[rows]
             n_read = search_tree(tree, groups, node_group, points[rows], own[rows], empty_lists(1, k), found, squared)
-            index[rows], distance[rows] = found, squared
+            index[rows] = found
+            distance[rows] = squared
             return n_read
 
         def scan(scanner: Scanner, rows: np.ndarray) -> None:
-            found, squared = index[rows], distance[rows]
+            found = index[rows]
+            squared = distance[rows]
             doubtful = scanner.search(points[rows], own[rows], found, squared)
-            index[rows], distance[rows] = found, squared
+            index[rows] = found
+            distance[rows] = squared
             walk(rows[doubtful])
 
         if len(points) <= _FEW_QUERIES:
@@ -150,10 +164,12 @@ class Points(Space):
             visit = tree.order if points is self.coordinates else build_tree(points).order  # neighbours read alike
             search: Callable[[np.ndarray], object]
             if work < _SCAN_FROM + _SCAN_SHARE * len(tree.leaves) * points.shape[1] or self.n_cells > MAX_CELLS:
-                search, size = walk, _QUERIES_PER_WALK
+                search = walk
+                size = _QUERIES_PER_WALK
             else:
                 scanner = Scanner.of(self.coordinates, tree.order, groups, points)
-                search, size = partial(scan, scanner), _QUERIES_PER_SCAN
+                search = partial(scan, scanner)
+                size = _QUERIES_PER_SCAN
             in_threads(search, [visit[part] for part in blocks(len(points), 1, size)], description="Neighbours")
         np.sqrt(distance, out=distance)
 

@@ -56,13 +56,15 @@ def count_states(coordinates: np.ndarray) -> int:
     """Return the size of the mixture with the best likelihood after a charge of 2 for each parameter; 0 if too few."""
     sample = spread_sample(coordinates, _FIT_CELLS)
     n_cells, n_dims = sample.shape
-    best, best_score = 0, -np.inf
+    best = 0
+    best_score = -np.inf
     for n_states in _STATE_COUNTS:
         if n_states > max(n_cells // _CELLS_PER_STATE, min(4, n_cells // 12)) or (best and n_states > 2 * best):
             break
         score = fit_mixture(sample, n_states, 25).log_likelihood - n_states * 2 * (n_dims + 1) / n_cells
         if score > best_score:
-            best, best_score = n_states, score
+            best = n_states
+            best_score = score
     return best
 
 
@@ -88,7 +90,8 @@ def find_states(coordinates: np.ndarray, n_states: int, n_steps: int = 40, fitte
     floor = min(1, 0.25 + 8 * n_dims / n_cells) * np.median(mixture.noise)
     floor = max(floor, _LEAST_NOISE * np.square(centred).mean())
     spread = np.sqrt(np.maximum(mixture.noise, floor))
-    points, centres = centred @ (mixture.axes / spread), mixture.centres @ (mixture.axes / spread)
+    points = centred @ (mixture.axes / spread)
+    centres = mixture.centres @ (mixture.axes / spread)
 
     # An outlier is drawn in to the edge of its nearest state, where it can no longer pass for a lineage.
     own = centres[nearest_centre(points, centres)]

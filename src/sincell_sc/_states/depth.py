@@ -59,7 +59,8 @@ class Cloud:
         n_strata = (
             int(np.clip(n_cells // (_STRATUM_CELLS_PER_DIMENSION * n_dims), 1, _MAX_STRATA)) if np.ptp(depth) else 1
         )
-        strata, radii = [], np.empty(n_cells)
+        strata = []
+        radii = np.empty(n_cells)
         for cells in np.array_split(np.lexsort((np.linalg.norm(points, axis=1), depth)), n_strata):
             mean = points[cells].mean(axis=0)
             whitened, spread, axes = np.linalg.svd(points[cells] - mean, full_matrices=False)

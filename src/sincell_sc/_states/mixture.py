@@ -36,8 +36,10 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
 
     n_runs = -(-n_cells // WIDE)
     padded = np.zeros((n_runs * WIDE, n_dims + 1))
-    padded[:n_cells, :-1], padded[:n_cells, -1] = points, 1
-    runs, fits = empty_lanes(n_runs, n_dims + 1, wide=True), empty_lanes(2, n_runs, wide=True)
+    padded[:n_cells, :-1] = points
+    padded[:n_cells, -1] = 1
+    runs = empty_lanes(n_runs, n_dims + 1, wide=True)
+    fits = empty_lanes(2, n_runs, wide=True)
     runs[:] = padded.reshape(n_runs, WIDE, -1).transpose(0, 2, 1)
     work = empty_lanes(4, max(n_dims, len(shares)), wide=True)
     scratch = np.empty((2, len(shares) + n_dims, n_dims + 2))
@@ -76,7 +78,8 @@ def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def split_evenly(points: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the centres and shares of groups made by halving, again and again, the group that is most spread out."""
-    centres, spread = np.zeros((n_groups, points.shape[1])), np.zeros((n_groups, points.shape[1]))
+    centres = np.zeros((n_groups, points.shape[1]))
+    spread = np.zeros((n_groups, points.shape[1]))
     spans = np.zeros((n_groups, 2), np.int64)
     n_found = _split_groups(np.ascontiguousarray(points), np.arange(len(points)), spans, centres, spread)
     return centres[:n_found], (spans[:n_found, 1] - spans[:n_found, 0]) / len(points)
@@ -98,7 +101,8 @@ def spread_cells(points: np.ndarray, size: int) -> np.ndarray:
 def _relative_to_best(logs: np.ndarray, offsets: np.ndarray) -> None:
     """Add `offsets` to each row and subtract its largest value; floor it where `exp` would leave its fast path."""
     for point in range(len(logs)):
-        row, best = logs[point], np.float32(-3e38)
+        row = logs[point]
+        best = np.float32(-3e38)
         for centre in range(len(row)):
             row[centre] += offsets[centre]
         for centre in range(len(row)):
@@ -160,11 +164,13 @@ def _iterate(
                 base = 1.0 / distance
                 store(work, 1, state, distance)
                 store(work, 2, state, base)
-                weight, remaining = shares[state] * present, power
+                weight = shares[state] * present
+                remaining = power
                 while remaining:
                     if remaining & 1:
                         weight = weight * base
-                    base, remaining = base * base, remaining >> 1
+                    base = base * base
+                    remaining = remaining >> 1
                 weight = weight + 1e-290
                 store(work, 3, state, weight)
                 density = density + weight
@@ -172,7 +178,8 @@ def _iterate(
             for state in range(n_states):
                 posterior = load_wide(work, 3, state) * inverse
                 trusted = posterior * load_wide(work, 2, state)  # the cell's weight in the state's mean
-                trust, squared = trust + trusted, squared + posterior * load_wide(work, 1, state)
+                trust = trust + trusted
+                squared = squared + posterior * load_wide(work, 1, state)
                 sums[state, n_dims + 1] += total(posterior)
                 for i in range(n_dims + 1):
                     sums[state, i] += total(trusted * load_wide(runs, run, i))
@@ -186,7 +193,8 @@ def _iterate(
         n_cells = all_mass = 0.0
         for state in range(n_states):
             sums[state, n_dims] += 1e-12
-            n_cells, all_mass = n_cells + sums[state, n_dims + 1], all_mass + sums[state, n_dims]
+            n_cells = n_cells + sums[state, n_dims + 1]
+            all_mass = all_mass + sums[state, n_dims]
         for state in range(n_states):
             shares[state] = sums[state, n_dims + 1] / n_cells + 1e-12
             for i in range(n_dims):
@@ -203,15 +211,20 @@ def _split_groups(
     points: np.ndarray, order: np.ndarray, spans: np.ndarray, centres: np.ndarray, spread: np.ndarray
 ) -> int:
     """Cut at the mean of the widest (group, dimension) until `spans` is full or nothing is left to cut."""
-    spans[0, 1], widest, n_dims = len(points), 0, points.shape[1]
+    spans[0, 1] = len(points)
+    widest = 0
+    n_dims = points.shape[1]
     for newest in range(len(spans)):
         for group in (widest, newest):
             start, stop = spans[group, 0], spans[group, 1]
             for dim in range(n_dims):
-                origin, sums, squares = points[order[start], dim], 0.0, 0.0
+                origin = points[order[start], dim]
+                sums = 0.0
+                squares = 0.0
                 for position in range(start, stop):
                     shifted = points[order[position], dim] - origin
-                    sums, squares = sums + shifted, squares + shifted * shifted
+                    sums = sums + shifted
+                    squares = squares + shifted * shifted
                 centres[group, dim] = origin + sums / (stop - start)
                 spread[group, dim] = squares - sums * sums / (stop - start)
         if newest + 1 == len(spans):
@@ -220,13 +233,17 @@ def _split_groups(
         for group in range(newest + 1):
             for dim in range(n_dims):
                 if spread[group, dim] > spread[widest, cut]:
-                    widest, cut = group, dim
-        middle, stop = spans[widest, 0], spans[widest, 1]
+                    widest = group
+                    cut = dim
+        middle = spans[widest, 0]
+        stop = spans[widest, 1]
         for position in range(spans[widest, 0], stop):
             if points[order[position], cut] <= centres[widest, cut]:
                 order[position], order[middle] = order[middle], order[position]
                 middle += 1
         if middle == stop or middle == spans[widest, 0]:
             return newest + 1
-        spans[widest, 1], spans[newest + 1, 0], spans[newest + 1, 1] = middle, middle, stop
+        spans[widest, 1] = middle
+        spans[newest + 1, 0] = middle
+        spans[newest + 1, 1] = stop
     return len(spans)

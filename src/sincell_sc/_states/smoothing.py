@@ -14,7 +14,8 @@ from .mixture import spread_cells, spread_sample
 
 _OWN_SHARE = 0.03  # keeps cells with the same neighbours apart, so that no tie depends on rounding or on their order
 _LANDMARK_LINKS = 4
-_FEWEST_LANDMARKS, _MOST_LANDMARKS = 5000, 20_000
+_FEWEST_LANDMARKS = 5000
+_MOST_LANDMARKS = 20_000
 
 
 @dataclass(frozen=True)

@@ -114,11 +114,15 @@ class Design:
         if 2 * _NODES * (strata.max() + 1) > len(pd.unique(strata + 1j * position)):
             return self.exact
 
-        first, shares = np.zeros(len(self.matrix), np.int64), np.zeros((len(self.matrix), _NODES))
-        tables, weights, n_rows = [], [], 0
+        first = np.zeros(len(self.matrix), np.int64)
+        shares = np.zeros((len(self.matrix), _NODES))
+        tables = []
+        weights = []
+        n_rows = 0
         for members in np.split(np.argsort(strata, kind="stable"), np.cumsum(np.bincount(strata))[:-1]):
             nodes, basis = _gauss_rule(position[members], self.weights[cells[members]])
-            first[cells[members]], shares[cells[members], : len(nodes)] = n_rows, basis
+            first[cells[members]] = n_rows
+            shares[cells[members], : len(nodes)] = basis
             tables.append(table[members[0]] + np.outer(nodes - position[members[0]], slope))
             weights.append(basis.sum(axis=0))
             n_rows += len(nodes)
@@ -140,8 +144,10 @@ def _gauss_rule(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     if len(distinct) <= _NODES:
         return distinct, np.eye(len(distinct))[codes] * weights[:, None]
     root = np.sqrt(np.bincount(codes, weights))
-    low, width = distinct.min(), np.ptp(distinct)
-    polynomials, tridiagonal = np.empty((_NODES + 1, len(distinct))), np.zeros((_NODES + 1, _NODES + 1))
+    low = distinct.min()
+    width = np.ptp(distinct)
+    polynomials = np.empty((_NODES + 1, len(distinct)))
+    tridiagonal = np.zeros((_NODES + 1, _NODES + 1))
     polynomials[0] = root
     _orthonormalise(2 * (distinct - low) / width - 1, polynomials, tridiagonal)
     nodes, rotation = np.linalg.eigh(tridiagonal[:-1, :-1])
@@ -165,7 +171,8 @@ def _orthonormalise(x: np.ndarray, polynomials: np.ndarray, tridiagonal: np.ndar
             polynomials[degree, point] /= norm
             polynomials[degree + 1, point] = x[point] * polynomials[degree, point]
         for turn in range(2 * degree + 2):  # twice, against rounding
-            earlier, overlap = degree - turn % (degree + 1), 0.0
+            earlier = degree - turn % (degree + 1)
+            overlap = 0.0
             for point in range(len(x)):
                 overlap += polynomials[degree + 1, point] * polynomials[earlier, point]
             for point in range(len(x)):
@@ -185,7 +192,8 @@ def _gather(
 ) -> None:
     for gene in range(len(indptr) - 1):
         for entry in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):  # unsigned: no test for wrap-around
-            cell, value = np.uint32(cells[entry]), values[entry]
+            cell = np.uint32(cells[entry])
+            value = values[entry]
             value = value if power == 1 else value * value if power == 2 else 1.0 * (value != 0)
             for place in range(slots.shape[1]):
                 gathered[gene, np.uint32(slots[cell, place])] += value * shares[cell, place]

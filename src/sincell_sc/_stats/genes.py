@@ -14,7 +14,8 @@ from .._matrix import Matrix, blocks, by_cell
 from .columns import Columns, stack
 
 _BLOCK_ENTRIES = 2**24  # cells x genes, zeros included
-_FEWEST_GENES, _MOST_GENES = 16, 1024
+_FEWEST_GENES = 16
+_MOST_GENES = 1024
 
 
 def gene_blocks(n_genes: int, n_cells: int, passes: int = 1) -> list[slice]:
@@ -25,11 +26,15 @@ def gene_blocks(n_genes: int, n_cells: int, passes: int = 1) -> list[slice]:
 def cut(values: Matrix, cells: np.ndarray, genes: slice) -> sparse.csc_array:
     """Return `values[cells, genes]`, stored by gene. The indices of a sparse matrix must be sorted."""
     if isinstance(values, np.ndarray):
-        values, cells, genes = by_cell(values[cells, genes]), np.arange(len(cells)), slice(0, genes.stop - genes.start)
-    bounds, counts = np.empty((len(cells), 2), np.uint64), np.zeros(genes.stop - genes.start + 1, np.int32)
+        values = by_cell(values[cells, genes])
+        cells = np.arange(len(cells))
+        genes = slice(0, genes.stop - genes.start)
+    bounds = np.empty((len(cells), 2), np.uint64)
+    counts = np.zeros(genes.stop - genes.start + 1, np.int32)
     _find_block(values.indptr, values.indices, cells, genes.start, genes.stop, values.shape[1], bounds, counts)
     indptr = np.cumsum(counts, dtype=np.int32)
-    rows, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1])
+    rows = np.empty(indptr[-1], np.int32)
+    data = np.empty(indptr[-1])
     _fill_block(values.indices, values.data, genes.start, bounds, indptr.astype(np.uint32), rows, data)
     return sparse.csc_array((data, rows, indptr), (len(cells), len(counts) - 1))
 
@@ -65,7 +70,8 @@ def _find_block(
     counts: np.ndarray,
 ) -> None:
     for row in range(len(cells)):
-        begin, end = np.int64(indptr[cells[row]]), np.int64(indptr[cells[row] + 1])
+        begin = np.int64(indptr[cells[row]])
+        end = np.int64(indptr[cells[row] + 1])
         entry = begin + (end - begin) * first // n_genes  # a walk from this guess misses the cache less than bisection
         while entry > begin and genes[entry - 1] >= first:
             entry -= 1
@@ -92,5 +98,6 @@ def _fill_block(
         for entry in range(bounds[row, 0], bounds[row, 1]):
             gene = np.uint64(genes[entry] - first)
             place = free[gene]
-            rows[place], data[place] = row, values[entry]
+            rows[place] = row
+            data[place] = values[entry]
             free[gene] += 1

@@ -121,7 +121,8 @@ def theta_derivatives(
 
 
 def _flat_start(rows: Rows, totals: np.ndarray, family: str) -> np.ndarray:
-    start, sums = np.zeros(totals.shape), totals[:, 0]
+    start = np.zeros(totals.shape)
+    sums = totals[:, 0]
     if family == "logistic":
         start[:, 0] = np.log((sums + 0.5) / (rows.weights.sum() - sums + 0.5)) - rows.offset.mean()
     else:
@@ -136,7 +137,8 @@ def _shared(rows: Rows) -> tuple[np.ndarray, ...]:
 def _tally(responses: sparse.csc_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the weight of the counts above 0, 1, 2, ..., and the large counts with their weights and bounds."""
     n_genes = responses.shape[1]
-    above, bounds = np.zeros((n_genes, SMALL_COUNTS)), np.zeros(n_genes + 1, np.int64)
+    above = np.zeros((n_genes, SMALL_COUNTS))
+    bounds = np.zeros(n_genes + 1, np.int64)
     large = np.empty((responses.nnz, 2))
     tally_counts(responses.indptr, responses.indices, responses.data, weights, above, large, bounds)
     return above, large[: bounds[-1]], bounds
@@ -177,7 +179,8 @@ def _run(
     penalty = np.zeros((size - 1, size - 1)) if penalty is None else penalty
     outputs = np.empty(n_genes), np.zeros((n_genes, size)), np.zeros((n_genes, size, size)), np.zeros(n_genes, bool)
     scratch = np.zeros((4, len(rows[1]))), np.zeros((size + 2, size))
-    totals, penalty = np.array(totals, np.float64, order="C"), np.array(penalty, np.float64, order="C")
+    totals = np.array(totals, np.float64, order="C")
+    penalty = np.array(penalty, np.float64, order="C")
     moved = np.array(parameters, order="C")
     fit_genes(family, max_evaluations, *rows, totals, penalty, *counts, moved, *outputs, *scratch)
     parameters[:] = moved

@@ -29,9 +29,11 @@ def tally_counts(
     n_large = 0
     for gene in range(len(above)):
         for entry in range(indptr[gene], indptr[gene + 1]):
-            value, weight = values[entry], weights[cells[entry]]
+            value = values[entry]
+            weight = weights[cells[entry]]
             if value > SMALL_COUNTS and weight > 0:
-                large[n_large, 0], large[n_large, 1] = value, weight
+                large[n_large, 0] = value
+                large[n_large, 1] = weight
                 n_large += 1
             if value >= 1:
                 above[gene, int(value if value < SMALL_COUNTS else SMALL_COUNTS) - 1] += weight
@@ -67,11 +69,18 @@ def fit_genes(
     step = factor[last + 2]
     for gene in range(len(totals)):
         own = gene if len(sizes) > 1 else 0
-        columns, weights, n_rows = all_columns[own], all_weights[own], sizes[own]
-        pooled, above, large = all_pooled[gene], all_above[gene], all_large[bounds[gene] : bounds[gene + 1]]
-        point, gradient, information = parameters[gene], gradients[gene], informations[gene]
+        columns = all_columns[own]
+        weights = all_weights[own]
+        n_rows = sizes[own]
+        pooled = all_pooled[gene]
+        above = all_above[gene]
+        large = all_large[bounds[gene] : bounds[gene + 1]]
+        point = parameters[gene]
+        gradient = gradients[gene]
+        information = informations[gene]
         stage = POISSON if family == NEGBINOM and max_evaluations else family
-        best, may_spread = -np.inf, family == NEGBINOM
+        best = -np.inf
+        may_spread = family == NEGBINOM
         for _ in range(max_evaluations + 1):
             value = _row_terms(stage, columns, offset, weights, n_rows, pooled, point, gradient, information, work)
             if stage == NEGBINOM:
@@ -90,14 +99,20 @@ def fit_genes(
                     step[j] /= 2
                     point[j] -= step[j]
                 continue
-            best, gain = value, _newton_step(gradient, information, stage == NEGBINOM, factor, step)
+            best = value
+            gain = _newton_step(gradient, information, stage == NEGBINOM, factor, step)
             for j in range(last + 1):
                 point[j] += step[j]
             theta = _moment_theta(work[3], weights, pooled, above, large) if may_spread and gain < 0.01 else 0.0
             if stage == NEGBINOM and point[last] > math.log(_LARGEST_THETA):
-                stage, best, point[last] = POISSON, -np.inf, np.inf
+                stage = POISSON
+                best = -np.inf
+                point[last] = np.inf
             elif theta > 0:
-                stage, best, may_spread, point[last] = NEGBINOM, -np.inf, False, math.log(theta)
+                stage = NEGBINOM
+                best = -np.inf
+                may_spread = False
+                point[last] = math.log(theta)
             elif gain < _TOLERANCE:
                 best += gain / 2
                 converged[gene] = True
@@ -133,7 +148,8 @@ def _row_terms(
     value = score = curvature = 0.0
     theta = math.exp(point[last]) if family == NEGBINOM else 1.0
     for row in range(n_rows):  # work[0] is minus the slope, work[1] the curvature, work[2] that with log theta
-        predictor, weight = work[3, row], weights[row]
+        predictor = work[3, row]
+        weight = weights[row]
         if family == LOGISTIC:
             odds = math.exp(-abs(predictor))
             likelier = 1 / (1 + odds)
@@ -146,21 +162,27 @@ def _row_terms(
             value -= work[0, row]
         else:
             ratio = math.exp(predictor) / theta
-            logged, rest, mass = math.log1p(ratio), 1 / (1 + ratio), weight * theta
-            share, size = ratio * rest, pooled[row] + mass
+            logged = math.log1p(ratio)
+            rest = 1 / (1 + ratio)
+            mass = weight * theta
+            share = ratio * rest
+            size = pooled[row] + mass
             value -= size * logged
-            work[0, row], work[1, row] = size * share, size * share * rest
+            work[0, row] = size * share
+            work[1, row] = size * share * rest
             work[2, row] = mass * share - work[1, row]
             score += size * share - mass * logged
             curvature += mass * (logged - 2 * share) + work[1, row]
 
-    gradient[last], information[last, last] = score, curvature
+    gradient[last] = score
+    information[last, last] = curvature
     for j in range(last):
         slope = cross = 0.0
         for row in range(n_rows):
             slope -= work[0, row] * columns[j, row]
             cross += work[2, row] * columns[j, row]
-        gradient[j], information[last, j] = slope, cross
+        gradient[j] = slope
+        information[last, j] = cross
         for k in range(j + 1):
             total = 0.0
             for row in range(n_rows):
@@ -185,8 +207,10 @@ def _count_terms(
     for entry in range(len(large) + 1):  # the last turn takes off what the tally has counted already
         y, weight = (large[entry, 0], large[entry, 1]) if entry < len(large) else (float(SMALL_COUNTS), -total)
         total += weight
-        z, logged = y + theta, math.log1p(y / theta)
-        share, inverse = y / z, 1 / z
+        z = y + theta
+        logged = math.log1p(y / theta)
+        share = y / z
+        inverse = 1 / z
         square = inverse * inverse
         slope = theta * (logged - square / 12 + square * square / 120) - (z - 0.5) * share
         bend = (z - 0.5) * share * (2 - share) - 2 * theta * share + theta * theta * square * inverse / 6

@@ -26,7 +26,8 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
 def stable_order(rows: np.ndarray) -> np.ndarray:
     """Return the stable `argsort` of each row, NaN as infinity: a sort in vector registers, then one of the ties."""
     rows = np.ascontiguousarray(np.fmin(rows, np.inf))
-    order, bits = rows.argsort(axis=1), rows.shape[1].bit_length()
+    order = rows.argsort(axis=1)
+    bits = rows.shape[1].bit_length()
     ordered = np.take_along_axis(rows, order, axis=1)
     order[:, 1:] |= np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1) << bits
     order.sort(axis=1)
@@ -50,7 +51,8 @@ def _pack(bits: np.ndarray, position_bits: int, keys: np.ndarray) -> None:
 
 @kernel
 def _unpack(keys: np.ndarray, position_bits: int, ranks: np.ndarray) -> None:
-    n_values, mask = keys.shape[1], (1 << position_bits) - 1
+    n_values = keys.shape[1]
+    mask = (1 << position_bits) - 1
     for row in range(len(keys)):
         start = 0
         for stop in range(1, n_values + 1):

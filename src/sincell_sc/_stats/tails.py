@@ -14,7 +14,8 @@ def log_normal_tails(z: np.ndarray) -> np.ndarray:
 def log_t_tails(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Return both tails of Student's distribution."""
     p = 2 * special.stdtr(df, -np.abs(t))
-    log_p, far = np.log(np.maximum(p, _TINY)), p < _TINY
+    log_p = np.log(np.maximum(p, _TINY))
+    far = p < _TINY
     half, ratio = df[far] / 2, t[far] ** 2 / df[far]  # the leading term of the incomplete beta function
     log_p[far] = np.log1p(1 / ratio) / 2 - half * np.log1p(ratio) - np.log(half) - special.betaln(half, 0.5)
     return log_p

@@ -5,7 +5,8 @@ import numpy as np
 from .._compute.jit import kernel
 from .._matrix import Matrix, blocks, dense
 
-_RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05
+_RATIO_TRIM = 0.3
+_LEVEL_TRIM = 0.05
 _SMALL_COUNTS = 64  # genes with the same small count in a cell, and the same in the reference, are ranked as one
 
 
@@ -20,7 +21,8 @@ def tmm_factors(counts: Matrix) -> np.ndarray:
     cell = _reference_cell(counts, depth)
     levels, level_of_gene = np.unique(dense(counts[cell : cell + 1])[0], return_inverse=True)
     log_factors = np.zeros(len(depth))
-    table, work = np.full((len(levels), _SMALL_COUNTS), -1), np.empty((5, counts.shape[1]))
+    table = np.full((len(levels), _SMALL_COUNTS), -1)
+    work = np.empty((5, counts.shape[1]))
     for rows in blocks(*counts.shape):
         part = counts[rows]
         if isinstance(part, np.ndarray):
@@ -59,12 +61,18 @@ def _trimmed_means(
     work: np.ndarray,
     log_factors: np.ndarray,
 ) -> None:
-    ratio, abundance, weight, repeats, place = work[0], work[1], work[2], work[3], work[4]
+    ratio = work[0]
+    abundance = work[1]
+    weight = work[2]
+    repeats = work[3]
+    place = work[4]
     slots = table.ravel()
     for cell in range(len(depth)):
-        n_pairs, n_genes = 0, 0
+        n_pairs = 0
+        n_genes = 0
         for entry in range(indptr[cell], indptr[cell + 1]):
-            own, other = values[entry], levels[level_of_entry[entry]]
+            own = values[entry]
+            other = levels[level_of_entry[entry]]
             if own == 0 or other == 0:
                 continue
             n_genes += 1
@@ -72,19 +80,24 @@ def _trimmed_means(
             if slot and slots[slot] >= 0:
                 repeats[slots[slot]] += 1
                 continue
-            share, other_share = own / depth[cell], other / reference_depth
+            share = own / depth[cell]
+            other_share = other / reference_depth
             ratio[n_pairs] = np.log2(share / other_share)
             abundance[n_pairs] = np.log2(share) + np.log2(other_share)
             weight[n_pairs] = 1 / ((1 - share) / own + (1 - other_share) / other)
-            repeats[n_pairs], place[n_pairs], slots[slot] = 1, slot, n_pairs
+            repeats[n_pairs] = 1
+            place[n_pairs] = slot
+            slots[slot] = n_pairs
             n_pairs += 1
 
-        ratio_cut, level_cut = np.floor(n_genes * _RATIO_TRIM), np.floor(n_genes * _LEVEL_TRIM)
+        ratio_cut = np.floor(n_genes * _RATIO_TRIM)
+        level_cut = np.floor(n_genes * _LEVEL_TRIM)
         lowest_ratio = _first_at_rank(ratio, repeats, n_pairs, ratio_cut + 1)
         beyond_ratio = _first_at_rank(ratio, repeats, n_pairs, n_genes - ratio_cut + 0.5)
         lowest_level = _first_at_rank(abundance, repeats, n_pairs, level_cut + 1)
         beyond_level = _first_at_rank(abundance, repeats, n_pairs, n_genes - level_cut + 0.5)
-        total, total_weight = 0.0, 0.0
+        total = 0.0
+        total_weight = 0.0
         for pair in range(n_pairs):
             slots[int(place[pair])] = -1
             if lowest_ratio <= ratio[pair] < beyond_ratio and lowest_level <= abundance[pair] < beyond_level:
@@ -96,7 +109,8 @@ def _trimmed_means(
 @kernel
 def _first_at_rank(values: np.ndarray, repeats: np.ndarray, n_values: int, rank: float) -> float:
     """Return the least value whose average rank is at least `rank`, or infinity. Bisection: O(n log n) expected."""
-    below, found = -np.inf, np.inf
+    below = -np.inf
+    found = np.inf
     for step in range(n_values):
         pivot = values[step * 2654435761 % n_values]  # a prime stride visits every value, in no sorted order
         if below < pivot < found:

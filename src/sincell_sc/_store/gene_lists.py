@@ -26,7 +26,8 @@ _HEADER = re.compile(r"(gene|feature|marker)?s?[ _.]?(name|symbol|id|list)?s?|x|
 def match_gene_list(genes: GeneList, var_names: pd.Index) -> np.ndarray:
     """Return each gene's place in the list, from 0, or NaN. Letter case counts only where it tells genes apart."""
     names = var_names.astype(str)
-    exact, spellings = set(names), Counter(name.lower() for name in set(names))
+    exact = set(names)
+    spellings = Counter(name.lower() for name in set(names))
     folded = {name.lower(): name for name in exact if spellings[name.lower()] == 1}
     if isinstance(genes, str | os.PathLike):
         listed = _read_gene_list(Path(genes).expanduser(), set(spellings))

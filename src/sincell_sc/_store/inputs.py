@@ -199,7 +199,8 @@ def _check_finite(matrix: Matrix, name: str, cells: pd.Index, genes: pd.Index) -
     if isinstance(matrix, np.ndarray):
         rows, columns = np.divmod(bad, matrix.shape[1])
     else:
-        rows, columns = np.searchsorted(matrix.indptr, bad, side="right") - 1, matrix.indices[bad]
+        rows = np.searchsorted(matrix.indptr, bad, side="right") - 1
+        columns = matrix.indices[bad]
     raise ValueError(
         f"{name} holds {len(bad):,} values that are NaN, infinite or beyond {_LARGEST_VALUE:g}: in the cells "
         f"{listing(cells[np.unique(rows)], 5)} and the columns {listing(genes[np.unique(columns)], 5)}. "

@@ -14,7 +14,8 @@ from .sketch import close_loops, sheetness, sketch
 _MAX_DEPTH = 6.0  # a cell farther than this from the rest of the backbone is no more evidence for an arm
 # Genes are noisier where they are on, which splits a branch into strands up to this far apart. A shallower arm counts
 # only if it is a large feature of the backbone, by this share of its length.
-_STRANDS, _LARGE_FEATURE = 3.3, 0.075
+_STRANDS = 3.3
+_LARGE_FEATURE = 0.075
 _SKETCH_NOISE = 1.1  # at the mean noise, the states that are noisier than the others sprout twigs
 _SHEET = 0.15  # share of the cells on sheets that calls for more noise, which is then added until they are gone
 _MIN_SPANS, _MIN_SPAN_SHARE = (2.5, 5.0), 0.04  # forks any closer are one; between the two, by the backbone's length
@@ -30,9 +31,12 @@ def noise_level(points: np.ndarray, n_states: int) -> float:
 
     Real cells vary in more ways than one. What no curve can follow has to count as noise.
     """
-    points, level, allowed = spread_sample(points, fit_size(n_states)), 1.0, _SHEET
+    points = spread_sample(points, fit_size(n_states))
+    level = 1.0
+    allowed = _SHEET
     while level < 8 and sheetness(outline(points / level, n_states)) > allowed:
-        level, allowed = 1.2 * level, _SHEET / 5
+        level = 1.2 * level
+        allowed = _SHEET / 5
     return level
 
 
@@ -94,7 +98,8 @@ def _pruned(skeleton: Skeleton, n_cells: int, least: float, min_depth: float = 0
 
 
 def _joined_forks(skeleton: Skeleton) -> Skeleton:
-    degree, least = skeleton.degree, np.clip(_MIN_SPAN_SHARE * skeleton.lengths.sum(), *_MIN_SPANS)
+    degree = skeleton.degree
+    least = np.clip(_MIN_SPAN_SHARE * skeleton.lengths.sum(), *_MIN_SPANS)
     for chain in chains(len(degree), skeleton.edges):
         if min(degree[chain[0]], degree[chain[-1]]) > 2 and skeleton.along(chain)[-1] < least:
             return _joined_forks(skeleton.collapsed(chain))
@@ -106,9 +111,12 @@ def _measure_arm(
     nodes: np.ndarray, shares: np.ndarray, edges: np.ndarray, inside: np.ndarray
 ) -> tuple[float, float, float]:
     """Return half the mean squared, and the largest, distance from the nodes `inside` to the rest; and all length."""
-    nearest, length = np.full(len(nodes), _MAX_DEPTH**2), 0.0
+    nearest = np.full(len(nodes), _MAX_DEPTH**2)
+    length = 0.0
     for edge in range(len(edges)):
-        start, end, span = edges[edge, 0], edges[edge, 1], 1e-12
+        start = edges[edge, 0]
+        end = edges[edge, 1]
+        span = 1e-12
         for dim in range(nodes.shape[1]):
             span += (nodes[end, dim] - nodes[start, dim]) ** 2
         length += span**0.5
@@ -117,7 +125,8 @@ def _measure_arm(
                 squared = along = 0.0
                 for dim in range(nodes.shape[1]):
                     offset = nodes[node, dim] - nodes[start, dim]
-                    squared, along = squared + offset**2, along + offset * (nodes[end, dim] - nodes[start, dim])
+                    squared = squared + offset**2
+                    along = along + offset * (nodes[end, dim] - nodes[start, dim])
                 foot = min(max(along / span, 0.0), 1.0)
                 nearest[node] = min(nearest[node], squared - 2 * foot * along + foot**2 * span)
     loss = deepest = 0.0

@@ -19,7 +19,8 @@ from .skeleton import Skeleton, chains, on_cycle
 
 _TIP_LENGTH, _TIP_SHARE = 3.0, 0.4  # a tip's zone: this long, or this share of its branch
 _MIN_TIP_OVERLAP = 0.3  # of the smaller of two zones
-_MIN_INNER_SHARE, _MIN_CYCLE_SHARE = 0.3, 0.6
+_MIN_INNER_SHARE = 0.3
+_MIN_CYCLE_SHARE = 0.6
 _COMPARED_CELLS = 10_000
 _RIVALS = 4
 
@@ -58,14 +59,15 @@ class Roles:
     def of(cls, graph: Graph) -> Roles:
         """Read the roles off a backbone's graph."""
         first, second, length = graph.edges()
-        edges, degree = np.column_stack([first, second]), np.diff(graph.indptr)
+        edges = np.column_stack([first, second])
+        degree = np.diff(graph.indptr)
         step = dict(zip(map(tuple, edges.tolist()), length.tolist(), strict=True))
-        paths, kinds, tips = chains(graph.n_nodes, edges), list[str](), list[int]()
-        tip_zone, inner, cyclic = (
-            np.full(graph.n_nodes, -1),
-            np.zeros(graph.n_nodes, bool),
-            np.zeros(graph.n_nodes, bool),
-        )
+        paths = chains(graph.n_nodes, edges)
+        kinds = list[str]()
+        tips = list[int]()
+        tip_zone = np.full(graph.n_nodes, -1)
+        inner = np.zeros(graph.n_nodes, bool)
+        cyclic = np.zeros(graph.n_nodes, bool)
         for path in paths:
             ends = [end for end in (path, path[::-1]) if degree[end[0]] == 1]
             cycle = not ends and on_cycle(graph.n_nodes, edges, path)
@@ -127,7 +129,9 @@ def supported_backbone(
 
     Unless the cells are `shaped`, unlike one cloud, nothing has support.
     """
-    jury, sample, removed = Jury(resamples, points), spread_sample(points, fit_size(tracer.n_states)), []
+    jury = Jury(resamples, points)
+    sample = spread_sample(points, fit_size(tracer.n_states))
+    removed = []
     curves = tracer.fit(sample)
     if resamples:  # one fit may miss an arm or a cycle that most find, so a few others stand for election too
         subsets = (iteration_rng(seed, turn, 3).random(len(sample)) < 0.85 for turn in range(_RIVALS))
@@ -140,7 +144,8 @@ def supported_backbone(
         weakest = _weakest(skeleton, roles, support, min_support, len(sample))
         if weakest is None:
             break
-        chain, kind = roles.chains[weakest], roles.kinds[weakest]
+        chain = roles.chains[weakest]
+        kind = roles.kinds[weakest]
         n_cells = round(len(points) * skeleton.shares[chain][skeleton.degree[chain] < 3].sum())
         if kind == "terminal":
             chain = _tip_first(skeleton, chain)
@@ -184,6 +189,7 @@ def _recurring_tips(roles: Roles, nodes: np.ndarray, other: Roles, other_nodes: 
         roles.tip_zone[nodes] + 1, other.tip_zone[other_nodes] + 1, len(roles.tips) + 1, len(other.tips) + 1
     )
     overlap = jaccard(table)[1:, 1:]
-    own, partner = np.arange(len(overlap)), overlap.argmax(axis=1)
+    own = np.arange(len(overlap))
+    partner = overlap.argmax(axis=1)
     smaller = np.minimum(table.sum(axis=1)[own + 1], table.sum(axis=0)[partner + 1])
     return (table[own + 1, partner + 1] > _MIN_TIP_OVERLAP * smaller) & (overlap.argmax(axis=0)[partner] == own)

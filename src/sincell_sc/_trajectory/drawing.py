@@ -51,7 +51,10 @@ def draw_backbone(backbone: Backbone, embedding: np.ndarray | None) -> Drawing:
 def _with_rejected(backbone: Backbone) -> tuple[Skeleton, list[list[int]]]:
     """Return the skeleton with the rejected arms and cycles put back, and the nodes of every branch."""
     kept = backbone.placed.skeleton
-    nodes, shares, edges, paths = kept.nodes, kept.shares, kept.edges, chains(len(kept.nodes), kept.edges)
+    nodes = kept.nodes
+    shares = kept.shares
+    edges = kept.edges
+    paths = chains(len(kept.nodes), kept.edges)
     paths = [path[::-1] if kept.degree[path[0]] == 1 and kept.degree[path[-1]] > 2 else path for path in paths]
     shown = np.argsort([-branch.support for branch in backbone.rejected], kind="stable")[:_MAX_REJECTED]
     for number, branch in enumerate(backbone.rejected):
@@ -60,7 +63,8 @@ def _with_rejected(backbone: Backbone) -> tuple[Skeleton, list[list[int]]]:
             added = branch.route[:-1]
             paths.append([*range(len(nodes), len(nodes) + len(added)), last])
             share = max(branch.n_cells, 1) / len(backbone.placed.points) / len(added)
-            nodes, shares = np.vstack([nodes, added]), np.append(shares, np.full(len(added), share))
+            nodes = np.vstack([nodes, added])
+            shares = np.append(shares, np.full(len(added), share))
         else:
             paths.append([first, last] if branch.kind == "cycle" and first != last else [last])
         edges = np.vstack([edges, np.array([paths[-1][:-1], paths[-1][1:]], np.int64).T])
@@ -69,8 +73,10 @@ def _with_rejected(backbone: Backbone) -> tuple[Skeleton, list[list[int]]]:
 
 def _cell_means(placed: Placed, embedding: np.ndarray) -> np.ndarray:
     """Return smooth positions for the nodes; one without cells lies between its neighbours."""
-    some, skeleton = slice(None, None, -(-len(embedding) // _MAX_CELLS)), placed.skeleton
-    own, n_nodes = Placed(skeleton, placed.points[some]).likeliest(), len(skeleton.nodes)
+    some = slice(None, None, -(-len(embedding) // _MAX_CELLS))
+    skeleton = placed.skeleton
+    own = Placed(skeleton, placed.points[some]).likeliest()
+    n_nodes = len(skeleton.nodes)
     sums = np.zeros((n_nodes, embedding.shape[1]))
     np.add.at(sums, own, embedding[some] - embedding.mean(axis=0))
     counts = np.bincount(own, minlength=n_nodes)

@@ -25,13 +25,15 @@ class Curves:
 def relax(points: np.ndarray, skeleton: Skeleton, whitening: np.ndarray, n_steps: int) -> Curves:
     """Fit the nodes, their shares and the noise covariance by EM, with a penalty on bending; keep the topology."""
     skeleton = skeleton.respaced(max(_SPACING, skeleton.lengths.sum() / _MAX_NODES))
-    n_cells, n_nodes = len(points), len(skeleton.nodes)
+    n_cells = len(points)
+    n_nodes = len(skeleton.nodes)
     stiffness = (30 / n_cells + 0.5 / n_nodes) * skeleton.bending()
     blur = 0.6 * np.eye(n_nodes) + 0.4 * skeleton.neighbour_mean()
 
     second_moment = np.dot(points.T, points) / n_cells
     points = points.astype(np.float32)
-    nodes, shares = skeleton.nodes @ np.linalg.inv(whitening), skeleton.shares
+    nodes = skeleton.nodes @ np.linalg.inv(whitening)
+    shares = skeleton.shares
     for _ in range(n_steps):
         means, mass = recentre(points, *likelihoods(points @ whitening.astype(np.float32), nodes @ whitening, shares))
         mass += 1e-9

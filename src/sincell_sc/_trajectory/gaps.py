@@ -53,7 +53,8 @@ def _islands(points: np.ndarray, curves: Curves) -> np.ndarray:
     void_length = np.bincount(void[tree.edges[empty, 0]], tree.lengths[empty], len(counts))
     width = np.where(empty, np.maximum(1, void_length[void[tree.edges[:, 0]]] / 2), 1)
 
-    island, order = np.arange(len(counts)), np.argsort(-crossing, kind="stable")
+    island = np.arange(len(counts))
+    order = np.argsort(-crossing, kind="stable")
     _flood(tree.edges[order], crossing[order].astype(np.float64), width[order], 2.0 * counts, island)
     return np.unique(island[nearest], return_inverse=True)[1]
 
@@ -93,7 +94,8 @@ def cut_gaps(points: np.ndarray, tree: Skeleton, curves: Curves) -> Skeleton:
 
 def _continues(tree: Skeleton, island: np.ndarray, gap: int) -> bool:
     for own, other in (tree.edges[gap], tree.edges[gap, ::-1]):
-        across, behind = tree.nodes[other] - tree.nodes[own], tree.nodes[own] - tree.nodes
+        across = tree.nodes[other] - tree.nodes[own]
+        behind = tree.nodes[own] - tree.nodes
         near = (island == island[own]) & (np.linalg.norm(behind, axis=1) <= max(np.linalg.norm(across), 6))
         heading = tree.shares[near] @ behind[near]
         if heading @ across < 0.5 * np.linalg.norm(heading) * np.linalg.norm(across) or not heading.any():
@@ -106,7 +108,8 @@ def _is_next_stage(tree: Skeleton, island: np.ndarray, gap: int) -> bool:
     side = component_labels(len(island), *np.delete(tree.edges, gap, axis=0).T)
     left, right = np.flatnonzero(side == side[first]), np.flatnonzero(side == side[second])
     rivals = (island[left] != island[first])[:, None] | (island[right] != island[second])
-    space, length = Points(tree.nodes), tree.lengths[gap]
+    space = Points(tree.nodes)
+    length = tree.lengths[gap]
     ends = island[tree.edges]
     n_gaps = np.bincount(ends[ends[:, 0] != ends[:, 1]].ravel())
     margin = 1.1 if n_gaps[ends[gap]].max() <= 2 else 1.35  # a fork is the stronger claim

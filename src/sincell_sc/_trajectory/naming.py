@@ -11,15 +11,16 @@ _MIN_VOID, _MISSING_CELLS = 3.0, 15  # a gap is a stretch this long without a ce
 def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tuple[pd.DataFrame, np.ndarray]:
     """Return one row a branch, the kept ones first and in the order of their chains; and each cell's row."""
     placed = backbone.placed
-    skeleton, roles = placed.skeleton, Roles.of(placed.skeleton.graph())
+    skeleton = placed.skeleton
+    roles = Roles.of(placed.skeleton.graph())
     members = np.zeros((len(skeleton.nodes), len(roles.chains)))
     for column, chain in enumerate(roles.chains):
         members[chain, column] = 1
-    codes, nodes = (
-        placed.posterior_mean(members / members.sum(axis=1, keepdims=True)).argmax(axis=1),
-        placed.likeliest(),
-    )
-    counts, degree, parts = np.bincount(nodes, minlength=len(members)), skeleton.degree, skeleton.parts
+    codes = placed.posterior_mean(members / members.sum(axis=1, keepdims=True)).argmax(axis=1)
+    nodes = placed.likeliest()
+    counts = np.bincount(nodes, minlength=len(members))
+    degree = skeleton.degree
+    parts = skeleton.parts
 
     ends = sorted({chain[end] for chain in roles.chains for end in (0, -1)})
     words = [("point", "tip", "ring", "fork")[min(degree[node], 3)] for node in ends]

@@ -62,7 +62,8 @@ class Placed:
 @kernel
 def _first_above(weights: np.ndarray, thresholds: np.ndarray, found: np.ndarray) -> None:
     for cell in range(len(weights)):
-        node, total = 0, weights[cell, 0]
+        node = 0
+        total = weights[cell, 0]
         while total < thresholds[cell] and node + 1 < weights.shape[1]:
             node += 1
             total += weights[cell, node]

@@ -95,7 +95,8 @@ def branches(
     -------
     The axes.
     """
-    table, (cells, lines) = tables.branches(adata, rejected=True, key=key), tables.backbone(adata, basis=basis, key=key)
+    table = tables.branches(adata, rejected=True, key=key)
+    (cells, lines) = tables.backbone(adata, basis=basis, key=key)
     name = Keys(key).branch if color is None else color
     values = cell_values(adata, name, layer)
     ax = cell_axes(ax, 2, None if basis is None else basis_labels(basis))
@@ -103,9 +104,11 @@ def branches(
     if color is None and ax.get_legend():
         ax.get_legend().remove()
 
-    labels, centre = [], cells.to_numpy().mean(axis=0)
+    labels = []
+    centre = cells.to_numpy().mean(axis=0)
     for branch, points in lines.groupby("branch", sort=False):
-        row, line = table.loc[branch], points[["x", "y"]].to_numpy()
+        row = table.loc[branch]
+        line = points[["x", "y"]].to_numpy()
         if not row["kept"] and (not rejected or len(line) < 2):
             continue
         weak = row["support"] < table.attrs["min_support"] and row["kind"] != "point"
@@ -136,10 +139,12 @@ def _label_place(line: np.ndarray, row: pd.Series, centre: np.ndarray) -> tuple[
         return line[0], np.array([0.0, 1.0])
     if row["kind"] == "terminal":
         from_tip = line[::-1] if row["kept"] else line
-        at, outward = from_tip[0], from_tip[0] - from_tip[(len(line) + 2) // 3]
+        at = from_tip[0]
+        outward = from_tip[0] - from_tip[(len(line) + 2) // 3]
     else:
         middle = len(line) // 2
-        at, outward = line[middle], (line[middle] - line[middle - 1])[::-1] * [-1, 1]
+        at = line[middle]
+        outward = (line[middle] - line[middle - 1])[::-1] * [-1, 1]
         outward = outward if outward @ (at - centre + [0, 0.02 * np.ptp(line)]) > 0 else -outward
     return at, outward / (np.linalg.norm(outward) or 1)
 
@@ -193,7 +198,8 @@ def pseudotime(
 
     cells = np.argsort(time, kind="stable")[: np.count_nonzero(~np.isnan(time))]
     rank = np.arange(1.0, len(cells) + 1)
-    ax, label = axes(ax, (5.8, 3.6)), "Pseudotime"
+    ax = axes(ax, (5.8, 3.6))
+    label = "Pseudotime"
     if "low" in table:
         some = slice(None, None, 1 + len(cells) // _MAX_INTERVALS)
         ends = (np.column_stack([rank, table[bound].to_numpy()[cells]])[some] for bound in ("low", "high"))

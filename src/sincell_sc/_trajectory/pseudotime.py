@@ -45,14 +45,16 @@ def root_node(graph: Graph, mass: np.ndarray) -> int:
 
 def root_nodes(placed: Placed, roots: list[np.ndarray]) -> list[int]:
     """Return the node for each root, which is given as some cells."""
-    graph, identity = placed.skeleton.graph(), np.eye(len(placed.skeleton.nodes))
+    graph = placed.skeleton.graph()
+    identity = np.eye(len(placed.skeleton.nodes))
     few = (Placed(placed.skeleton, placed.points[cells[:: -(-len(cells) // _MAX_ROOT_CELLS)]]) for cells in roots)
     return [root_node(graph, cells.posterior_mean(identity).sum(axis=0)) for cells in few]
 
 
 def peak_cells(placed: Placed, values: np.ndarray) -> np.ndarray:
     """Return the cells on the stretch where a gene, or the share of a group, is highest; single cells are too noisy."""
-    own, skeleton = placed.likeliest(), placed.skeleton
+    own = placed.likeliest()
+    skeleton = placed.skeleton
     distance = distances_from(skeleton.graph(), np.arange(len(skeleton.nodes)))
     window = np.exp(-0.5 * (distance / max(1.5, 0.02 * skeleton.lengths.sum())) ** 2)
     counts, excess = (np.bincount(own, weights, len(window)) for weights in (None, values - values.mean()))
@@ -68,7 +70,8 @@ def order_cells(placed: Placed, roots: list[int]) -> Order:
     """Return the cells' expected distance from the nearest of some root nodes."""
     graph = placed.skeleton.graph()
     node_time = distances_from(graph, np.array(roots)).min(axis=1)
-    reached, routes = np.isfinite(node_time), _routes(graph, node_time)
+    reached = np.isfinite(node_time)
+    routes = _routes(graph, node_time)
     members = np.zeros((graph.n_nodes, 1 + len(routes)))
     members[:, 0] = reached
     for column, route in enumerate(routes, 1):
@@ -98,19 +101,23 @@ def resampled_order(
     the cell's own noise as well as the backbone's.
     """
     reached = np.flatnonzero(~np.isnan(time))
-    ranks, total = np.empty((len(reached), len(resamples)), np.float32), np.zeros(len(reached))
+    ranks = np.empty((len(reached), len(resamples)), np.float32)
+    total = np.zeros(len(reached))
     for column, fit in enumerate(resamples):
         masses = (np.bincount(fit.places[cells], minlength=fit.graph.n_nodes).astype(np.float64) for cells in anchors)
         node_time = distances_from(fit.graph, np.array([root_node(fit.graph, mass) for mass in masses])).min(axis=1)
-        nodes, order = fit.places[reached], np.argsort(node_time, kind="stable")
-        counts, before = np.bincount(nodes, minlength=len(order)), np.empty(len(order))
+        nodes = fit.places[reached]
+        order = np.argsort(node_time, kind="stable")
+        counts = np.bincount(nodes, minlength=len(order))
+        before = np.empty(len(order))
         before[order] = np.cumsum(counts[order]) - counts[order]
         total += before[nodes] + counts[nodes] / 2
         ranks[:, column] = (before[nodes] + rng.random(len(nodes)) * counts[nodes]) / len(reached)
 
     tails = [(1 - level) / 2, (1 + level) / 2]
     bounds = np.hstack([np.quantile(ranks[part], tails, axis=1, method="weibull") for part in blocks(*ranks.shape)])
-    ordered, found = np.sort(time[reached]), np.full((3, len(time)), np.nan)
+    ordered = np.sort(time[reached])
+    found = np.full((3, len(time)), np.nan)
     found[0, reached[np.lexsort((time[reached], total))]] = ordered
     found[1:, reached] = np.interp(bounds, (np.arange(len(reached)) + 0.5) / len(reached), ordered)
     return found

@@ -69,8 +69,10 @@ class Skeleton:
 
     def collapsed(self, chain: list[int]) -> Skeleton:
         """Return the skeleton with a chain between two forks drawn together into one fork."""
-        nodes, shares = self.nodes.copy(), self.shares.copy()
-        nodes[chain[0]], shares[chain[0]] = self.nodes[chain].mean(axis=0), self.shares[chain].sum()
+        nodes = self.nodes.copy()
+        shares = self.shares.copy()
+        nodes[chain[0]] = self.nodes[chain].mean(axis=0)
+        shares[chain[0]] = self.shares[chain].sum()
         edges = np.where(np.isin(self.edges, chain), chain[0], self.edges)
         edges = np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1), axis=0)
         return Skeleton(nodes, shares, edges).without(chain[1:])
@@ -87,15 +89,15 @@ class Skeleton:
     def respaced(self, spacing: float) -> Skeleton:
         """Return the same shape and density with evenly spaced nodes between its tips and forks."""
         paths = chains(len(self.nodes), self.edges)
-        flat, bounds = np.concatenate(paths), np.cumsum([0, *map(len, paths)])
+        flat = np.concatenate(paths)
+        bounds = np.cumsum([0, *map(len, paths)])
         ends = np.unique(np.append(flat[bounds[:-1]], flat[bounds[1:] - 1]))
         room = len(ends) + 3 * len(paths) + int(self.lengths.sum() / spacing)
-        nodes, shares, edges = (
-            np.empty((room, self.nodes.shape[1])),
-            np.full(room, 1e-12),
-            np.empty((room, 2), np.int64),
-        )
-        nodes[: len(ends)], number = self.nodes[ends], np.searchsorted(ends, flat)
+        nodes = np.empty((room, self.nodes.shape[1]))
+        shares = np.full(room, 1e-12)
+        edges = np.empty((room, 2), np.int64)
+        nodes[: len(ends)] = self.nodes[ends]
+        number = np.searchsorted(ends, flat)
         mass = self.shares[flat] / np.where(np.isin(flat, ends), np.maximum(self.degree[flat], 1), 1)
         n_nodes, n_edges = _respace(
             self.nodes[flat], mass, number, bounds, float(spacing), len(ends), nodes, shares, edges
@@ -146,9 +148,11 @@ def _respace(
 
     Each point's `mass` is spread over the stretch that is nearest to it, and each node takes that of its own stretch.
     """
-    along, n_edges = np.zeros(len(points)), 0
+    along = np.zeros(len(points))
+    n_edges = 0
     for path in range(len(bounds) - 1):
-        start, last = bounds[path], bounds[path + 1] - 1
+        start = bounds[path]
+        last = bounds[path + 1] - 1
         if start == last:
             shares[number[start]] += mass[start]
             continue
@@ -159,7 +163,9 @@ def _respace(
             along[point] = along[point - 1] + squared**0.5 + 1e-9
         # Two chains between the same forks, or a loop, need nodes of their own to stay apart.
         n_steps = max(int(along[last] / spacing + 0.5), 3 if number[start] == number[last] else 2)
-        step, point, previous = along[last] / n_steps, start + 1, -1
+        step = along[last] / n_steps
+        point = start + 1
+        previous = -1
         for place in range(n_steps + 1):
             node = number[start] if place == 0 else number[last] if place == n_steps else n_nodes
             if node == n_nodes:
@@ -174,7 +180,8 @@ def _respace(
                 overlap = min(high, (2 * place + 1) * step) - max(low, (2 * place - 1) * step)
                 shares[node] += mass[other] * max(overlap, 0.0) / (high - low)
             if place:
-                edges[n_edges, 0], edges[n_edges, 1] = previous, node
+                edges[n_edges, 0] = previous
+                edges[n_edges, 1] = node
                 n_edges += 1
             previous = node
     return n_nodes, n_edges

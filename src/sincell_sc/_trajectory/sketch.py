@@ -13,7 +13,8 @@ from .._states.mixture import likelihoods, nearest_centre, recentre, split_evenl
 from .gaps import MIN_GAP, thirds
 from .skeleton import Skeleton
 
-_ROUNDS, _STEPS = 4, 8
+_ROUNDS = 4
+_STEPS = 8
 _MIN_CELLS = 3.5  # at one state
 _MIN_LOOP = 14.0
 
@@ -31,7 +32,8 @@ def sketch(points: np.ndarray, n_nodes: int) -> Skeleton:
         nodes, shares = _merge_alike(nodes, shares, len(points))
         # Small states may yet merge into large ones, so they are dropped late.
         kept = shares >= min((_MIN_CELLS if turn >= 2 else 0.5) / len(points), shares.max())
-        nodes, shares = nodes[kept], shares[kept] / shares[kept].sum()
+        nodes = nodes[kept]
+        shares = shares[kept] / shares[kept].sum()
     first, second, _ = minimum_spanning_tree(Points(nodes)).edges()
     return Skeleton(nodes, shares, np.column_stack([first, second]))
 
@@ -47,7 +49,8 @@ def sheetness(skeleton: Skeleton) -> float:
 
 def close_loops(points: np.ndarray, skeleton: Skeleton) -> Skeleton:
     """Join a tip to a node that cells connect it with, although the way along the skeleton is long."""
-    (direct, around), nearest = _distances(skeleton), nearest_centre(points, skeleton.nodes)
+    (direct, around) = _distances(skeleton)
+    nearest = nearest_centre(points, skeleton.nodes)
     gap = np.where((around >= np.maximum(_MIN_LOOP, 4 * direct)) & np.isfinite(around), direct, np.inf)
     tips = np.flatnonzero(skeleton.degree == 1)
     for tip in tips[np.argsort(gap[tips].min(axis=1), kind="stable")]:
@@ -79,11 +82,14 @@ def _merge_alike(nodes: np.ndarray, shares: np.ndarray, n_cells: int) -> tuple[n
     ward = n_cells * squared * np.outer(shares, shares) / np.add.outer(shares, shares)
     cost = np.minimum(squared / 1.3**2, np.where(squared < MIN_GAP**2, ward / (40 + 3 * nodes.shape[1]), np.inf))
     pairs = np.argwhere(np.triu(cost < 1, 1))
-    nodes, shares, touched = nodes.copy(), shares.copy(), set[int]()
+    nodes = nodes.copy()
+    shares = shares.copy()
+    touched = set[int]()
     for first, second in pairs[np.argsort(cost[tuple(pairs.T)], kind="stable")].tolist():
         if first not in touched and second not in touched:
             touched.update((first, second))
             total = shares[first] + shares[second]
             nodes[first] = (shares[first] * nodes[first] + shares[second] * nodes[second]) / total
-            shares[first], shares[second] = total, 0
+            shares[first] = total
+            shares[second] = 0
     return nodes, shares

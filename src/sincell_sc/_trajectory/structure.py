@@ -23,7 +23,8 @@ MIN_EFFECT = 0.15
 _TEST_CELLS = 1500
 _TEST_DIMENSIONS = 10
 _TEST_STATES = 8
-_FLAT_AXES, _FLATNESS_WEIGHT = 3, 0.3
+_FLAT_AXES = 3
+_FLATNESS_WEIGHT = 0.3
 _MINOR_AXIS = 0.6  # of a wider axis's variance
 _CELLS_PER_TERM = 10
 _VALLEY = 0.4
@@ -124,13 +125,15 @@ def _flattened(points: np.ndarray) -> np.ndarray:
     Counts respond to gene modules along a curve, which bends one cloud into a bowl. Many genes average the noise
     away, and the bowl's thin axes would then pass for shape. A trajectory keeps its own: it is thin in the wide axes.
     """
-    flat, variance = points.copy(), points.var(axis=0)
+    flat = points.copy()
+    variance = points.var(axis=0)
     n_wider = (_MINOR_AXIS * variance > variance[:, None]).sum(axis=1)
     for count in set(n_wider.tolist()):
         first, second = _pairs(count)
         if 1 < len(first) <= len(points) // _CELLS_PER_TERM:
             wide = (points[:, :count] / np.sqrt(variance[:count])).T
-            terms, minor = np.vstack([np.ones(len(points)), wide[first] * wide[second]]), points[:, n_wider == count]
+            terms = np.vstack([np.ones(len(points)), wide[first] * wide[second]])
+            minor = points[:, n_wider == count]
             effects = np.linalg.lstsq(np.dot(terms, terms.T), np.dot(terms, minor), rcond=1e-10)[0]
             flat[:, n_wider == count] -= terms.T @ effects
     return flat

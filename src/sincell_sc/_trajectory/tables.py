@@ -80,7 +80,8 @@ def backbone(adata: AnnData, *, basis: str | None = None, key: str = "hierarchy"
     -------
     The cells' `x` and `y`; and the points of every branch in order, rejected ones too, with `branch`, `x` and `y`.
     """
-    names, embedding = branches(adata, rejected=True, key=key).index, None
+    names = branches(adata, rejected=True, key=key).index
+    embedding = None
     if basis is not None:
         embedding = leading_axes(_store.read_embedding(adata, basis, argument="basis"), 2)
     drawing = draw_backbone(read_backbone(adata, key).backbone, embedding)

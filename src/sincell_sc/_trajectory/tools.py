@@ -61,10 +61,13 @@ def structure(
     Sets `uns[f"{key}_structure"]`; read it with :func:`~sincell_sc.get.structure`.
     """
     _store.check_writable(adata, key)
-    n_iter, seed = check_count("n_iter", n_iter, 19, MAX_ITERATIONS), resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, 19, MAX_ITERATIONS)
+    seed = resolve_seed(rng)
     stored = read_replayable(adata, key)
     check_enough_cells(adata, "A verdict")
-    recipe, data, use_rep = stored.recipe, stored.data, stored.source.use_rep
+    recipe = stored.recipe
+    data = stored.data
+    use_rep = stored.source.use_rep
     if any(name in f"{use_rep} {recipe.representation.reduction}".lower() for name in _NEIGHBOR_EMBEDDINGS):
         warn(
             "The hierarchy lies in an embedding of a neighbour graph, which gives shape even to noise. For a verdict "
@@ -188,7 +191,8 @@ def pseudotime(
     with one column for each path from a root to an end; and `uns[f"{key}_pseudotime"]`.
     """
     _store.check_writable(adata, key)
-    level, seed = check_number("level", level, 0, 0.999, above=True), resolve_seed(rng)
+    level = check_number("level", level, 0, 0.999, above=True)
+    seed = resolve_seed(rng)
     roots = name_roots(adata, root, groupby)
     stored = read_replayable(adata, key)
     check_enough_cells(adata, "A pseudotime")
@@ -213,9 +217,11 @@ def pseudotime(
     cells = [root_cells(adata, each, placed, stored.source.layer) for each in roots]
     nodes = root_nodes(placed, cells)
     order = order_cells(placed, nodes)
-    time, bounds = order.time.copy(), None
+    time = order.time.copy()
+    bounds = None
     if n_iter != 0 and not np.isnan(time).all():
-        anchors, generator = anchor_cells(placed, nodes), np.random.default_rng(seed)
+        anchors = anchor_cells(placed, nodes)
+        generator = np.random.default_rng(seed)
         time, *bounds = resampled_order(time, anchors, fitted.resamples, level, generator)
     time[[own[0] for each, own in zip(roots, cells, strict=True) if "cell" in each]] = 0
     order = order.moved_to(time)
@@ -255,7 +261,8 @@ def fit_backbone(
     n_jobs: int | None,
 ) -> Fitted:
     """Return the backbone for these settings, with as much as possible taken from the stored one."""
-    key, seed = stored.record.key, resolve_seed(rng)
+    key = stored.record.key
+    seed = resolve_seed(rng)
     draws = {"n_iter": check_count("n_iter", n_iter, 0, _MAX_ITERATIONS), "rng": seed, "connect": bool(connect)}
     resampled = "cells" if stored.data.embedding else "cells and genes"
     settings = draws | {"min_support": min_support, "resampling": resampled, "held_fixed": held_fixed(stored)}
@@ -270,7 +277,8 @@ def fit_backbone(
         resamples = resample_backbones(tracer, stored.data, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     shaped = True
     if resamples:  # the skewed tails of one cloud recur in every resample, so recurring is not enough
-        plain, depth = stored.plain_coordinates(), read_depth(adata, stored)
+        plain = stored.plain_coordinates()
+        depth = read_depth(adata, stored)
         shaped = measure_shape(plain, depth, n_iter=_SURROGATES, seed=seed, n_jobs=n_jobs).present
     with serial_blas():
         backbone = supported_backbone(tracer, tracer.points(states), resamples, min_support, seed, shaped=shaped)

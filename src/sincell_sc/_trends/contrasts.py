@@ -32,7 +32,8 @@ class Hypothesis:
 
     def units(self, n_lineages: int, n_conditions: int) -> list[tuple[int, ...]]:
         """Return the smallest comparisons, of which every part of the test is a set."""
-        lineages, conditions = range(n_lineages), range(n_conditions)
+        lineages = range(n_lineages)
+        conditions = range(n_conditions)
         if self.test == "association":
             return [(lineage, condition) for lineage in lineages for condition in conditions]
         if self.test == "condition":
@@ -82,7 +83,8 @@ class Hypothesis:
     def _association(self, frame: Frame, lineage: int, condition: int) -> Iterator[_Term]:
         start, end = frame.span(lineage)
         if np.diff(frame.extents[lineage, condition]) > 0:
-            time, own = _grid(frame, start, end), np.eye(frame.present.shape[1])[condition]
+            time = _grid(frame, start, end)
+            own = np.eye(frame.present.shape[1])[condition]
             later = time[:-1] if self.baseline == "end" else time[1:]
             base = {"start": np.full_like(later, start), "end": np.full_like(later, end), "previous": time[:-1]}
             sign = -1 if self.baseline == "end" else 1  # so that a rise is always positive

@@ -17,7 +17,8 @@ from .trajectory import Assignment, Frame
 
 Result = TypeVar("Result")
 
-_BLOCK_ENTRIES, _BLOCK_GENES = 2**22, 64
+_BLOCK_ENTRIES = 2**22
+_BLOCK_GENES = 64
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Design:
     @classmethod
     def of(cls, frame: Frame, assignment: Assignment, condition: np.ndarray, covariates: np.ndarray) -> Design:
         """Sort the cells that have a lineage."""
-        smoother, cells = assignment.lineage * frame.extents.shape[1] + condition, assignment.cells
+        smoother = assignment.lineage * frame.extents.shape[1] + condition
+        cells = assignment.cells
         cells = cells[np.lexsort((assignment.time[cells], smoother[cells]))]
         return cls(frame, cells, smoother[cells], assignment.time[cells], np.ascontiguousarray(covariates[cells].T))
 
@@ -151,7 +153,8 @@ def _gather_sparse(
 ) -> None:
     """Read the genes straight from the rows, so that the matrix is never copied into columns."""
     for column in range(len(cells)):
-        entry, stop = np.int64(indptr[cells[column]]), np.int64(indptr[cells[column] + 1])
+        entry = np.int64(indptr[cells[column]])
+        stop = np.int64(indptr[cells[column] + 1])
         high = stop
         while entry < high:
             middle = (entry + high) // 2

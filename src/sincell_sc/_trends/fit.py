@@ -38,7 +38,9 @@ class Fit:
     @classmethod
     def empty(cls, n_genes: int, design: Design) -> Fit:
         """Return room for the fits."""
-        n_smoothers, n_knots, n_covariates = design.frame.present.size, len(design.frame.knots), len(design.covariates)
+        n_smoothers = design.frame.present.size
+        n_knots = len(design.frame.knots)
+        n_covariates = len(design.covariates)
         shapes = [(n_smoothers, n_knots), (n_smoothers, n_knots, n_knots + n_covariates), (n_covariates,), *[()] * 5]
         arrays = [np.full((n_genes, *shape), np.nan) for shape in shapes] + [np.full(n_genes, NO_COUNTS, np.int8)]
         return cls(*arrays)
@@ -78,22 +80,27 @@ def fit_trends(data: Observations, designs: Sequence[Design], fold: np.ndarray, 
 
 def fit_block(design: Design, block: Block) -> Fit:
     """Fit the genes of a block that have enough counts."""
-    fit, spline = Fit.empty(len(block.counts), design), design.frame.spline
+    fit = Fit.empty(len(block.counts), design)
+    spline = design.frame.spline
     seen = (block.counts > 0) & (block.weights > 0)
     n_seen = np.count_nonzero(seen, axis=1)
-    fit.status[n_seen > 0], fit.mean_offset[:] = TOO_FEW_CELLS, block.offsets.mean(axis=1)
+    fit.status[n_seen > 0] = TOO_FEW_CELLS
+    fit.mean_offset[:] = block.offsets.mean(axis=1)
     genes = np.flatnonzero(n_seen >= MIN_CELLS)
     if not len(genes):
         return fit
     block = block if len(genes) == len(seen) else block[genes]
-    found, n_knots = solve(design, block, spline.cubics @ spline.modes), len(spline.knots)
+    found = solve(design, block, spline.cubics @ spline.modes)
+    n_knots = len(spline.knots)
 
     where = np.ix_(genes, np.fromiter(design.runs, np.int64))
     fit.coefficients[where] = found.coefficients[..., :n_knots] @ spline.modes.T
     fit.root[where] = spline.modes @ found.root[:, :, :n_knots]
     fit.effects[genes] = found.coefficients[:, 0, n_knots:]
-    fit.theta[genes], fit.smoothing[genes] = found.theta, found.smoothing * np.ptp(spline.knots) ** 3
-    fit.edf[genes], fit.aic[genes] = found.edf, 2 * (found.edf - found.log_likelihood)
+    fit.theta[genes] = found.theta
+    fit.smoothing[genes] = found.smoothing * np.ptp(spline.knots) ** 3
+    fit.edf[genes] = found.edf
+    fit.aic[genes] = 2 * (found.edf - found.log_likelihood)
     everywhere = np.all([seen[:, cells].any(axis=1) for cells in design.runs.values()], axis=0)[genes]
     fit.status[genes] = np.where(found.n_sweeps == 0, NOT_CONVERGED, np.where(everywhere, OK, ZERO_ON_A_LINEAGE))
     return fit
@@ -102,10 +109,13 @@ def fit_block(design: Design, block: Block) -> Fit:
 def solve(design: Design, block: Block, cubics: np.ndarray) -> Solution:
     """Fit genes that have counts. `cubics` is the basis: a constant, perhaps a line, and then penalised curves."""
     n_genes, n_cells = block.counts.shape
-    n_smoothers, n_knots, n_covariates = len(design.runs), cubics.shape[2], len(design.covariates)
+    n_smoothers = len(design.runs)
+    n_knots = cubics.shape[2]
+    n_covariates = len(design.covariates)
     width = n_knots + n_covariates
     totals, shifts, state = _start(design, block)
-    coefficients, root = np.zeros((n_genes, n_smoothers, width)), np.zeros((n_genes, n_smoothers, width, width))
+    coefficients = np.zeros((n_genes, n_smoothers, width))
+    root = np.zeros((n_genes, n_smoothers, width, width))
     coefficients[..., 0] = shifts
 
     # A vague prior keeps the line of a smoother with few counts or none finite. With many counts it has no effect.
@@ -137,15 +147,18 @@ def solve(design: Design, block: Block, cubics: np.ndarray) -> Solution:
 
 def _start(design: Design, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each smoother's total count and log rate over the gene's, and the solver's state by moments."""
-    starts, centre = [cells.start for cells in design.runs.values()], block.offsets.mean(axis=1)
+    starts = [cells.start for cells in design.runs.values()]
+    centre = block.offsets.mean(axis=1)
     depth = np.exp(block.offsets - centre[:, None])
     weighted = block.counts if (block.weights == 1).all() else block.counts * block.weights
-    totals, exposure = np.add.reduceat(weighted, starts, axis=1), np.add.reduceat(block.weights * depth, starts, axis=1)
+    totals = np.add.reduceat(weighted, starts, axis=1)
+    exposure = np.add.reduceat(block.weights * depth, starts, axis=1)
     total = totals.sum(axis=1)
     rate = total / exposure.sum(axis=1)
     squares = rate**2 * np.vecdot(block.weights * depth, depth)
     excess = np.vecdot(weighted, block.counts) - 2 * rate * np.vecdot(weighted, depth) + squares - total
     state = np.zeros((len(total), 6))
-    state[:, 0], state[:, 1] = np.log(rate) - centre, total / block.weights.sum(axis=1)
+    state[:, 0] = np.log(rate) - centre
+    state[:, 1] = total / block.weights.sum(axis=1)
     state[:, 2] = np.clip(excess / squares, 0, 5)
     return totals, np.log((totals + 0.5) / (exposure * rate[:, None] + 0.5)), state

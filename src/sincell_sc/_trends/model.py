@@ -50,7 +50,8 @@ class Model:
 
     def agreement(self) -> list[float]:
         """Return Spearman's correlation of each replay's times with those of the trajectory as given."""
-        stored, correlations = self.assignments[0], []
+        stored = self.assignments[0]
+        correlations = []
         for assignment in self.assignments[1:]:
             both = (stored.lineage >= 0) & (assignment.lineage >= 0)
             ranks = (

@@ -36,13 +36,15 @@ def levels_genes(corrected: np.ndarray, plain: np.ndarray, counts: Matrix, assig
 
     Where few genes are level under either, as in a panel of markers, there is nothing to correct by.
     """
-    cells, (_, part) = assignment.cells, _stretches(assignment, _STRETCHES * _PARTS)
+    cells = assignment.cells
+    (_, part) = _stretches(assignment, _STRETCHES * _PARTS)
     parts, part = np.unique(part, return_inverse=True)
     stretch = np.unique(parts // _PARTS, return_inverse=True)[1]
     genes = np.arange(0, counts.shape[1], counts.shape[1] // _JUDGED_GENES + 1)
     pooled = _pool(take_columns(counts, genes), cells, part)
     after, before = (_are_level(pooled, np.bincount(part, np.exp(each[cells])), stretch) for each in (corrected, plain))
-    gained, lost = (after & ~before).sum(), (before & ~after).sum()
+    gained = (after & ~before).sum()
+    lost = (before & ~after).sum()
     return bool(after.sum() >= _LEAST_LEVEL * len(after) and gained - lost > 2 * np.sqrt(gained + lost))
 
 
@@ -52,7 +54,8 @@ def _without_depth_trend(offsets: np.ndarray, depth: np.ndarray) -> np.ndarray:
     TMM compares only the counts above 0, which overrates shallow cells. A trajectory that follows depth, as one in
     noise tends to, would turn that error into a trend of every gene.
     """
-    factors, cells = offsets - depth, np.flatnonzero(np.isfinite(depth))
+    factors = offsets - depth
+    cells = np.flatnonzero(np.isfinite(depth))
     if len(cells) and np.ptp(depth[cells]) > 1e-6:
         basis = Spline(place_knots(depth[cells], 0 * cells, _TREND_KNOTS)).basis(depth[cells])
         factors[cells] -= basis @ np.linalg.lstsq(basis, factors[cells])[0]
@@ -67,11 +70,13 @@ def _without_drift(offsets: np.ndarray, counts: Matrix, assignment: Assignment) 
     """
     cells = assignment.cells
     is_large = len(cells) >= _MANY_CELLS * len(np.unique(assignment.lineage[cells]))
-    time, (members, stretch) = assignment.time[cells], _stretches(assignment, _STRETCHES * (1 + is_large))
+    time = assignment.time[cells]
+    (members, stretch) = _stretches(assignment, _STRETCHES * (1 + is_large))
     stretch = np.unique(stretch, return_inverse=True)[1]
     pooled = _pool(counts, cells, stretch)
     drift = np.log(_steady_depth(pooled) / np.bincount(stretch, np.exp(offsets[cells])))
-    middle, shifted = np.bincount(stretch, time) / np.bincount(stretch), offsets.copy()
+    middle = np.bincount(stretch, time) / np.bincount(stretch)
+    shifted = offsets.copy()
     for own in members:
         used = np.unique(stretch[own])
         shifted[cells[own]] += np.interp(time[own], middle[used], drift[used] - drift.mean())
@@ -81,16 +86,21 @@ def _without_drift(offsets: np.ndarray, counts: Matrix, assignment: Assignment) 
 def _are_level(pooled: np.ndarray, depth: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     """Say which genes differ no more between the stretches than between the parts of one, by an F test at 5%."""
     member = stretch == np.arange(stretch.max() + 1)[:, None]
-    local, overall = (member @ pooled / (member @ depth)[:, None])[stretch], pooled.sum(axis=0) / depth.sum()
-    between, within = depth @ (local - overall) ** 2, depth @ (pooled / depth[:, None] - local) ** 2
-    df_between, df_within = len(member) - 1, len(stretch) - len(member)
+    local = (member @ pooled / (member @ depth)[:, None])[stretch]
+    overall = pooled.sum(axis=0) / depth.sum()
+    between = depth @ (local - overall) ** 2
+    within = depth @ (pooled / depth[:, None] - local) ** 2
+    df_between = len(member) - 1
+    df_within = len(stretch) - len(member)
     return between * df_within <= within * df_between * special.fdtri(df_between, df_within, 0.95)
 
 
 def _stretches(assignment: Assignment, n_stretches: int) -> tuple[list[np.ndarray], np.ndarray]:
     """Return each lineage's positions in `assignment.cells`, and each cell's stretch, numbered through the lineages."""
-    lineage, time = assignment.lineage[assignment.cells], assignment.time[assignment.cells]
-    members, stretch = [np.flatnonzero(lineage == code) for code in np.unique(lineage)], lineage * n_stretches
+    lineage = assignment.lineage[assignment.cells]
+    time = assignment.time[assignment.cells]
+    members = [np.flatnonzero(lineage == code) for code in np.unique(lineage)]
+    stretch = lineage * n_stretches
     for own in members:
         stretch[own] += np.searchsorted(np.sort(time[own]), time[own]) * n_stretches // len(own)
     return members, stretch

@@ -32,5 +32,6 @@ class Outcome:
 
     def set_chi_square(self, part: int, statistic: np.ndarray, df: np.ndarray | int) -> None:
         """Record a statistic with its upper tail."""
-        self.statistic[:, part], self.df[:, part] = statistic, df
+        self.statistic[:, part] = statistic
+        self.df[:, part] = df
         self.log_p[:, part] = np.where(self.df[:, part] > 0, log_chi2_tail(statistic, self.df[:, part]), np.nan)

@@ -11,11 +11,13 @@ import numpy as np
 from .._compute.runner import iteration_rng, run
 from .tight_groups import LOOSENESS, count_partings, tight_groups
 
-MIN_GENES, MAX_GENES = 10, 5_000
+MIN_GENES = 10
+MAX_GENES = 5_000
 
 _N_COMPONENTS = 10
 _STARTS = range(4, 16)
-_K_RANGE, _LEAST_K = 10, 3
+_K_RANGE = 10
+_LEAST_K = 3
 _LEAST_PER_CENTRE = 3
 _STABLE_OVERLAP = 0.9
 
@@ -54,7 +56,8 @@ def cluster_patterns(
     np.fill_diagonal(similarity, 0)
     groups = _consensus_groups(similarity, np.flatnonzero((results < 0).mean(axis=1) < 0.5), consensus, min_size)
     affinity = [similarity[:, group].sum(axis=1) / len(group) for group in groups]
-    labels, support = np.full(len(patterns), -1), np.max([np.zeros(len(patterns)), *affinity], axis=0)
+    labels = np.full(len(patterns), -1)
+    support = np.max([np.zeros(len(patterns)), *affinity], axis=0)
     for group, own in zip(groups, affinity, strict=True):
         support[group] = own[group] * len(group) / (len(group) - 1)
     for label, group in enumerate(sorted(_merge(patterns, groups, merge), key=len, reverse=True)):
@@ -77,14 +80,17 @@ class _Search:
 
     def __call__(self, setting: tuple[float, int]) -> np.ndarray:
         """Remove, one at a time, the tight groups that stay the same from k to k + 1 clusters; return their labels."""
-        (looseness, first), labels = setting, np.full(len(self.points), -1)
+        (looseness, first) = setting
+        labels = np.full(len(self.points), -1)
         start = first
         while len(genes := np.flatnonzero(labels < 0)) >= MIN_GENES:
-            upwards, downwards = range(start, first + _K_RANGE + 1), range(start - 1, 1, -1)
+            upwards = range(start, first + _K_RANGE + 1)
+            downwards = range(start - 1, 1, -1)
             for k in (k for k in (*upwards, *downwards) if (k + 1) * _LEAST_PER_CENTRE <= len(genes)):
                 overlap, group = _most_stable(*(self.tight_groups(genes, each)[looseness] for each in (k, k + 1)))
                 if overlap >= _STABLE_OVERLAP:
-                    labels[genes[group]], start = labels.max() + 1, max(start - 1, _LEAST_K)
+                    labels[genes[group]] = labels.max() + 1
+                    start = max(start - 1, _LEAST_K)
                     break
             else:
                 break
@@ -105,7 +111,8 @@ def _most_stable(before: np.ndarray, after: np.ndarray) -> tuple[float, np.ndarr
     """Return the best Jaccard overlap of two groups, and the later of them; of equals, the largest."""
     if not len(before) or not len(after):
         return 0.0, np.empty(0, bool)
-    sizes, shared = after.sum(axis=1), before.astype(float) @ after.T
+    sizes = after.sum(axis=1)
+    shared = before.astype(float) @ after.T
     overlap = (shared / (before.sum(axis=1)[:, None] + sizes - shared)).max(axis=0)
     best = np.lexsort((-sizes, -overlap))[0]
     return float(overlap[best]), after[best]
@@ -121,7 +128,8 @@ def _consensus_groups(similarity: np.ndarray, genes: np.ndarray, consensus: floa
     tree = linkage(1 - squareform(similarity[np.ix_(genes, genes)]), "average")
     genes, sizes = genes[leaves_list(tree)], np.r_[np.ones(len(genes)), tree[:, 3]].astype(int)
     running = np.pad(similarity[np.ix_(genes, genes)].cumsum(axis=1), ((0, 0), (1, 0)))
-    groups, nodes = [], [(len(sizes) - 1, 0)]
+    groups = []
+    nodes = [(len(sizes) - 1, 0)]
     while nodes:
         node, start = nodes.pop()
         stop = start + sizes[node]

@@ -25,7 +25,8 @@ MAX_SAMPLES = 1_000
 
 _THIRDS = 3
 _CHANGES = np.array([[-1, 0, 1], [-0.5, 1, -0.5]])  # slope and bend
-_MOST_PRIOR_DF, _LEAST_SCALE = 10.0, 1e-8
+_MOST_PRIOR_DF = 10.0
+_LEAST_SCALE = 1e-8
 _STRATUM_GENES = 50  # genes of like precision share a prior
 _LEAST_PRIOR_GENES = 10
 
@@ -82,7 +83,8 @@ def sample_test(
                 for pair, effect, error, df in _compare(values[:, seen], variance[:, seen], samples, seen):
                     where = genes, units.index((lineage, *pair)), feature
                     t = np.maximum(np.abs(effect) - hypothesis.threshold, 0) / error
-                    squares[where], effects[where] = t**2, effect
+                    squares[where] = t**2
+                    effects[where] = effect
                     log_p[where] = log_t_tails(t, df)
 
     outcome = Outcome.empty(len(fold), len(parts))
@@ -92,16 +94,20 @@ def sample_test(
         genes = np.flatnonzero(n_tests)
         simes = np.sort(own_p[genes], axis=1) + np.log(n_tests[genes, None] / np.arange(1, own_p.shape[1] + 1))
         best = genes, np.argsort(own_p[genes], axis=1)[:, 0]
-        outcome.log_p[genes, part], outcome.df[genes, part] = np.fmin.reduce(simes, axis=1), 1
-        outcome.statistic[genes, part], outcome.effect[genes, part] = own_squares[best], own_effects[best]
+        outcome.log_p[genes, part] = np.fmin.reduce(simes, axis=1)
+        outcome.df[genes, part] = 1
+        outcome.statistic[genes, part] = own_squares[best]
+        outcome.effect[genes, part] = own_effects[best]
     return outcome
 
 
 def _totals(samples: Samples, hypothesis: Hypothesis, design: Design, block: Block) -> np.ndarray:
     """Return observed and expected counts by lineage, third and unit, weighted to vary like Poisson counts."""
-    spline, n_units = design.frame.spline, len(samples.condition)
+    spline = design.frame.spline
+    n_units = len(samples.condition)
     null = solve(design, block, spline.cubics @ spline.modes)
-    log_mean, group = np.empty(block.counts.shape), np.full(len(design.cells), -1)
+    log_mean = np.empty(block.counts.shape)
+    group = np.full(len(design.cells), -1)
     for index, (lineage, cells) in enumerate(design.runs.items()):
         time = design.time[cells]
         columns = np.vstack([(spline.basis(time) @ spline.modes).T, design.covariates[:, cells]])
@@ -120,7 +126,8 @@ def _totals(samples: Samples, hypothesis: Hypothesis, design: Design, block: Blo
 
 def _features(observed: np.ndarray, expected: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """From genes x thirds x units, return each feature's values, their sampling variance, and the units with it."""
-    seen, whole = np.asarray(expected.any(axis=0)), expected.sum(axis=1) + 0.5
+    seen = np.asarray(expected.any(axis=0))
+    whole = expected.sum(axis=1) + 0.5
     ratios = np.log((observed + 0.5) / (expected + 0.5))
     level = np.log((observed.sum(axis=1) + 0.5) / whole), 1 / whole, np.flatnonzero(seen.any(axis=0))
     changes = [(c @ ratios, c**2 @ (1 / (expected + 0.5)), np.flatnonzero(seen[c != 0].all(axis=0))) for c in _CHANGES]

@@ -27,7 +27,8 @@ def score_test(
     n_jobs: int | None = None,
 ) -> Outcome:
     """Test each gene on the design that its `fold` names (-1 for none). `parts` are sets of smoothers."""
-    outcome, task = Outcome.empty(len(fold), len(parts)), partial(_test_block, parts)
+    outcome = Outcome.empty(len(fold), len(parts))
+    task = partial(_test_block, parts)
     for genes, result in map_blocks(task, data, designs, fold, n_jobs=n_jobs, description="Testing trends"):
         outcome.fill(genes, result)
     return outcome
@@ -36,7 +37,8 @@ def score_test(
 def _test_block(parts: Sequence[Sequence[int]], design: Design, block: Block) -> Outcome:
     constant = np.zeros((len(design.frame.knots) - 1, 4, 1))
     constant[:, 0] = 1
-    null, terms = solve(design, block, constant), {}
+    null = solve(design, block, constant)
+    terms = {}
     for index, (smoother, cells) in enumerate(design.runs.items()):
         shapes = design.shapes[smoother]
         columns = np.vstack([shapes, np.ones(shapes.shape[1]), design.covariates[:, cells]])
@@ -67,9 +69,11 @@ def _terms(
     These are the statistic if the covariates' effects were known, the likelihood ratio that caps it, and the vector
     and two matrices that account for estimating those effects.
     """
-    counts, weights = block.counts[:, cells], block.weights[:, cells]
+    counts = block.counts[:, cells]
+    weights = block.weights[:, cells]
     odds = np.exp(null @ columns[rank:] + block.offsets[:, cells] - np.log(theta))  # mu / theta
-    weighted, trials = weights * counts, weights * (counts + theta)
+    weighted = weights * counts
+    trials = weights * (counts + theta)
     share = odds / (1 + odds)
     gradient = (weighted - trials * share) @ columns.T
     information = ((weights * theta * share)[:, None] * columns) @ columns.T
@@ -77,14 +81,17 @@ def _terms(
     gradient -= centre * gradient[:, rank, None]
     information -= centre[:, :, None] * information[:, None, rank]
 
-    own, border = information[:, :rank, :rank], information[:, :rank, rank + 1 :]
+    own = information[:, :rank, :rank]
+    border = information[:, :rank, rank + 1 :]
     ridge = (_RIDGE * np.trace(own, axis1=1, axis2=2) + 1e-100)[:, None, None] * np.eye(rank)
     solved = np.linalg.solve(own + ridge, np.concatenate([gradient[:, :rank, None], border], axis=2))
     step = solved[..., 0]
     direction = step @ columns[:rank] - np.vecdot(step, centre[:, :rank])[:, None]
     through_border = border.mT @ solved
-    plain, corner = np.vecdot(step, gradient[:, :rank]), information[:, rank + 1 :, rank + 1 :]
-    ratio, far = plain.copy(), np.flatnonzero(direction.max(axis=1) > _SHORT_STEP)
+    plain = np.vecdot(step, gradient[:, :rank])
+    corner = information[:, rank + 1 :, rank + 1 :]
+    ratio = plain.copy()
+    far = np.flatnonzero(direction.max(axis=1) > _SHORT_STEP)
     if len(far):
         ratio[far] = _likelihood_ratio(direction[far], odds[far], weighted[far], trials[far])
     return plain, ratio, through_border[..., 0], through_border[..., 1:], corner
@@ -97,7 +104,9 @@ def _likelihood_ratio(direction: np.ndarray, odds: np.ndarray, counts: np.ndarra
     statistic huge, far more often than the chi-square tail allows; the likelihood ratio is not misled.
     """
     top = direction.max(axis=1)
-    length, gain, pull = np.log1p(top) / top, np.vecdot(counts, direction), trials * direction
+    length = np.log1p(top) / top
+    gain = np.vecdot(counts, direction)
+    pull = trials * direction
     for _ in range(_LINE_STEPS):
         rest = 1 / (1 + odds * np.exp(length[:, None] * direction))
         lost = pull - pull * rest

@@ -21,7 +21,9 @@ TALLIED = 512
 LEAST_SMOOTHING = 1e-9
 
 _FAST = {"reassoc", "contract", "nnan", "ninf", "nsz"}
-_FREE_SWEEPS, _WARM_SWEEPS, _MAX_SWEEPS = 7, 30, 200
+_FREE_SWEEPS = 7
+_WARM_SWEEPS = 30
+_MAX_SWEEPS = 200
 _TOLERANCE = 5e-4
 _MAX_STEP = 3.0  # of a log mean
 _NEGLIGIBLE = -9.0  # a log mean this far below the gene's level may fall freely
@@ -58,18 +60,31 @@ def fit_genes(
     """
     n_knots = cubics.shape[2]
     for gene in range(len(counts)):
-        y, weight, offset = counts[gene], weights[gene % len(weights)], offsets[gene % len(offsets)]
-        beta, root, ridge = coefficients[gene], roots[gene], ridges[gene]
-        level, mean, dispersion = state[gene, 0], state[gene, 1], state[gene, 2]
+        y = counts[gene]
+        weight = weights[gene % len(weights)]
+        offset = offsets[gene % len(offsets)]
+        beta = coefficients[gene]
+        root = roots[gene]
+        ridge = ridges[gene]
+        level = state[gene, 0]
+        mean = state[gene, 1]
+        dispersion = state[gene, 2]
         n_tallied, n_other = _tally(y, weight, tally)
         poisson = min(1 / mean, 10.0)  # steps are taken in log(dispersion + poisson), which reaches 0 at once
         least = min(poisson * 1e-4, 5e-5)
         dispersion = min(max(dispersion, least), _MAX_DISPERSION)
-        rho, rho_step, rho_limit, edf = 0.0, 0.0, 100.0, 0.0
-        spread_step, spread_limit, limit = 0.0, 1.5, _MAX_STEP
-        converged, n_sweeps = False, 0
+        rho = 0.0
+        rho_step = 0.0
+        rho_limit = 100.0
+        edf = 0.0
+        spread_step = 0.0
+        spread_limit = 1.5
+        limit = _MAX_STEP
+        converged = False
+        n_sweeps = 0
         while True:
-            theta, last = 1 / dispersion, converged or n_sweeps == _MAX_SWEEPS
+            theta = 1 / dispersion
+            last = converged or n_sweeps == _MAX_SWEEPS
             logs, score, curve, trace, kernel_sum = _sweep(
                 y, weight, offset, position, covariates, pieces, cubics,
                 beta, root, level, theta, last, sums, rows, small,
@@ -82,11 +97,15 @@ def fit_genes(
                 change = _choose_smoothing(low, high, sums, ridge, rotated, square) - rho
                 if n_sweeps >= _FREE_SWEEPS:
                     rho_limit = _adapt(rho_limit, change, rho_step, 2.0 * cooling)
-                rho, rho_step = rho + change, change
-            edf_before, edf = edf, _factorise(rho, sums, ridge, rotation, rotated, square, root)
+                rho = rho + change
+                rho_step = change
+            edf_before = edf
+            edf = _factorise(rho, sums, ridge, rotation, rotated, square, root)
             gamma_slope, gamma_curve = _gamma_terms(theta, tally, n_tallied, n_other, last)
             if last:
-                state[gene, 2], state[gene, 3], state[gene, 4] = dispersion, rho, gamma_slope + kernel_sum
+                state[gene, 2] = dispersion
+                state[gene, 3] = rho
+                state[gene, 4] = gamma_slope + kernel_sum
                 state[gene, 5] = n_sweeps * converged
                 break
             n_sweeps += 1
@@ -111,7 +130,8 @@ def fit_genes(
             if n_sweeps > _FREE_SWEEPS:
                 spread_limit = _adapt(spread_limit, change, spread_step, 1.5 * cooling)
             spread = (dispersion + poisson) * math.exp(min(max(change, -spread_limit), spread_limit))
-            before, dispersion = dispersion, min(max(spread - poisson, least), _MAX_DISPERSION)
+            before = dispersion
+            dispersion = min(max(spread - poisson, least), _MAX_DISPERSION)
             spread_step = math.log((dispersion + poisson) / (before + poisson))
             converged = n_sweeps > 1 and max(size, max(abs(spread_step), abs(edf - edf_before) / 10)) < _TOLERANCE
 
@@ -155,7 +175,8 @@ def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, log
         odds = logs[i]
         total = 1 + odds
         inverse = 1 / total
-        share[i], rest[i] = odds * inverse, inverse
+        share[i] = odds * inverse
+        rest[i] = inverse
         logs[i] = _log(total) + (odds - (total - 1)) * inverse
 
 
@@ -182,15 +203,30 @@ def _sweep(
     The first D rows are the lower triangle of the observed, or `expected`, information. Then come the gradient, the
     derivative of the log determinant in the coefficients, and the derivative of the gradient in log theta.
     """
-    n_knots, n_covariates, width = cubics.shape[2], len(covariates), beta.shape[1]
-    eta, share, rest, logs, leverage, w = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    n_knots = cubics.shape[2]
+    n_covariates = len(covariates)
+    width = beta.shape[1]
+    eta = rows[0]
+    share = rows[1]
+    rest = rows[2]
+    logs = rows[3]
+    leverage = rows[4]
+    w = rows[5]
     sums.fill(0.0)
-    shift, observed = level - math.log(theta), 0.0 if expected else 1.0
+    shift = level - math.log(theta)
+    observed = 0.0 if expected else 1.0
     log_sum = score_sum = curve_sum = trace = likelihood = 0.0
     for piece in range(len(pieces)):
-        start, stop, smoother = pieces[piece, 0], pieces[piece, 1], pieces[piece, 2]
-        size, cubic, block = stop - start, cubics[pieces[piece, 3]], sums[smoother]
-        x, y, weight, offset = position[start:stop], counts[start:stop], weights[start:stop], offsets[start:stop]
+        start = pieces[piece, 0]
+        stop = pieces[piece, 1]
+        smoother = pieces[piece, 2]
+        size = stop - start
+        cubic = cubics[pieces[piece, 3]]
+        block = sums[smoother]
+        x = position[start:stop]
+        y = counts[start:stop]
+        weight = weights[start:stop]
+        offset = offsets[start:stop]
 
         # Rows 0 to 3 of `small`: the cubics of the root's columns, then of the curve. Row 4: the leverage.
         small.fill(0.0)
@@ -203,16 +239,27 @@ def _sweep(
             for b in range(4):
                 for j in range(n_knots):
                     small[4, a + b] += small[a, j] * small[b, j]
-        c0, c1, c2, c3 = small[0, width] + shift, small[1, width], small[2, width], small[3, width]
-        h0, h1, h2, h3 = small[4, 0], small[4, 1], small[4, 2], small[4, 3]
-        h4, h5, h6 = small[4, 4], small[4, 5], small[4, 6]
+        c0 = small[0, width] + shift
+        c1 = small[1, width]
+        c2 = small[2, width]
+        c3 = small[3, width]
+        h0 = small[4, 0]
+        h1 = small[4, 1]
+        h2 = small[4, 2]
+        h3 = small[4, 3]
+        h4 = small[4, 4]
+        h5 = small[4, 5]
+        h6 = small[4, 6]
         for i in range(size):
             t = x[i]
             eta[i] = offset[i] + c0 + t * (c1 + t * (c2 + t * c3))
             leverage[i] = h0 + t * (h1 + t * (h2 + t * (h3 + t * (h4 + t * (h5 + t * h6)))))
         for j in range(n_knots, width):
             _add_multiple(eta, beta[smoother, j], covariates[j - n_knots, start:stop])
-            c0, c1, c2, c3 = small[0, j], small[1, j], small[2, j], small[3, j]
+            c0 = small[0, j]
+            c1 = small[1, j]
+            c2 = small[2, j]
+            c3 = small[3, j]
             for i in range(size):
                 w[i] = c0 + x[i] * (c1 + x[i] * (c2 + x[i] * c3))
             for k in range(n_knots, j + 1):
@@ -225,7 +272,9 @@ def _sweep(
             log_sum += weight[i] * logs[i]
             likelihood += weight[i] * (y[i] * eta[i] - (y[i] + theta) * logs[i])
         for i in range(size):  # three rows are reused for what is projected below
-            r, s, h = share[i], rest[i], leverage[i]
+            r = share[i]
+            s = rest[i]
+            h = leverage[i]
             fisher = weight[i] * theta * r
             score = weight[i] * y[i] * s - fisher
             information = fisher + observed * score * r
@@ -233,19 +282,33 @@ def _sweep(
             score_sum += score
             curve_sum += fisher - score * r
             trace += fisher * s * h - change
-            w[i], share[i], leverage[i], rest[i] = information, score, change, score * r
+            w[i] = information
+            share[i] = score
+            leverage[i] = change
+            rest[i] = score * r
 
         m0 = m1 = m2 = m3 = m4 = m5 = m6 = 0.0
         for i in range(size):
-            t, value = x[i], w[i]
+            t = x[i]
+            value = w[i]
             t2 = t * t
             cube = value * t * t2
-            m0, m1, m2, m3 = m0 + value, m1 + value * t, m2 + value * t2, m3 + cube
-            m4, m5, m6 = m4 + cube * t, m5 + cube * t2, m6 + cube * t * t2
+            m0 = m0 + value
+            m1 = m1 + value * t
+            m2 = m2 + value * t2
+            m3 = m3 + cube
+            m4 = m4 + cube * t
+            m5 = m5 + cube * t2
+            m6 = m6 + cube * t * t2
         for k in range(n_knots):
-            c0, c1, c2, c3 = cubic[0, k], cubic[1, k], cubic[2, k], cubic[3, k]
-            h0, h1 = c0 * m0 + c1 * m1 + c2 * m2 + c3 * m3, c0 * m1 + c1 * m2 + c2 * m3 + c3 * m4
-            h2, h3 = c0 * m2 + c1 * m3 + c2 * m4 + c3 * m5, c0 * m3 + c1 * m4 + c2 * m5 + c3 * m6
+            c0 = cubic[0, k]
+            c1 = cubic[1, k]
+            c2 = cubic[2, k]
+            c3 = cubic[3, k]
+            h0 = c0 * m0 + c1 * m1 + c2 * m2 + c3 * m3
+            h1 = c0 * m1 + c1 * m2 + c2 * m3 + c3 * m4
+            h2 = c0 * m2 + c1 * m3 + c2 * m4 + c3 * m5
+            h3 = c0 * m3 + c1 * m4 + c2 * m5 + c3 * m6
             for j in range(k + 1):
                 block[k, j] += h0 * cubic[0, j] + h1 * cubic[1, j] + h2 * cubic[2, j] + h3 * cubic[3, j]
         for j in range(n_covariates):
@@ -278,12 +341,17 @@ def _project(
     """Add the products of a piece's `values` with the basis and with the first covariates."""
     m0 = m1 = m2 = m3 = 0.0
     for i in range(len(x)):
-        t, value = x[i], values[i]
-        m0, m1, m2, m3 = m0 + value, m1 + value * t, m2 + value * t * t, m3 + value * t * t * t
+        t = x[i]
+        value = values[i]
+        m0 = m0 + value
+        m1 = m1 + value * t
+        m2 = m2 + value * t * t
+        m3 = m3 + value * t * t * t
     for k in range(cubic.shape[1]):
         out[k] += cubic[0, k] * m0 + cubic[1, k] * m1 + cubic[2, k] * m2 + cubic[3, k] * m3
     for j in range(n_covariates):
-        covariate, total = covariates[j, start:], 0.0
+        covariate = covariates[j, start:]
+        total = 0.0
         for i in range(len(x)):
             total += values[i] * covariate[i]
         out[cubic.shape[1] + j] += total
@@ -325,10 +393,14 @@ def _diagonalise(
     of the border, of that right side and of the log determinant's derivative, and last its penalty. Returns the total
     information.
     """
-    n_knots, width = rotation.shape[1], beta.shape[1]
-    n_covariates, work, information = width - n_knots, square[0], 0.0
+    n_knots = rotation.shape[1]
+    width = beta.shape[1]
+    n_covariates = width - n_knots
+    work = square[0]
+    information = 0.0
     for smoother in range(len(sums)):
-        block, turn = sums[smoother], rotation[smoother]
+        block = sums[smoother]
+        turn = rotation[smoother]
         information += block[0, 0]
         for i in range(width):
             for j in range(width):
@@ -349,12 +421,15 @@ def _diagonalise(
                         first, second = first + turn[k, i] * turn[k, i], second + turn[k, j] * turn[k, j]
                         cross += turn[k, i] * turn[k, j]
                     if cross * cross > 1e-20 * first * second:
-                        settled, ratio = False, (second - first) / (2 * cross)
+                        settled = False
+                        ratio = (second - first) / (2 * cross)
                         tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.sqrt(1 + ratio * ratio))
                         cosine = 1 / math.sqrt(1 + tangent * tangent)
                         for k in range(n_knots):
-                            a, b = turn[k, i], turn[k, j]
-                            turn[k, i], turn[k, j] = cosine * (a - tangent * b), cosine * (b + tangent * a)
+                            a = turn[k, i]
+                            b = turn[k, j]
+                            turn[k, i] = cosine * (a - tangent * b)
+                            turn[k, j] = cosine * (b + tangent * a)
             if settled:
                 break
         for j in range(n_knots):
@@ -373,21 +448,26 @@ def _diagonalise(
 @kernel
 def _reml(rho: float, sums: np.ndarray, ridge: np.ndarray, rotated: np.ndarray, square: np.ndarray) -> float:
     """Return twice the REML score of the local model, up to a constant; leave the border's Cholesky factor."""
-    n_knots, n_covariates = rotated.shape[1], rotated.shape[2] - 3
-    corner, smoothing = square[0], math.exp(rho)
+    n_knots = rotated.shape[1]
+    n_covariates = rotated.shape[2] - 3
+    corner = square[0]
+    smoothing = math.exp(rho)
     for i in range(n_covariates + 2):
         for j in range(i + 1):
             total = ridge[0, n_knots + i] if i == j and j < n_covariates else 0.0
             for smoother in range(len(sums) if j < n_covariates else 0):
                 total += sums[smoother, n_knots + i, n_knots + j]
             corner[i, j] = total
-    score, product, scale = 0.0, 1.0, 1 / (smoothing + LEAST_SMOOTHING)
+    score = 0.0
+    product = 1.0
+    scale = 1 / (smoothing + LEAST_SMOOTHING)
     for smoother in range(len(rotated)):
         for k in range(n_knots):
             diagonal = 1 + smoothing * rotated[smoother, k, n_covariates + 2]
             product *= diagonal * scale if k > 1 else 1.0
             if not 1e-200 < product < 1e200:
-                score, product = score + math.log(product), 1.0
+                score = score + math.log(product)
+                product = 1.0
             inverse = 1 / diagonal
             for i in range(n_covariates + 2):
                 factor = rotated[smoother, k, i] * inverse
@@ -403,17 +483,21 @@ def _choose_smoothing(
 ) -> float:
     """Return the best log smoothing parameter: from a grid, since there can be several minima, then by parabolas."""
     n_steps = int((high - low) / 1.5) + 2
-    step, best, least = (high - low) / n_steps, high, np.inf
+    step = (high - low) / n_steps
+    best = high
+    least = np.inf
     for index in range(n_steps + 1):
         score = _reml(high - index * step, sums, ridge, rotated, square)
         if score < least:
-            best, least = high - index * step, score
+            best = high - index * step
+            least = score
     for _ in range(3):
         left = _reml(best - step / 3, sums, ridge, rotated, square)
         right = _reml(best + step / 3, sums, ridge, rotated, square)
         move = step / 6 * (left - right) / max(left + right - 2 * least, 1e-12)
         best = min(max(best + min(max(move, -step), step), low), high)
-        least, step = _reml(best, sums, ridge, rotated, square), step / 4
+        least = _reml(best, sums, ridge, rotated, square)
+        step = step / 4
     return best
 
 
@@ -428,9 +512,12 @@ def _factorise(
     root: np.ndarray,
 ) -> float:
     """Fill a root of the covariance, whose last q columns all smoothers share; return about its edf."""
-    n_knots, n_covariates = rotated.shape[1], rotated.shape[2] - 3
+    n_knots = rotated.shape[1]
+    n_covariates = rotated.shape[2] - 3
     _reml(rho, sums, ridge, rotated, square)
-    shared, smoothing, edf = square[1], math.exp(rho), 0.0
+    shared = square[1]
+    smoothing = math.exp(rho)
+    edf = 0.0
     _invert(square[0], n_covariates, shared)
     root.fill(0.0)
     for smoother in range(len(root)):
@@ -461,7 +548,10 @@ def _newton_step(
     log theta, and -1 if the step turns back on the one before, else 1.
     """
     n_smoothers, width = beta.shape
-    shared, drift, coupling, turn = square[0], 0.0, 0.0, 0.0
+    shared = square[0]
+    drift = 0.0
+    coupling = 0.0
+    turn = 0.0
     shared.fill(0.0)
     for smoother in range(n_smoothers):
         for j in range(width):
@@ -471,7 +561,8 @@ def _newton_step(
                 determinant += root[smoother, i, j] * sums[smoother, width + 1, i]
                 cross += root[smoother, i, j] * sums[smoother, width + 2, i]
             if j < n_knots:
-                steps[1, smoother, j], drift = side, drift + determinant * cross
+                steps[1, smoother, j] = side
+                drift = drift + determinant * cross
             else:
                 shared[0, j], shared[1, j] = shared[0, j] + side, shared[1, j] + determinant
                 shared[2, j] += cross
@@ -493,15 +584,20 @@ def _step_size(
     beta: np.ndarray, step: np.ndarray, pieces: np.ndarray, cubics: np.ndarray, position: np.ndarray, reach: np.ndarray
 ) -> float:
     """Return about the largest change of a log mean that matters. `reach` is each covariate's largest value."""
-    n_knots, size = cubics.shape[2], 1e-300
+    n_knots = cubics.shape[2]
+    size = 1e-300
     for piece in range(len(pieces)):
-        smoother, interval = pieces[piece, 2], pieces[piece, 3]
+        smoother = pieces[piece, 2]
+        interval = pieces[piece, 3]
         for end in range(2):
-            t, value, change = position[pieces[piece, end] - end], 0.0, 0.0
+            t = position[pieces[piece, end] - end]
+            value = 0.0
+            change = 0.0
             for k in range(n_knots):
                 basis = cubics[interval, 2, k] + t * cubics[interval, 3, k]
                 basis = cubics[interval, 0, k] + t * (cubics[interval, 1, k] + t * basis)
-                value, change = value + basis * beta[smoother, k], change + basis * step[smoother, k]
+                value = value + basis * beta[smoother, k]
+                change = change + basis * step[smoother, k]
             if value > _NEGLIGIBLE:
                 size = max(size, abs(change))
             elif change > 0:
@@ -523,7 +619,8 @@ def _tally(counts: np.ndarray, weights: np.ndarray, tally: np.ndarray) -> tuple[
             tally[0, count] += weights[i]
             largest = max(largest, count)
         else:
-            tally[1, n_other], tally[2, n_other] = counts[i], weights[i]
+            tally[1, n_other] = counts[i]
+            tally[2, n_other] = weights[i]
             n_other += 1
     above = 0.0
     for count in range(largest, -1, -1):
@@ -540,15 +637,23 @@ def _gamma_terms(theta: float, tally: np.ndarray, n_tallied: int, n_other: int, 
         first += tally[0, j] * (-math.log(inverse * (j + 1)) if value else inverse)
         second -= tally[0, j] * inverse * inverse
     for i in range(n_other):
-        y, weight, x = tally[1, i], tally[2, i], theta
+        y = tally[1, i]
+        weight = tally[2, i]
+        x = theta
         if value:
             first += weight * (math.lgamma(y + theta) - math.lgamma(theta) - math.lgamma(y + 1))
             continue
         while x < 8:  # from here on the asymptotic series holds
-            a, b = 1 / x, 1 / (x + y)
-            first, second, x = first + weight * (a - b), second - weight * (a * a - b * b), x + 1
-        a, b = 1 / x, 1 / (x + y)
-        a2, b2, gap = a * a, b * b, y * a * b
+            a = 1 / x
+            b = 1 / (x + y)
+            first = first + weight * (a - b)
+            second = second - weight * (a * a - b * b)
+            x = x + 1
+        a = 1 / x
+        b = 1 / (x + y)
+        a2 = a * a
+        b2 = b * b
+        gap = y * a * b
         first += weight * (math.log1p(y * a) + gap / 2 + (a2 - b2) / 12 - (a2 * a2 - b2 * b2) / 120)
         second -= weight * (gap + (a2 - b2) / 2 + (a2 * a - b2 * b) / 6 - (a2 * a2 * a - b2 * b2 * b) / 30)
     return first, second

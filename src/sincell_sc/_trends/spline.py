@@ -12,7 +12,9 @@ def place_knots(time: np.ndarray, lineage: np.ndarray, n_knots: int) -> np.ndarr
     """Return knots at the quantiles of `time`, with one moved to the end of each lineage but the longest."""
     present = np.unique(lineage)
     ends = np.array([time[lineage == each].max() for each in present])
-    levels, low, high = np.linspace(0, 1, n_knots), time.min(), time.max()
+    levels = np.linspace(0, 1, n_knots)
+    low = time.min()
+    high = time.max()
 
     def distinct(knots: np.ndarray) -> bool:
         return bool(np.diff(np.r_[low, knots[1:-1], high]).min() > _TIE * (high - low))
@@ -53,7 +55,8 @@ class Spline:
     @cached_property
     def cubics(self) -> np.ndarray:
         """For each interval, the 4 x K map from coefficients to those of 1, x, x² and x³."""
-        values, bends = np.eye(len(self.knots)), np.pad(self._bending[0], ((1, 1), (0, 0)))
+        values = np.eye(len(self.knots))
+        bends = np.pad(self._bending[0], ((1, 1), (0, 0)))
         left, right = (side * self._widths[:, None] ** 2 / 6 for side in (bends[:-1], bends[1:]))
         return np.stack([values[:-1], np.diff(values, axis=0) - 2 * left - right, 3 * left, right - left], axis=1)
 

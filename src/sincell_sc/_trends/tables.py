@@ -58,7 +58,8 @@ def trends(
     stored = StoredTrends.read(adata, key)
     grids = stored.grids(check_count("n_points", n_points, 2, _MAX_POINTS))
     z = NormalDist().inv_cdf((1 + check_number("level", level, 0, 0.9999, above=True)) / 2)
-    positions, settings = stored.locate(genes), stored.record.settings
+    positions = stored.locate(genes)
+    settings = stored.record.settings
     curves = [stored.curves(stored.rows[positions], *grid) for grid in grids.items()]
     log_mean, error = np.concatenate(curves, axis=2).reshape(2, -1)
 
@@ -96,10 +97,12 @@ def trend_cells(adata: AnnData, gene: str, *, key: str = "trends") -> pd.DataFra
     """
     stored = StoredTrends.read(adata, key)
     (position,) = stored.locate([gene], "gene")
-    row, data = stored.rows[position], stored.observations(np.arange(adata.n_vars) == position)
+    row = stored.rows[position]
+    data = stored.observations(np.arange(adata.n_vars) == position)
     assignment = stored.assignment(stored.fold[row])
     cells = assignment.cells
-    counts, offsets = dense(data.counts)[cells, 0], dense(data.offsets).ravel()[cells]
+    counts = dense(data.counts)[cells, 0]
+    offsets = dense(data.offsets).ravel()[cells]
     centre = stored.fit.mean_offset[row]
     columns = {"time": assignment.time[cells], "count": counts, "scaled": counts * np.exp(centre - offsets)}
     labels = stored.labels(assignment.lineage[cells], stored.conditions()[cells])
@@ -181,9 +184,11 @@ def trend_knots(adata: AnnData, *, key: str = "trends") -> pd.DataFrame:
     -------
     One row a gene, indexed by name, and one column for each number of knots. Lower is better.
     """
-    stored, record = StoredTrends.read(adata, key), _store.read(adata, Keys(key).knots, "tl.trend_knots")
+    stored = StoredTrends.read(adata, key)
+    record = _store.read(adata, Keys(key).knots, "tl.trend_knots")
     found = pd.Index(np.asarray(record.data["rows"])).get_indexer(stored.rows)
-    genes, columns = adata.var_names[found >= 0].rename("gene"), pd.Index(record.settings["n_knots"], name="n_knots")
+    genes = adata.var_names[found >= 0].rename("gene")
+    columns = pd.Index(record.settings["n_knots"], name="n_knots")
     return pd.DataFrame(np.asarray(record.data["aic"])[found[found >= 0]], genes, columns)
 
 

@@ -21,7 +21,8 @@ def count_partings(points: np.ndarray, k: int, same: float, n_iter: int, rng: np
     Centres within the squared distance `same` count as one. Otherwise a k above the number of shapes would cut each
     shape at random, and the clearer the shapes, the fewer genes would be assigned.
     """
-    n_points, bits = len(points), np.uint32(1) << np.arange(k, dtype=np.uint32)
+    n_points = len(points)
+    bits = np.uint32(1) << np.arange(k, dtype=np.uint32)
     partings = np.zeros((n_points, n_points), np.uint16)
     for runs in blocks(n_iter, n_points, 2**19):  # keeps Ctrl-C prompt
         orders = rng.permuted(np.broadcast_to(np.arange(n_points), (runs.stop - runs.start, n_points)), axis=1)
@@ -42,8 +43,10 @@ def count_partings(points: np.ndarray, k: int, same: float, n_iter: int, rng: np
 
 def tight_groups(partings: np.ndarray, n_iter: int) -> dict[float, np.ndarray]:
     """For each looseness, return masks (groups x genes) from complete linkage. `partings` is overwritten."""
-    n_genes, limits = len(partings), [int(looseness * n_iter + 1e-9) for looseness in LOOSENESS]
-    partner, height = np.arange(n_genes), np.full(n_genes, _NEVER)
+    n_genes = len(partings)
+    limits = [int(looseness * n_iter + 1e-9) for looseness in LOOSENESS]
+    partner = np.arange(n_genes)
+    height = np.full(n_genes, _NEVER)
     _link(partings, max(limits), np.empty(n_genes, np.int64), partner, height)
     groups = {}
     for looseness, limit in zip(LOOSENESS, limits, strict=True):
@@ -93,9 +96,12 @@ def _link(distance: np.ndarray, limit: int, chain: np.ndarray, partner: np.ndarr
     for point in range(n_points):
         distance[point, point] = _NEVER
     for start in range(n_points):
-        chain[0], top = start, 0
+        chain[0] = start
+        top = 0
         while height[start] == _NEVER:
-            last, least, nearest = chain[top], np.uint16(_NEVER), 0
+            last = chain[top]
+            least = np.uint16(_NEVER)
+            nearest = 0
             for other in range(n_points):
                 least = min(least, distance[last, other])
             if least > limit:
@@ -105,8 +111,11 @@ def _link(distance: np.ndarray, limit: int, chain: np.ndarray, partner: np.ndarr
                 for other in range(n_points):
                     distance[kept, other] = max(distance[kept, other], distance[last, other])
                 for other in range(n_points):
-                    distance[other, kept], distance[other, last] = distance[kept, other], _NEVER
-                partner[last], height[last], top = kept, least, max(top - 2, 0)
+                    distance[other, kept] = distance[kept, other]
+                    distance[other, last] = _NEVER
+                partner[last] = kept
+                height[last] = least
+                top = max(top - 2, 0)
             else:
                 while distance[last, nearest] != least:
                     nearest += 1

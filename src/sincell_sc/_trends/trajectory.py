@@ -40,7 +40,8 @@ class Assignment:
         """Return the same order of cells, with the quantiles of the times of `other`. All lineages share the map."""
         _, inverse, repeats = np.unique(self.time[self.cells], return_inverse=True, return_counts=True)
         levels = (np.cumsum(repeats) - (repeats + 1) / 2) / max(len(inverse) - 1, 1)
-        target, time = np.sort(other.time[other.cells]), self.time.copy()
+        target = np.sort(other.time[other.cells])
+        time = self.time.copy()
         time[self.cells] = np.interp(levels, np.linspace(0, 1, len(target)), target)[inverse]
         return Assignment(self.lineage, time)
 
@@ -59,8 +60,10 @@ class Frame:
     def of(cls, assignment: Assignment, condition: np.ndarray, shape: tuple[int, int], n_knots: int) -> Frame:
         """Place the knots, and measure `shape` lineages and conditions."""
         cells = assignment.cells
-        time, where = assignment.time[cells], (assignment.lineage[cells], condition[cells])
-        first, last = np.full(shape, np.inf), np.full(shape, -np.inf)
+        time = assignment.time[cells]
+        where = (assignment.lineage[cells], condition[cells])
+        first = np.full(shape, np.inf)
+        last = np.full(shape, -np.inf)
         np.minimum.at(first, where, time)
         np.maximum.at(last, where, time)
         extents = np.stack([first, last], axis=-1)
@@ -79,5 +82,6 @@ class Frame:
     def span(self, lineage: int, condition: int | None = None) -> tuple[float, float]:
         """Return where a smoother, or a whole lineage, starts and ends. A start that is nearly 0 is 0."""
         extents = self.extents[lineage] if condition is None else self.extents[lineage, [condition]]
-        first, last = np.fmin.reduce(extents[:, 0]), np.fmax.reduce(extents[:, 1])
+        first = np.fmin.reduce(extents[:, 0])
+        last = np.fmax.reduce(extents[:, 1])
         return 0.0 if 0 < first < _NEAR_ZERO * last else float(first), float(last)

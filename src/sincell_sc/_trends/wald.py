@@ -54,7 +54,8 @@ def wald_test(
     n_jobs: int | None = None,
 ) -> Outcome:
     """Test each gene in the frame that its `fold` names. `parts` are sets of the hypothesis's units."""
-    contrasts, items = [], []
+    contrasts = []
+    items = []
     in_order = hypothesis.threshold > 0 and not hypothesis.truncated
     usable = fit.status <= NOT_CONVERGED if effects_only else fit.status < NOT_CONVERGED
     for index, frame in enumerate(frames):

@@ -25,7 +25,9 @@ class Analysis:
     """The steps that the options ask for. Whatever they name is checked before the first."""
 
     def __init__(self, values: Values, options: Namespace) -> None:
-        self.values, self.adata, self.options = values, values.adata, options
+        self.values = values
+        self.adata = values.adata
+        self.options = options
         self.shared = {"rng": options.seed, "n_jobs": options.jobs}
         adata = self.adata
         self.roots = [_root(adata, text) for text in options.root or ()]
@@ -89,7 +91,8 @@ class Analysis:
         self._enrichment("markers")
 
     def _trends(self) -> None:
-        adata, values = self.adata, self.values
+        adata = self.adata
+        values = self.values
         if values.counts is None and values.signed:
             raise ValueError("the values are scaled. Add the raw counts as the layer 'counts'.")
         if get.pseudotime(adata)["pseudotime"].nunique() < 2:

@@ -43,7 +43,8 @@ def run(options: Namespace, notes: list[str]) -> None:
     print(*values.steps, sep="\n")
     Analysis(values, options).run()
 
-    adata, steps = values.adata, [_DEMO_SOURCE] * is_demo + values.steps
+    adata = values.adata
+    steps = [_DEMO_SOURCE] * is_demo + values.steps
     parent = _store.read(adata, "hierarchy", "tl.hierarchy")
     _store.write(adata, "sincell_sc_run", call=RUN, settings={"steps": steps, "notes": notes}, parents=(parent,))
     if options.output:

@@ -44,10 +44,12 @@ def prepare(adata: AnnData) -> Values:
     if is_counts(matrix):
         return _preprocess(adata, matrix)
 
-    counts, signed = _find_counts(adata), bool(values.min() < 0)
+    counts = _find_counts(adata)
+    signed = bool(values.min() < 0)
     if signed or values.max() <= LARGEST_LOG_VALUE:
         return Values(adata, ["The values were already normalised, and were left as they are."], None, counts, signed)
-    layer, unit = _free_name(adata, "log1p"), _one_count(matrix)
+    layer = _free_name(adata, "log1p")
+    unit = _one_count(matrix)
     adata.layers[layer] = np.log1p(adata.X / unit)
     step = (
         f"The values are not whole counts, and reach {values.max():,.0f}, as TPM or FPKM do. They were left as they "

@@ -67,7 +67,8 @@ class Network:
         self, edge: np.ndarray, position: np.ndarray, to_edge: np.ndarray, to_position: np.ndarray
     ) -> np.ndarray:
         """Return the path lengths from some places (rows) to others (columns)."""
-        reach, along = self.to_milestones(edge, position), to_position * self.length[to_edge]
+        reach = self.to_milestones(edge, position)
+        along = to_position * self.length[to_edge]
         around = np.minimum(
             reach[:, self.start[to_edge]] + along, reach[:, self.end[to_edge]] + self.length[to_edge] - along
         )

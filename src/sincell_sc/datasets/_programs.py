@@ -57,7 +57,8 @@ class GeneModel:
     ) -> GeneModel:
         """Draw the genes of a trajectory, or else of `n_types` discrete types."""
         n_genes = batch_effects.shape[1]
-        program, edge = np.full(n_genes, "none", object), np.full(n_genes, -1)
+        program = np.full(n_genes, "none", object)
+        edge = np.full(n_genes, -1)
         genes = rng.permutation(n_genes)
         active, others = np.split(genes, [round(_ACTIVE_SHARE * n_genes)])
         if network is None:
@@ -81,7 +82,8 @@ class GeneModel:
 
     def counts(self, cells: Cells, rng: np.random.Generator) -> np.ndarray:
         """Draw the counts of some cells."""
-        n_cells, n_genes = len(cells.place), self.states.shape[2]
+        n_cells = len(cells.place)
+        n_genes = self.states.shape[2]
         log_mean = self.states[cells.place, (cells.position * self.states.shape[1]).astype(np.int64)]
         log_mean += rng.standard_normal((n_cells, len(self.modules))) @ self.modules + self.batch_effects[cells.batch]
         mean = np.exp(log_mean)
@@ -95,7 +97,8 @@ def _programs(network: Network, n_genes: int, rng: np.random.Generator) -> tuple
     n_edges = len(network.length)
     kind = rng.choice(["transient"] if network.has_cycle else ["up", "down", "transient"], n_genes)
     edge = rng.choice(n_edges, n_genes, p=network.length / network.length.sum())
-    position, width = rng.random(n_genes), rng.uniform(0.6, 1.4, n_genes)
+    position = rng.random(n_genes)
+    width = rng.uniform(0.6, 1.4, n_genes)
     states = np.repeat(np.arange(n_edges), _GRID), np.tile((np.arange(_GRID) + 0.5) / _GRID, n_edges)
     distance = network.distances(*states, edge, position)
     reach = network.to_milestones(*states)

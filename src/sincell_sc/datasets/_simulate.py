@@ -80,7 +80,9 @@ def simulate(
     from anndata import AnnData
 
     check_choice("noise", noise, NOISE_LEVELS)
-    n_cells, n_genes, seed = check_count("n_cells", n_cells), check_count("n_genes", n_genes), resolve_seed(rng)
+    n_cells = check_count("n_cells", n_cells)
+    n_genes = check_count("n_genes", n_genes)
+    seed = resolve_seed(rng)
     if n_cells * n_genes > _MAX_DENSE_ENTRIES and not sparse:
         raise ValueError(
             f"{n_cells:,} x {n_genes:,} values take {4e-9 * n_cells * n_genes:,.0f} GB. Pass `sparse=True`."
@@ -111,10 +113,12 @@ def simulate(
     var = pd.DataFrame({"program": pd.Categorical(model.program), "true_edge": model.edge})
     uns = {"topology": name, "noise": noise, "has_trajectory": network is not None, "root_cell": "c0"}
     if network is not None:
-        obs["true_edge"], obs["true_position"] = cells.place, cells.position
+        obs["true_edge"] = cells.place
+        obs["true_position"] = cells.position
         obs["true_time"] = network.time(cells.place, cells.position)
         obs["true_branch"] = pd.Categorical(network.branch_names()[cells.place])
-        uns["root_cell"], uns["n_leaves"] = obs["true_time"].fillna(np.inf).idxmin(), network.n_leaves
+        uns["root_cell"] = obs["true_time"].fillna(np.inf).idxmin()
+        uns["n_leaves"] = network.n_leaves
         uns["milestone_network"] = {"from": network.start, "to": network.end, "length": network.length}
     if name == "clusters":
         obs["true_cluster"] = pd.Categorical(cells.place.astype(str))

@@ -19,7 +19,9 @@ _LABEL = re.compile(
 )
 
 _SEPARATORS = "\t;,| "
-_HEAD_LINES, _LEAST_LINES, _HEAD_CHARACTERS = 500, 20, 500_000
+_HEAD_LINES = 500
+_LEAST_LINES = 20
+_HEAD_CHARACTERS = 500_000
 _TELLING_FIELDS = 100
 
 
@@ -115,10 +117,12 @@ def _count_name_columns(header: list[str], rows: list[list[str]]) -> int:
 
 
 def _head(lines: Iterable[str]) -> dict[int, str]:
-    head, size = {}, 0
+    head = {}
+    size = 0
     for number, line in enumerate(lines, 1):
         if line.strip(f'{_SEPARATORS}"\r\n'):
-            head[number], size = line, size + len(line)
+            head[number] = line
+            size = size + len(line)
         if len(head) >= _HEAD_LINES or (len(head) >= _LEAST_LINES and size > _HEAD_CHARACTERS):
             break
     return head

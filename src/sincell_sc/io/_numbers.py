@@ -26,7 +26,9 @@ class Marks:
     """
 
     def __init__(self, decimal: str | None, sep: str) -> None:
-        self.decimal, self._thousands, self._sep = decimal or ".", _OTHER.get(decimal or ""), sep
+        self.decimal = decimal or "."
+        self._thousands = _OTHER.get(decimal or "")
+        self._sep = sep
         self.doubtful = [self._thousands] if self._thousands else [".", ","]
         self._first_uses: dict[str, str] = {}
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _ZARR_FILES = ("zarr.json", ".zgroup")
-_SPREADSHEET, _R = "Save the sheet as 'CSV UTF-8'.", "Save the counts in R with `write.csv`, or convert it to h5ad."
+_SPREADSHEET = "Save the sheet as 'CSV UTF-8'."
+_R = "Save the counts in R with `write.csv`, or convert it to h5ad."
 _REMEDIES = {
     **dict.fromkeys((".xlsx", ".xls", ".ods"), _SPREADSHEET),
     **dict.fromkeys((".rds", ".rda", ".rdata", ".h5seurat"), _R),

@@ -35,7 +35,9 @@ class _Row(NamedTuple):
 
 def read_rows(file: Iterable[str], layout: Layout, decimal: str | None) -> tuple[sparse.csr_matrix, list[str]]:
     """Return the values below the header, as float32 if that keeps them, and the rows' names ("" without any)."""
-    marks, names, parts = Marks(decimal, layout.sep), [], []
+    marks = Marks(decimal, layout.sep)
+    names = []
+    parts = []
     rows = _rows(file, layout, marks)
     while block := list(islice(rows, 1 + _BLOCK_FIELDS // layout.width)):
         if (values := _parse(block, layout, marks)) is None:
@@ -56,7 +58,8 @@ def _rows(file: Iterable[str], layout: Layout, marks: Marks) -> Iterator[_Row]:
 
 def _row(number: int, line: str, layout: Layout, marks: Marks) -> _Row:
     """Part a row's name from its values. Only a row that is not plain is looked at field by field."""
-    sep, first = layout.sep, layout.first_value
+    sep = layout.sep
+    first = layout.first_value
     values = line.split(sep, first)[-1]
     is_doubtful = any(mark in values for mark in marks.doubtful if mark != sep)
     is_plain = line.count(sep) == layout.width - 1 and values.isascii() and not is_doubtful
@@ -71,7 +74,8 @@ def _row(number: int, line: str, layout: Layout, marks: Marks) -> _Row:
 
 def _parse(rows: list[_Row], layout: Layout, marks: Marks) -> sparse.csr_matrix | None:
     """Return the values, or None unless every row has a finite number for every column."""
-    text, shape = "\n".join(row.values for row in rows), (len(rows), len(layout.columns))
+    text = "\n".join(row.values for row in rows)
+    shape = (len(rows), len(layout.columns))
     try:
         values = pd.read_csv(
             BytesIO(text.encode()),

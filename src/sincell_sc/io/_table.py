@@ -45,7 +45,8 @@ def read_table(path: Path, cells: str | None, sep: str | None, decimal: str | No
             layout = find_layout(file, sep)
             file.seek(0)
             matrix, rows = read_rows(file, layout, decimal)
-        rows, columns = rows if layout.named else _number_rows(layout, matrix[:, 0].toarray()), layout.columns
+        rows = rows if layout.named else _number_rows(layout, matrix[:, 0].toarray())
+        columns = layout.columns
         _check_names(layout, rows, columns, cells)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'; a gzip file must end in .gz.") from None

@@ -47,7 +47,8 @@ def read_mtx(path: Path) -> AnnData:
             found = listing(matrix.name for matrix in matrices) or "no matrix.mtx"
             raise ValueError(f"the folder holds {found}. Pass the path of one matrix, h5ad file or table.")
         path = matrices[0]
-    features, barcodes = _read_list(path, "features", "genes"), _read_list(path, "barcodes")
+    features = _read_list(path, "features", "genes")
+    barcodes = _read_list(path, "barcodes")
     if (shape := io.mminfo(path)[:2]) != (len(features), len(barcodes)):
         raise ValueError(
             f"{path.name} has {shape[0]:,} rows and {shape[1]:,} columns, but {len(features):,} features and "
@@ -58,7 +59,8 @@ def read_mtx(path: Path) -> AnnData:
         name: features[at].to_numpy() for name, at in {"gene_ids": 0, "feature_types": 2}.items() if at in features
     }
     adata = AnnData(sparse.csr_matrix(io.mmread(path).T, dtype="float32"))
-    adata.obs_names, adata.var = list(barcodes[0]), pd.DataFrame(columns, index=list(names))
+    adata.obs_names = list(barcodes[0])
+    adata.var = pd.DataFrame(columns, index=list(names))
     return _genes_only(adata)
 
 

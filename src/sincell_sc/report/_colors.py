@@ -16,9 +16,12 @@ from ._genes import locate, read_genes
 from ._packing import Budget, pack
 
 _MAX_GENES = 2000
-_MAX_GROUPS, _MAX_NUMBERED_GROUPS = 100, 8
-_METADATA_SHARE, _GENE_BYTES = 0.3, 6_000_000
-_NUMBER_BITS, _GENE_BITS = 12, 7
+_MAX_GROUPS = 100
+_MAX_NUMBERED_GROUPS = 8
+_METADATA_SHARE = 0.3
+_GENE_BYTES = 6_000_000
+_NUMBER_BITS = 12
+_GENE_BITS = 7
 _BOOKKEEPING = ("_offset", "_lineage", "_time", "_pseudotime_low", "_pseudotime_high")
 
 
@@ -26,7 +29,8 @@ def metadata_colors(
     results: Results, color: str | None, drawn: np.ndarray, budget: Budget
 ) -> tuple[list[dict[str, Any]], int]:
     """Return the columns of `obs` while there is room, with `color` first; and the number that are left out."""
-    labels, floor = _labels(results, color), budget.left * (1 - _METADATA_SHARE)
+    labels = _labels(results, color)
+    floor = budget.left * (1 - _METADATA_SHARE)
     colors = (_color(results, column, label, drawn) for column, label in labels.items() if budget.left > floor)
     taken = [budget.take(each) for each in colors if each is not None]
     return taken, len(labels) - len(taken)
@@ -37,11 +41,13 @@ def gene_colors(
 ) -> list[dict[str, str]]:
     """Return the values of the first `n_wanted` genes, and of as many more as there is room for."""
     names, positions = locate(results.adata, genes)
-    floor, colors = max(budget.left - _GENE_BYTES, 0), list[dict[str, str]]()
+    floor = max(budget.left - _GENE_BYTES, 0)
+    colors = list[dict[str, str]]()
     for block in blocks(min(len(names), max(_MAX_GENES, n_wanted)), results.adata.n_obs, 2**23):
         if (found := read_genes(results, positions[block])) is None:
             break
-        values, columns = dense(found[0][drawn]), found[1]
+        values = dense(found[0][drawn])
+        columns = found[1]
         for name, column in zip(names[block], columns, strict=True):
             colors.append(budget.take({"name": name, "values": pack(values[:, column], _GENE_BITS)}))
             if budget.left < floor and len(colors) >= n_wanted:
@@ -51,10 +57,12 @@ def gene_colors(
 
 def _labels(results: Results, color: str | None) -> dict[str, str]:
     """Return the columns of `obs` that may colour the cells, the most useful first, with their names in the menu."""
-    key, obs = results.key, results.adata.obs
+    key = results.key
+    obs = results.adata.obs
     known = {Keys(key).branch: "Branch", Keys(key).pseudotime: "Pseudotime"}
     known |= {"nmf": "NMF group"} if "nmf" in results.current else {}
-    own, stale = results.written(results.current, "obs"), results.written(results.left_out, "obs")
+    own = results.written(results.current, "obs")
+    stale = results.written(results.left_out, "obs")
     groups = [column for column in obs if not pd.api.types.is_float_dtype(obs[column]) and column not in own]
     columns: list[Any] = [color, *known, *groups, *own, *obs]
     hidden = {*stale, *(column for column in own if column.endswith(_BOOKKEEPING))} - {color}

@@ -64,7 +64,8 @@ class Results:
         if name in self.current or name in self.left_out or name in self.others:
             return
         header = self._headers[name]
-        call, parents = header["call"], [parent for parent in header["parents"] if parent in self._headers]
+        call = header["call"]
+        parents = [parent for parent in header["parents"] if parent in self._headers]
         try:
             record = _store.read(self.adata, name, call)
             for parent in parents:
@@ -84,7 +85,9 @@ class Results:
 
     def _check(self, record: Record) -> None:
         """Raise what a new statistic on the result would raise."""
-        adata, key, settings = self.adata, record.key, record.settings
+        adata = self.adata
+        key = record.key
+        settings = record.settings
         for slot in ("obs", "obsm", "var", "varm"):
             for entry in self.written([key], slot):
                 record.slot(adata, slot, entry)

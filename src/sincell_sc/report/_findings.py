@@ -80,7 +80,8 @@ def _structure_chart(results: Results) -> dict[str, Any]:
 
 
 def _support_chart(table: pd.DataFrame) -> dict[str, Any]:
-    method, similarity = PERTURBATIONS[table.attrs["method"]], table["similarity"]
+    method = PERTURBATIONS[table.attrs["method"]]
+    similarity = table["similarity"]
     series = [_series("These data", similarity)]
     note = f"The hierarchy was rebuilt {len(table):,} times; 1 means the same hierarchy. "
     note += f"The median is {similarity.median():.2f}"

@@ -34,7 +34,8 @@ def locate(adata: AnnData, genes: list[str]) -> tuple[list[str], np.ndarray]:
 
 def read_genes(results: Results, positions: np.ndarray) -> tuple[Matrix, np.ndarray] | None:
     """Return some genes of the hierarchy's layer and the column of each; None if there are no values to read."""
-    hierarchy, mask = results.current.get(results.key), np.zeros(results.adata.n_vars, bool)
+    hierarchy = results.current.get(results.key)
+    mask = np.zeros(results.adata.n_vars, bool)
     mask[positions] = True
     try:
         matrix = _store.read_matrix(results.adata, hierarchy.settings["layer"] if hierarchy else None, mask)

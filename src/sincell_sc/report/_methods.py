@@ -57,7 +57,8 @@ def methods(results: Results) -> dict[str, Any]:
 def _hierarchy(results: Results) -> Iterator[str]:
     if (record := results.current.get(results.key)) is None:
         return
-    settings, recipe = record.settings, record.settings["recipe"]
+    settings = record.settings
+    recipe = record.settings["recipe"]
     space = recipe["representation"]
     source = f"the embedding {settings['use_rep']}" if settings["use_rep"] else f"{record.data['n_genes']:,} genes"
     if space["reduction"]:
@@ -74,7 +75,8 @@ def _hierarchy(results: Results) -> Iterator[str]:
     if results.part("structure"):
         yield get.structure(results.adata, key=results.key).sentence
     for support in results.of("tl.support"):
-        method, fraction = support.settings["method"], support.settings["fraction"]
+        method = support.settings["method"]
+        fraction = support.settings["fraction"]
         yield (
             f"Support is Spearman's correlation of path lengths with {len(support.data['table']):,} hierarchies "
             f"rebuilt under {PERTURBATIONS[method]} (a fraction of {fraction:g})."
@@ -88,7 +90,8 @@ def _hierarchy(results: Results) -> Iterator[str]:
             else "Branches were not tested by resampling."
         )
     if time := results.part("pseudotime"):
-        level, roots = time.settings["level"], " and ".join(map(_root, time.settings["root"]))
+        level = time.settings["level"]
+        roots = " and ".join(map(_root, time.settings["root"]))
         interval = f", with {level:.0%} intervals from resampling" if level else ""
         yield f"Pseudotime is the distance along the backbone from {roots}{interval}."
 

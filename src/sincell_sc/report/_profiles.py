@@ -23,7 +23,8 @@ _SHARE = 0.4  # of the room that is left
 _BYTES_A_VALUE = 2.5
 _BITS = 8
 _N_POINTS = 30
-_MAX_DOTS, _MAX_DOTTED_GENES = 500, 100
+_MAX_DOTS = 500
+_MAX_DOTTED_GENES = 100
 
 
 def profiles(results: Results, tables: list[Table], budget: Budget) -> dict[str, dict[str, Any]]:
@@ -35,7 +36,8 @@ def profiles(results: Results, tables: list[Table], budget: Budget) -> dict[str,
     for name, own in shared.items():
         genes = ranked_genes(own)
         n_values = int(max(budget.left, 0) * _SHARE / len(shared) / _BYTES_A_VALUE)
-        trends, groupby = own[0].trends, str(own[0].groupby)
+        trends = own[0].trends
+        groupby = str(own[0].groupby)
         profile = _trends(results, trends, genes, n_values) if trends else _groups(results, groupby, genes, n_values)
         if profile is not None:
             found[name] = profile
@@ -43,19 +45,22 @@ def profiles(results: Results, tables: list[Table], budget: Budget) -> dict[str,
 
 
 def _trends(results: Results, key: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
-    adata, genes = results.adata, locate(results.adata, genes)[0]
+    adata = results.adata
+    genes = locate(results.adata, genes)[0]
     if not genes:
         return None
     grid = get.trends(adata, genes[0], n_points=_N_POINTS, key=key)
     ends = _lineage_ends(results, grid.attrs["pseudotime"])
     genes = genes[: max(1, n_values // (3 * len(grid)))]
-    curves, labels = get.trends(adata, genes, n_points=_N_POINTS, key=key), _curve_names(grid, ends)
+    curves = get.trends(adata, genes, n_points=_N_POINTS, key=key)
+    labels = _curve_names(grid, ends)
     names = labels[::_N_POINTS]
 
     chosen = np.sort(np.random.default_rng(0).permutation(adata.n_obs)[:_MAX_DOTS])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*names are not unique")
-        some, dots = adata[chosen].to_memory(copy=True), []
+        some = adata[chosen].to_memory(copy=True)
+        dots = []
     for gene in genes[:_MAX_DOTTED_GENES]:
         cells = get.trend_cells(some, gene, key=key)
         curve = [names.index(name) if name in names else -1 for name in _curve_names(cells, ends)]
@@ -88,12 +93,14 @@ def _curve_names(table: pd.DataFrame, ends: dict[str, str]) -> list[str]:
 
 def _groups(results: Results, groupby: str, genes: list[str], n_values: int) -> dict[str, Any] | None:
     labels = _store.read_labels(results.adata, groupby, "groupby")
-    n_groups, cells = len(labels.categories), np.flatnonzero(labels.codes >= 0)
+    n_groups = len(labels.categories)
+    cells = np.flatnonzero(labels.codes >= 0)
     genes, positions = locate(results.adata, genes)
     genes = genes[: max(1, n_values // (2 * n_groups))]
     codes = labels.codes[cells].astype(np.int64)
     average = sparse.csr_array((1 / np.bincount(codes)[codes], (codes, cells)), (n_groups, len(labels)))
-    means, shares = [], []
+    means = []
+    shares = []
     for block in blocks(len(genes), len(labels), 2**26):
         if (found := read_genes(results, positions[block])) is None:
             return None

@@ -21,7 +21,8 @@ def supported(branches: pd.DataFrame) -> pd.Series:
 
 def summaries(results: Results) -> list[dict[str, Any]]:
     """Return a small table for each result that has a support."""
-    adata, tables = results.adata, []
+    adata = results.adata
+    tables = []
     if results.part("branches"):
         table = get.branches(adata, rejected=True, key=results.key)
         state = np.select(

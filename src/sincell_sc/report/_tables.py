@@ -14,7 +14,8 @@ from .._store import Record
 from .._store.keys import Keys
 from ._current import Results
 
-_MAX_ROWS, _MAX_ALL_ROWS = 5000, 30_000
+_MAX_ROWS = 5000
+_MAX_ALL_ROWS = 30_000
 _MAX_LISTED = 30
 _ALPHA = 0.05
 
@@ -98,7 +99,8 @@ def gene_set_tables(results: Results) -> list[Table]:
         title = titled("Sets that carry the hierarchy", record.key, "gene_set_association")
         tables.append(_table(title, note, rows, "gene_set n_genes similarity null_median pvalue padj"))
     for record in results.of("tl.enrichment"):
-        rows, parent = get.enrichment(results.adata, key=record.key), results.current[record.settings["key"]]
+        rows = get.enrichment(results.adata, key=record.key)
+        parent = results.current[record.settings["key"]]
         rows = rows.sort_values("pvalue", kind="stable")
         if "genes" in rows:
             rows["genes"] = [", ".join(str(genes).split(", ")[:_MAX_LISTED]) for genes in rows["genes"]]
@@ -127,7 +129,8 @@ def leading_genes(results: Results, tables: list[Table]) -> list[str]:
 def _trend_table(results: Results, record: Record) -> Table:
     test = record.settings["test"]
     key = record.key.removesuffix(f"_{test}")
-    rows, counts = get.trend_test(results.adata, test, key=key), results.current[key].settings["whole_counts"]
+    rows = get.trend_test(results.adata, test, key=key)
+    counts = results.current[key].settings["whole_counts"]
     note = f"{_count(rows, 'genes')} {_TESTS[test]}."
     if record.settings["trajectory"] != "held out":
         note += " The trajectory was taken as given: if it was built from these genes, the p-values are too small."
@@ -139,7 +142,8 @@ def _trend_table(results: Results, record: Record) -> Table:
 
 
 def _marker_table(results: Results, record: Record) -> Table:
-    rows, groupby = get.markers(results.adata, key=record.key), record.settings["groupby"]
+    rows = get.markers(results.adata, key=record.key)
+    groupby = record.settings["groupby"]
     tested = rows["pvalue"].notna().any()
     note = f"{_count(rows, 'tests')} are significant. " if tested else ""
     note += "If the groups were found in these same genes, p-values rank the genes but prove nothing."
@@ -181,7 +185,8 @@ def _shortened(tables: list[Table], n_rows: int = _MAX_ALL_ROWS) -> list[Table]:
 
 
 def _count(rows: pd.DataFrame, what: str) -> str:
-    passed, tested = (rows["padj"] <= _ALPHA).sum(), rows["padj"].notna().sum()
+    passed = (rows["padj"] <= _ALPHA).sum()
+    tested = rows["padj"].notna().sum()
     return f"At a false discovery rate of {_ALPHA:.0%}, {passed:,} of {tested:,} {what}"
 
 

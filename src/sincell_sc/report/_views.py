@@ -29,7 +29,8 @@ def views(results: Results, drawn: np.ndarray) -> list[dict[str, Any]]:
 
 
 def _hierarchy_views(results: Results, drawn: np.ndarray) -> Iterator[dict[str, Any]]:
-    adata, key = results.adata, results.key
+    adata = results.adata
+    key = results.key
     try:
         tree = read_hierarchy(adata, key, tree=True)[1]
     except ValueError:
@@ -48,7 +49,8 @@ def _hierarchy_views(results: Results, drawn: np.ndarray) -> Iterator[dict[str, 
 
     points = _embedding(results, Keys(key).embedding)
     if (points is None or points.shape[1] < 3) and 2 < adata.n_obs <= _MAX_FORCE_CELLS:
-        points, note = igraph_layout(tree, tree, "kamada_kawai", 3), "A force layout of the spanning tree."
+        points = igraph_layout(tree, tree, "kamada_kawai", 3)
+        note = "A force layout of the spanning tree."
     else:
         note = "The first axes of the space that the hierarchy was built in."
     if points is not None:
@@ -57,8 +59,10 @@ def _hierarchy_views(results: Results, drawn: np.ndarray) -> Iterator[dict[str, 
 
 def _other_views(results: Results, drawn: np.ndarray) -> Iterator[dict[str, Any]]:
     for record in results.of("tl.lineages")[:_MAX_EMBEDDINGS]:
-        basis, curves = record.settings["use_rep"], get.lineage_curves(results.adata, key=record.key)
-        points, support = _embedding(results, basis), get.lineages(results.adata, key=record.key)["support"]
+        basis = record.settings["use_rep"]
+        curves = get.lineage_curves(results.adata, key=record.key)
+        points = _embedding(results, basis)
+        support = get.lineages(results.adata, key=record.key)["support"]
         if points is not None and "x2" in curves:
             lines = [
                 _line(f"Lineage {name}", support[name], own[["x1", "x2"]], "solid", at=-1)

@@ -71,11 +71,14 @@ def write(
         raise ValueError("`adata` has no cells. Pass data with some.")
     check_extra()
     _check_page(path)
-    results, budget = Results(adata, key), Budget(_DATA_BYTES)
+    results = Results(adata, key)
+    budget = Budget(_DATA_BYTES)
     wanted = asked_genes(adata, [] if genes is None else [genes] if isinstance(genes, str) else list(genes), color)
 
     cells, drawn = cell_map(results, check_count("max_cells", max_cells), color, budget)
-    tables, sets, found = gene_tables(results), gene_set_tables(results), findings(results)
+    tables = gene_tables(results)
+    sets = gene_set_tables(results)
+    found = findings(results)
     details = profiles(results, tables, budget)
     listed = {"genes": [table.data() for table in tables], "sets": [table.data() for table in sets]}
     data = budget.spend({"cells": cells, "profiles": details, "charts": found["charts"], "tables": pack_json(listed)})

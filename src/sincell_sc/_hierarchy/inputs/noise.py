@@ -127,7 +127,8 @@ def _negative_values(model: str, lowest: float) -> ValueError:
 
 
 def _check_counts(scale: LogScale, matrix: Matrix) -> None:
-    lowest, highest = matrix.min(), matrix.max()
+    lowest = matrix.min()
+    highest = matrix.max()
     zero, most = scale.from_counts(np.array([0, _LARGEST_COUNT]))
     if lowest < zero - 1e-6 * abs(zero):  # the logarithm of the pseudocount may have been rounded to float32
         if scale.pseudocount == 1:

@@ -178,7 +178,8 @@ def reduce(
         raise ValueError(f"`adata` has several reductions. Pass one of {listing(stored)} as `key`.")
     key = (stored or ["pca"])[0] if key is None else key.removeprefix("X_")
     record = _store.read(adata, f"sincell_{key}" if key in REDUCTIONS and key not in stored else key, "pp.reduce")
-    reduction, ratio = record.settings["reduction"], record.data.get("variance_ratio")
+    reduction = record.settings["reduction"]
+    ratio = record.data.get("variance_ratio")
 
     if scree:
         if ratio is None:

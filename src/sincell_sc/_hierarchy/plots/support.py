@@ -179,7 +179,8 @@ def gene_set_association(
     -------
     The axes.
     """
-    table, max_padj = tables.gene_set_association(adata, key=key), check_number("max_padj", max_padj, 0, 1)
+    table = tables.gene_set_association(adata, key=key)
+    max_padj = check_number("max_padj", max_padj, 0, 1)
     if sets is None:
         names = list(table.index[: check_count("n_sets", n_sets, most=_MOST_SETS)])
     else:
@@ -187,7 +188,9 @@ def gene_set_association(
         if untested := [name for name in names if name not in table.index]:
             raise ValueError(f"The sets {listing(untested)} were not tested. Choose among {listing(table.index, 5)}.")
         check_count("len(sets)", len(names), most=_MOST_SETS)
-    shown, rows, color = table.loc[names], np.arange(len(names)), palette(1)[0]
+    shown = table.loc[names]
+    rows = np.arange(len(names))
+    color = palette(1)[0]
     labels = [f"{shortened(name)} ({size})" for name, size in shown["n_genes"].items()]
 
     ax = axes(ax, (4.6 + 0.075 * max(map(len, labels)), 1.25 + 0.28 * len(names)))

@@ -85,7 +85,8 @@ def gene_set_association(
     if key_added == key:
         raise ValueError(f"key_added={key_added!r} would replace the hierarchy. Pass another name.")
     check_choice("null", null, NULLS)
-    n_iter, seed = check_count("n_iter", n_iter, most=MAX_ITERATIONS), resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, most=MAX_ITERATIONS)
+    seed = resolve_seed(rng)
     max_iter = None if max_iter is None else check_count("max_iter", max_iter, n_iter, MAX_ITERATIONS)
     max_cells = None if max_cells is None else check_count("max_cells", max_cells, _FEWEST_CELLS)
     listed = read_gene_sets(gene_sets)

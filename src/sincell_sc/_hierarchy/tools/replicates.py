@@ -85,7 +85,8 @@ def replicates(
 
     if not isinstance(adata, AnnData):
         _store.check_writable(adata, "replicates")
-    n_replicates, seed = check_count("n_replicates", n_replicates), resolve_seed(rng)
+    n_replicates = check_count("n_replicates", n_replicates)
+    seed = resolve_seed(rng)
     mask = _store.gene_mask(adata, mask_var)
     check_replicate_size(n_replicates * adata.n_obs, int(mask.sum()), "n_replicates")
     matrix = _store.read_matrix(adata, layer, mask)

@@ -121,7 +121,8 @@ def reduce(
     check_choice("reduction", reduction, REDUCTIONS)
     key = f"sincell_{reduction}" if key_added is None else key_added
     _store.check_writable(adata, key)
-    key, seed = key.removeprefix("X_"), resolve_seed(rng)
+    key = key.removeprefix("X_")
+    seed = resolve_seed(rng)
     scale = reduction == "pca" and use_rep is None if scale is None else scale
     representation = resolve_representation(adata.n_obs, reduction, n_comps, scale, metric, perplexity)
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)

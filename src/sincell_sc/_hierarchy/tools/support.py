@@ -105,7 +105,8 @@ def support(
     """
     _store.check_writable(adata, key)
     check_choice("method", method, SUPPORT_METHODS)
-    n_iter, seed = check_count("n_iter", n_iter, most=MAX_ITERATIONS), resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, most=MAX_ITERATIONS)
+    seed = resolve_seed(rng)
     fraction = check_number("fraction", _DEFAULT_FRACTIONS[method] if fraction is None else fraction, 0, 1, above=True)
     noise = NoiseOptions(model, no_expr, dispersion, spike_ins, logged, base, pseudocount)
     if method != "replicates" and (unused := noise.given + ["order"] * (order is not None)):
@@ -161,9 +162,11 @@ def _replacement(
         n_edges = None if order == "all" else 0
     else:
         n_edges = check_count("order", order, least=0)
-    data, genes = stored.data, np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]
+    data = stored.data
+    genes = np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]
     check_replicate_size(_count(fraction, data.n_cells), data.n_genes, "fraction")
-    values, unit = stored.source.matrix, stored.recipe.count_unit
+    values = stored.source.matrix
+    unit = stored.recipe.count_unit
     if data.n_genes < values.shape[1]:  # noise would let a repeated gene back through the filter
         values = take_columns(values, data.genes)
         data = data.with_matrix(rescaled(values, 1 / unit))

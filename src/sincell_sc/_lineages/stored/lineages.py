@@ -151,7 +151,8 @@ def _inputs(points: np.ndarray, clusters: Clusters, names: Sequence[str]) -> lis
 def _cell_slots(
     key: str, time: np.ndarray, weights: np.ndarray, threshold: float | None, interval: np.ndarray | None
 ) -> dict[str, Any]:
-    name, lineages = Keys(key).pseudotime, np.array(lineage_names(len(time)))
+    name = Keys(key).pseudotime
+    lineages = np.array(lineage_names(len(time)))
     codes, sets = branch_sets(weights, threshold)
     times = {name: time} | ({} if interval is None else {f"{name}_low": interval[0], f"{name}_high": interval[1]})
     obs = {column: mean_time(values, weights) for column, values in times.items()}

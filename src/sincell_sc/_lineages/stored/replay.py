@@ -38,7 +38,8 @@ def replay_lineages(adata: AnnData, key: str) -> Replay:
 def _behind_own_pca(adata: AnnData, use_rep: str, scores: np.ndarray) -> tuple[np.ndarray, Expression, bool]:
     """Return the genes, values and scaling of `pp.reduce`, if they still give its `scores`."""
     record = read(adata, use_rep.removeprefix("X_"), "pp.reduce")
-    settings, column = record.settings, Keys(record.key).genes
+    settings = record.settings
+    column = Keys(record.key).genes
     if settings["reduction"] != "pca" or settings["use_rep"] is not None:
         raise NotReplayableError(f"use_rep={use_rep!r} is not a PCA of genes")
     genes = gene_mask(adata, column)
@@ -54,9 +55,11 @@ def _behind_scanpy_pca(adata: AnnData, use_rep: str, scores: np.ndarray) -> tupl
     name = use_rep if use_rep in adata.varm else "PCs" if use_rep in {"X_pca", "pca"} else None
     if name not in adata.varm:
         raise NotReplayableError(f"use_rep={use_rep!r} is not a PCA with stored loadings")
-    loadings, entry = np.asarray(adata.varm[name], np.float64), adata.uns.get("pca" if name == "PCs" else name)
+    loadings = np.asarray(adata.varm[name], np.float64)
+    entry = adata.uns.get("pca" if name == "PCs" else name)
     layer = entry.get("params", {}).get("layer") if isinstance(entry, Mapping) else None
-    genes, loadings = np.asarray(loadings.any(axis=1)), loadings[:, : scores.shape[1]]
+    genes = np.asarray(loadings.any(axis=1))
+    loadings = loadings[:, : scores.shape[1]]
     if genes.any() and loadings.shape[1] == scores.shape[1] and (layer is None or layer in adata.layers):
         matrix = read_matrix(adata, layer, genes)
         if _is_negligible(matrix @ loadings[genes] - scores, scores):

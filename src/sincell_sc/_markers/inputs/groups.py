@@ -42,7 +42,8 @@ class Groups:
     ) -> Groups:
         """Read a user's options. Groups that are too small get one warning; their cells stay in the rest."""
         labels = read_labels(adata, groupby, "groupby")
-        names, codes = list(labels.categories), labels.codes.astype(np.int64)
+        names = list(labels.categories)
+        codes = labels.codes.astype(np.int64)
         if usable is not None:
             codes[~usable] = -1
         if len(names) > MAX_GROUPS:
@@ -150,7 +151,8 @@ def read_values(adata: AnnData, layer: str | None, on_counts: bool) -> tuple[spa
     """Return the counts or the log values, and the layer that they came from."""
     if on_counts:
         counts = read_counts(adata, layer)
-        values, layer = by_cell(counts.matrix), counts.layer
+        values = by_cell(counts.matrix)
+        layer = counts.layer
     else:
         values = read_log_values(adata, layer)
         warn_if_not_logged(values)
@@ -186,7 +188,9 @@ def warn_about_depth(comparisons: list[Comparison], n_detected: np.ndarray, grou
     """Name the groups whose cells detect more or fewer genes than the covariates explain."""
     unequal = []
     for comparison in comparisons:
-        depth, design, sizes = n_detected[comparison.cells], comparison.design(), comparison.sizes[comparison.targets]
+        depth = n_detected[comparison.cells]
+        design = comparison.design()
+        sizes = comparison.sizes[comparison.targets]
         left = depth - design @ np.linalg.lstsq(design, depth)[0]
         inside = np.bincount(comparison.codes, left)[comparison.targets] / sizes
         outside = -inside * sizes / (len(left) - sizes)

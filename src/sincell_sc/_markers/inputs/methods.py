@@ -67,7 +67,8 @@ def run_scde(
         raise ValueError(f"method='scde' takes up to {scde.MAX_CELLS:,} cells, not {len(cells):,}. Pass `max_cells`.")
     fitted = fit_error_models(counts[cells], groups.codes[cells], options.n_jobs)
     table = pd.DataFrame(vars(fitted), cells).reindex(range(adata.n_obs)).set_axis(adata.obs_names)
-    models, sound = ErrorModels(*table.to_numpy().T), table["theta"].notna().to_numpy()
+    models = ErrorModels(*table.to_numpy().T)
+    sound = table["theta"].notna().to_numpy()
     comparisons = [comparison.take(sound[comparison.cells]) for comparison in comparisons]
     for comparison in comparisons:
         sizes = comparison.sizes[comparison.targets]

@@ -48,7 +48,8 @@ def enrichment(
     The axes.
     """
     table = tables.enrichment(adata, group, key=key)
-    settings, groups = table.attrs, list(table["group"].cat.categories)
+    settings = table.attrs
+    groups = list(table["group"].cat.categories)
     table.attrs = {}  # pandas would copy them at every step
     n_sets = -(-15 // len(groups)) if n_sets is None else check_count("n_sets", n_sets)
     table = table[table["padj"].notna()]
@@ -58,7 +59,8 @@ def enrichment(
     best = table.sort_values("pvalue", kind="stable").drop_duplicates("gene_set")
     sets = list(best.sort_values("group", kind="stable")["gene_set"])
     if settings["method"] == "bootstrap":
-        colors, kinds = np.where(table["statistic"] > 0, UP, DOWN), {"Up": UP, "Down": DOWN}
+        colors = np.where(table["statistic"] > 0, UP, DOWN)
+        kinds = {"Up": UP, "Down": DOWN}
     else:
         colors = np.full(len(table), DOWN if settings["direction"] == "down" else UP)
         kinds = {"Enriched": colors[0]}

@@ -57,7 +57,8 @@ def markers(
     The axes.
     """
     table = tables.markers(adata, group, key=key)
-    settings, group = table.attrs, table["group"].iloc[0]
+    settings = table.attrs
+    group = table["group"].iloc[0]
     table = table[(table["group"] == group) & table["tested"]]
     by_area = settings["method"] == "roc"
     table = table.assign(height=table["power"] if by_area else -table["log10_pvalue"])
@@ -66,7 +67,8 @@ def markers(
     named = table[called].head(check_count("n_labels", n_labels, least=0)) if labels is None else _named(table, labels)
 
     ax = axes(ax, (5.6, 4))
-    up, down = called & (table["log2fc"] > 0), called & (table["log2fc"] < 0)
+    up = called & (table["log2fc"] > 0)
+    down = called & (table["log2fc"] < 0)
     style = {"s": 10, "linewidths": 0, "rasterized": len(table) > MAX_VECTOR_ITEMS}
     for rows, color in ((table[~(up | down)], FAINT), (table[down], DOWN), (table[up], UP)):
         ax.scatter(rows["log2fc"], rows["height"], color=color, **style)
@@ -87,7 +89,8 @@ def markers(
 
 
 def _named(table: pd.DataFrame, labels: str | Sequence[str]) -> pd.DataFrame:
-    genes, known = list(labels) if pd.api.types.is_list_like(labels) else [labels], set(table["gene"])
+    genes = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+    known = set(table["gene"])
     if unknown := [gene for gene in genes if gene not in known]:
         raise ValueError(f"`labels` names {listing(unknown)}, which were not tested. Check the spelling.")
     return table[table["gene"].isin(genes)]

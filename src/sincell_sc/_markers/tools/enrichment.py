@@ -132,7 +132,8 @@ def enrichment(
 
 def _hits(rows: pd.DataFrame, direction: str, max_padj: float, min_log2fc: float, n_genes: int | None) -> np.ndarray:
     """Return the positions of the hits, best first."""
-    change, passed = rows["log2fc"].to_numpy(), rows["tested"].to_numpy(bool, copy=True)
+    change = rows["log2fc"].to_numpy()
+    passed = rows["tested"].to_numpy(bool, copy=True)
     if rows["pvalue"].notna().any():
         passed &= rows["padj"].to_numpy() <= max_padj
     elif n_genes is None:

@@ -47,7 +47,8 @@ def nmf(adata: AnnData, *, key: str = "nmf", ax: Axes | None = None) -> Axes:
     The axes: of two panels, the upper one.
     """
     table = tables.nmf(adata, key=key)
-    ks, chosen = table["k"], int(table.attrs["chosen_k"])
+    ks = table["k"]
+    chosen = int(table.attrs["chosen_k"])
     ax = axes(ax, (5.6, 4.8 if len(table) > 1 else 3))
     panels = split(ax, 2, 1) if len(table) > 1 else [ax]
     scores = panels[-1]
@@ -104,12 +105,14 @@ def nmf_cells(
     if basis is None:
         positions, labels = _own_positions(table.filter(like="usage_").to_numpy())
     else:
-        positions, labels = basis_positions(adata, basis), basis_labels(basis)
+        positions = basis_positions(adata, basis)
+        labels = basis_labels(basis)
 
     def area(confidence: np.ndarray | float) -> np.ndarray:
         return 1.5 * cell_size(len(table)) * (0.06 + 0.94 * np.clip(np.nan_to_num(confidence), 0, 1) ** 2)
 
-    ax, sizes = cell_axes(ax, 2, labels), None if size_by is None else area(table[size_by])
+    ax = cell_axes(ax, 2, labels)
+    sizes = None if size_by is None else area(table[size_by])
     draw_cells(ax, adata, positions, table["group"].array, key, size=sizes)
     if size_by is not None:
         from matplotlib.legend import Legend

@@ -49,7 +49,8 @@ def nmf_consensus(
     table = tables.nmf_cells(adata, k=k, key=key)
     fitted = table["group"].notna().to_numpy()
     cells = sample_cells(fitted, max_cells)
-    consensus, groups = tables.nmf_consensus(adata[cells], k=k, key=key).to_numpy(), table["group"].array[cells]
+    consensus = tables.nmf_consensus(adata[cells], k=k, key=key).to_numpy()
+    groups = table["group"].array[cells]
     order = similar_order(consensus, groups)
 
     ax = axes(ax, (5.4, 4.6))

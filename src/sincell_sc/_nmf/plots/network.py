@@ -55,7 +55,8 @@ def gene_network(
     -------
     The axes.
     """
-    max_genes, n_labels = check_count("max_genes", max_genes, 2, 2_000), check_count("n_labels", n_labels, least=0)
+    max_genes = check_count("max_genes", max_genes, 2, 2_000)
+    n_labels = check_count("n_labels", n_labels, least=0)
     record, network = read_network(adata, key)
     groups = None if color is None else pd.Categorical(_store.read_column(adata, color, "color", axis="var"))
     ax = cell_axes(axes(ax, (7, 4.8)))
@@ -68,7 +69,9 @@ def gene_network(
     place = np.full(adata.n_vars, -1)
     place[genes] = np.arange(len(genes))
     shown = (place[network.first] >= 0) & (place[network.second] >= 0)
-    first, second, positive = place[network.first[shown]], place[network.second[shown]], network.correlation[shown] > 0
+    first = place[network.first[shown]]
+    second = place[network.second[shown]]
+    positive = network.correlation[shown] > 0
     graph = Graph.from_edges(len(genes), (first, second, np.ones(len(first))))
     positions = _layout(graph)
     for edges, shade in ((positive, FAINT), (~positive, _NEGATIVE)):
@@ -105,11 +108,13 @@ def _top_genes(network: Network, most: int) -> tuple[np.ndarray, int]:
 
 def _layout(graph: Graph) -> np.ndarray:
     """Lay out each connected part by itself, with an area in proportion to its genes, and set them side by side."""
-    parts, (first, second, length) = graph.components(), graph.edges()
+    parts = graph.components()
+    (first, second, length) = graph.edges()
     positions = np.zeros((graph.n_nodes, 2))
     for part in range(parts.max() + 1):
         inside = parts == part
-        local, own = np.cumsum(inside) - 1, inside[first]
+        local = np.cumsum(inside) - 1
+        own = inside[first]
         alone = Graph.from_edges(int(inside.sum()), (local[first[own]], local[second[own]], length[own]))
         placed = igraph_layout(alone, spanning_forest(alone), "kamada_kawai", 2)
         positions[inside] = placed / np.ptp(placed, axis=0).max() * (inside.sum() - 1) ** 0.6

@@ -62,7 +62,8 @@ def cell_scatter(
     The axes.
     """
     check_choice("logged", logged, (None, True, False))
-    n_labels, genes = check_count("n_labels", n_labels, least=0), _store.gene_mask(adata, mask_var)
+    n_labels = check_count("n_labels", n_labels, least=0)
+    genes = _store.gene_mask(adata, mask_var)
     cells = [_store.cell_positions(adata, [cell], name)[0] for cell, name in ((first, "first"), (second, "second"))]
     values = np.vstack([dense(_store.read_matrix(adata[cell], layer, genes)) for cell in cells])
     base = base_of_values(adata, values, logged) if base is None else check_number("base", base, 1, above=True)

@@ -19,7 +19,8 @@ from ..._store.records import check_writable, read, stored_keys, write
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_CALL, _KEY = "pp.normalize", "normalize"
+_CALL = "pp.normalize"
+_KEY = "normalize"
 
 
 def read_unnormalized(adata: AnnData, layer: str | None, *, whole: bool = False) -> Counts:
@@ -36,7 +37,8 @@ def read_unnormalized(adata: AnnData, layer: str | None, *, whole: bool = False)
         return read_counts(adata, layer)
     matrix = read_matrix(adata, layer)
     if not is_counts(matrix):
-        values, remedy = stored_values(matrix), "Name the `layer` that holds the counts."
+        values = stored_values(matrix)
+        remedy = "Name the `layer` that holds the counts."
         if values.min() < 0:
             raise ValueError(f"{layer_name(layer)} holds negative values, as scaled data do. {remedy}")
         if layer is None and "log1p" in adata.uns:
@@ -61,7 +63,8 @@ def check_destination(adata: AnnData, key_added: str | None) -> None:
 
 def ranked_highly_variable(adata: AnnData) -> bool:
     """Say whether `var["highly_variable"]` is the choice of an earlier normalisation, and not the user's."""
-    ours, current = adata.var.get(f"{_KEY}_genes"), adata.var.get("highly_variable")
+    ours = adata.var.get(f"{_KEY}_genes")
+    current = adata.var.get("highly_variable")
     return bool(_earlier(adata).get("n_genes")) and ours is not None and ours.equals(current)
 
 

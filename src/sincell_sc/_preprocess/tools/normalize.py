@@ -164,7 +164,8 @@ def _choose_genes(adata: AnnData, method: str, mask_var: MaskVar, n_genes: int |
     """Return the candidates, and how many of them sctransform is to keep; None for all."""
     users_choice = "highly_variable" in adata.var and not ranked_highly_variable(adata)
     if method == "sctransform" and mask_var is HIGHLY_VARIABLE and (n_genes or not users_choice):
-        mask_var, n_genes = None, n_genes or _DEFAULT_GENES
+        mask_var = None
+        n_genes = n_genes or _DEFAULT_GENES
     mask = _store.gene_mask(adata, mask_var)
     n_chosen = min(int(mask.sum()), n_genes or adata.n_vars)
     check_dense(adata.n_obs, n_chosen, "Choose fewer genes, with `scs.pp.top_genes` or `mask_var`.")

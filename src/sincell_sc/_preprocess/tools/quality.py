@@ -74,12 +74,15 @@ def flag_outliers(
         for name in ([names] if isinstance(names, str) else names)
     ]
     source = read_unnormalized(adata, layer)
-    counts, totals = source.matrix, source.totals
+    counts = source.matrix
+    totals = source.totals
     computed = [Measure("counts", totals, "low", log=True), Measure("genes", count_nonzero(counts, 1), "low", log=True)]
     if (percentage := read_mito(adata, mito, counts, totals)) is not None:
         computed.append(Measure("mito", percentage, "high"))
 
-    flags, names, tables = [totals == 0], ["no counts"], []
+    flags = [totals == 0]
+    names = ["no counts"]
+    tables = []
     for measure in computed + further:
         median, threshold = limits(measure, batches.codes, n_mads).T
         flags.append(beyond(measure, threshold[batches.codes]) & (totals > 0))

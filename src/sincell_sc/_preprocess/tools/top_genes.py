@@ -72,7 +72,8 @@ def top_genes(
         if not len(order):
             raise ValueError("`mask_var` excludes every listed gene. Leave it out.")
     else:
-        by, n_genes = RANKINGS[0] if by is None else by, n_genes or _DEFAULT_GENES
+        by = RANKINGS[0] if by is None else by
+        n_genes = n_genes or _DEFAULT_GENES
         order, statistics = _rank(adata, by, n_genes, layer, mask)
 
     rank = np.full(adata.n_vars, np.nan)

@@ -36,8 +36,10 @@ def write_backbone(adata: AnnData, parent: Record, fitted: Fitted) -> Record:
     """Store a backbone, unless it is the stored one, and return its record."""
     if fitted.record is not None:
         return fitted.record
-    key, backbone = Keys(parent.key).backbone, fitted.backbone
-    skeleton, rejected = backbone.placed.skeleton, backbone.rejected
+    key = Keys(parent.key).backbone
+    backbone = fitted.backbone
+    skeleton = backbone.placed.skeleton
+    rejected = backbone.rejected
     data = {
         "nodes": skeleton.nodes,
         "shares": skeleton.shares,
@@ -70,10 +72,12 @@ def has_backbone(adata: AnnData, key: str) -> bool:
 def read_backbone(adata: AnnData, key: str, *, resamples: bool = False) -> Fitted:
     """Return the backbone of the hierarchy `key`, with the cells that `adata` has now."""
     record = read(adata, Keys(key).backbone, _CALL)
-    data, settings = record.data, dict(record.settings)
+    data = record.data
+    settings = dict(record.settings)
     skeleton = Skeleton(*(np.asarray(data[name]) for name in ("nodes", "shares", "edges")))
     placed = Placed(skeleton, np.asarray(record.slot(adata, "obsm", record.key)))
-    branches, sizes = settings.pop("rejected"), settings.pop("resampled")
+    branches = settings.pop("rejected")
+    sizes = settings.pop("resampled")
     routes = np.split(
         np.asarray(data["rejected_routes"]), np.cumsum([branch[3] for branch in branches], dtype=np.int64)
     )

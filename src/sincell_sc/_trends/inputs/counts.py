@@ -66,10 +66,12 @@ def read_observation_weights(adata: AnnData, layer: str | None, genes: np.ndarra
 
 def read_conditions(adata: AnnData, condition: str | None, n_lineages: int) -> tuple[np.ndarray, list[str]]:
     """Return each cell's condition (-1 if it is missing), and the conditions' names."""
-    codes, names = np.zeros(adata.n_obs, np.int64), []
+    codes = np.zeros(adata.n_obs, np.int64)
+    names = []
     if condition is not None:
         labels = read_labels(adata, condition, "condition")
-        codes, names = labels.codes.astype(np.int64), list(labels.categories)
+        codes = labels.codes.astype(np.int64)
+        names = list(labels.categories)
         if len(names) < 2:
             raise ValueError(f"condition={condition!r} has fewer than two groups. Leave it out.")
     if n_lineages * max(len(names), 1) > MAX_SMOOTHERS:

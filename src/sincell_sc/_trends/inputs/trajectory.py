@@ -21,7 +21,8 @@ from .replays import Inferred, inferred_trajectories
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_ASSIGNMENT_STREAM, _FOLD_STREAM = 0, 1
+_ASSIGNMENT_STREAM = 0
+_FOLD_STREAM = 1
 _LEAST_FOLD_GENES = 2
 
 
@@ -44,7 +45,8 @@ class Trajectory:
         if inferred is not None:
             inferred.record.check_whole(adata)
             if pseudotime != inferred.summary or pseudotime == inferred.pseudotime or weights is not None:
-                pseudotime, weights = inferred.pseudotime, inferred.weights
+                pseudotime = inferred.pseudotime
+                weights = inferred.weights
         if pseudotime is None:
             raise ValueError(
                 "`adata` has no trajectory. Run `scs.tl.lineages` or `scs.tl.pseudotime` first, or name your own "
@@ -126,7 +128,8 @@ class Trajectory:
         fold = np.zeros(len(tested), np.int64)
         fold[replay.genes] = 1 + iteration_rng(seed, 0, _FOLD_STREAM).permutation(replay.genes.sum()) % n_folds
         needed = np.unique(np.r_[0, fold[tested]])
-        masks, assignments = [fold == each for each in needed[1:]], [stored]
+        masks = [fold == each for each in needed[1:]]
+        assignments = [stored]
         for time, weights in run(replay.without, masks, n_jobs=n_jobs, description="Holding genes out"):
             if self.source["weights"] is None:  # the one-column summary
                 total = weights.sum(axis=1, keepdims=True)

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-_MAX_PANELS, _COLUMNS = 48, 3
+_MAX_PANELS = 48
+_COLUMNS = 3
 
 _HEATMAP_POINTS = 60
 _MAX_NAMED_GENES = 80
@@ -112,7 +113,8 @@ def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, color
     if cells is not None:
         cells = cells.assign(code=pd.Index(list(colors)).get_indexer(smoother_names(cells)))
         cells = cells[cells["code"] >= 0].dropna().sample(frac=1, random_state=0)
-        shades, as_pixels = to_rgba_array(list(colors.values()))[cells["code"]], len(cells) > MAX_VECTOR_ITEMS
+        shades = to_rgba_array(list(colors.values()))[cells["code"]]
+        as_pixels = len(cells) > MAX_VECTOR_ITEMS
         style = {"s": 0.6 * cell_size(len(cells)), "alpha": 0.3, "linewidths": 0, "rasterized": as_pixels}
         ax.scatter(cells["time"], cells["scaled"], c=shades, clip_on=False, **style)
         top = cells["scaled"].to_numpy().max(initial=top) * 1.05
@@ -209,7 +211,8 @@ def trend_heatmap(
 
 def _order_by_peak(values: np.ndarray, time: np.ndarray) -> np.ndarray:
     """Return first the genes that peak in all smoothers alike, then those of each smoother; early peaks first."""
-    peaks, height = values.max(axis=2), np.exp(3 * values)
+    peaks = values.max(axis=2)
+    height = np.exp(3 * values)
     owner = np.where(np.ptp(peaks, axis=1) < _SHARED_PEAK, -1, peaks.argmax(axis=1))
     return np.lexsort(((height * time).sum(axis=(1, 2)) / height.sum(axis=(1, 2)), owner))
 
@@ -235,9 +238,11 @@ def trend_clusters(adata: AnnData, *, key: str = "trends", ax: Axes | None = Non
     if assigned.empty:
         raise ValueError("No gene is in a cluster, so there is nothing to draw.")
     values, time, smoothers, title = read_patterns(adata, list(assigned["gene"]), _N_POINTS, key)
-    clusters, colors = assigned["cluster"].unique(), palette(len(smoothers))
+    clusters = assigned["cluster"].unique()
+    colors = palette(len(smoothers))
 
-    ax, labels = axes(ax, (5.4, 1.0 + 0.62 * len(clusters))), []
+    ax = axes(ax, (5.4, 1.0 + 0.62 * len(clusters)))
+    labels = []
     for row, cluster in enumerate(clusters):
         members = (assigned["cluster"] == cluster).to_numpy()
         lines = np.array([values[members].mean(axis=0), *np.quantile(values[members], [0.1, 0.9], axis=0)])

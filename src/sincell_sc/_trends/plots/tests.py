@@ -63,7 +63,8 @@ def trend_test(
     table = tables.trend_test(adata, test, part=part, key=key).dropna()
     passes = (table["padj"] <= check_number("max_padj", max_padj, 0, 1)).to_numpy()
     n_labels = min(check_count("n_labels", n_labels, 0), passes.sum())
-    points, colors = np.column_stack([table["log2fc"], -table["log10_pvalue"]]), [palette(1)[0], MUTED]
+    points = np.column_stack([table["log2fc"], -table["log10_pvalue"]])
+    colors = [palette(1)[0], MUTED]
 
     ax = axes(ax)
     for shown, color in ((~passes, colors[1]), (passes, colors[0])):
@@ -95,10 +96,12 @@ def trend_knots(adata: AnnData, *, key: str = "trends", ax: Axes | None = None) 
     The axes.
     """
     table = tables.trend_knots(adata, key=key)
-    aic, sizes = table.to_numpy(), table.columns.to_numpy()
+    aic = table.to_numpy()
+    sizes = table.columns.to_numpy()
     telling = aic[np.ptp(aic, axis=1) > _TELLING_RANGE]
     shown = telling if len(telling) else aic
-    deviation, (color,) = shown - shown.mean(axis=1, keepdims=True), palette(1)
+    deviation = shown - shown.mean(axis=1, keepdims=True)
+    (color,) = palette(1)
 
     ax = axes(ax)
     ax.axhline(0, color=FAINT, linewidth=0.8, zorder=0)

@@ -30,7 +30,8 @@ def write_test(stored: StoredTrends, test: str, settings: dict[str, Any], outcom
     """Store every part of a test, and the global one as a gene table too."""
     arrays = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
     data = {"table": _table(stored, arrays, 0).reset_index(drop=True), "parts": arrays}
-    key, parents = Keys(stored.record.key).named(test), (stored.record,)
+    key = Keys(stored.record.key).named(test)
+    parents = (stored.record,)
     write(stored.adata, key, call="tl.trend_test", settings={"test": test, **settings}, data=data, parents=parents)
 
 
@@ -72,9 +73,12 @@ def write_clusters(
     adata: AnnData, parents: tuple[Record, ...], settings: dict[str, Any], genes: np.ndarray, clusters: PatternClusters
 ) -> None:
     """Store the clusters of the `genes` (positions in `var`). The first of the `parents` is the trends."""
-    key, n_clusters = parents[0].key, clusters.labels.max() + 1
-    codes, support = np.full(adata.n_vars, -1), np.full(adata.n_vars, np.nan)
-    codes[genes], support[genes] = np.where(clusters.labels < 0, n_clusters, clusters.labels), clusters.support
+    key = parents[0].key
+    n_clusters = clusters.labels.max() + 1
+    codes = np.full(adata.n_vars, -1)
+    support = np.full(adata.n_vars, np.nan)
+    codes[genes] = np.where(clusters.labels < 0, n_clusters, clusters.labels)
+    support[genes] = clusters.support
     labels = pd.Categorical.from_codes(codes, [*(str(label + 1) for label in range(n_clusters)), UNASSIGNED])
     var = {Keys(key).cluster: labels, Keys(key).cluster_support: support}
     write(adata, Keys(key).clusters, call="tl.trend_clusters", settings=settings, parents=parents, var=var)

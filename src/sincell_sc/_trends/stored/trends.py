@@ -99,7 +99,8 @@ class StoredTrends:
 
     def locate(self, genes: str | Sequence[str] | None, argument: str = "genes") -> np.ndarray:
         """Return the positions in `var` of named genes, or of all that were chosen."""
-        rows, names = self.rows, self.adata.var_names
+        rows = self.rows
+        names = self.adata.var_names
         if genes is None:
             return np.flatnonzero(rows >= 0)
         wanted = [genes] if isinstance(genes, str) else list(genes)
@@ -115,7 +116,8 @@ class StoredTrends:
 
     def curves(self, rows: np.ndarray, smoother: int, time: np.ndarray) -> np.ndarray:
         """Return the log means and their standard errors, each fits x times."""
-        values, fold = np.empty((2, len(rows), len(time))), self.fold[rows]
+        values = np.empty((2, len(rows), len(time)))
+        fold = self.fold[rows]
         for index in np.unique(fold):
             values[:, fold == index] = self.fit[rows[fold == index]].curve(self.frames[index], smoother, time)
         return values
@@ -151,14 +153,16 @@ class StoredTrends:
 
     def labels(self, lineage: np.ndarray, condition: np.ndarray) -> dict[str, pd.Categorical]:
         """Return the columns of a table that name lineages and, if there are any, conditions."""
-        settings, codes = self.record.settings, {"lineage": lineage, "condition": condition}
+        settings = self.record.settings
+        codes = {"lineage": lineage, "condition": condition}
         return {
             name: pd.Categorical.from_codes(codes[name], settings[f"{name}s"]) for name in codes if settings[f"{name}s"]
         }
 
     def observations(self, genes: np.ndarray) -> Observations:
         """Read the counts, offsets and weights of the `genes` of a mask."""
-        adata, settings = self.adata, self.record.settings
+        adata = self.adata
+        settings = self.record.settings
         try:
             if settings["whole_counts"]:  # they may have moved from `X` to a layer since
                 counts = read_counts(adata, settings["layer"], genes)
@@ -176,10 +180,12 @@ class StoredTrends:
     def model(self) -> Model:
         """Return the model for a new statistic, with the genes in the order of the fits; refuse changed input."""
         self.record.check_whole(self.adata)
-        settings, rows = self.record.settings, self.rows
+        settings = self.record.settings
+        rows = self.rows
         if not np.array_equal(np.sort(rows[rows >= 0]), np.arange(len(self.fold))):
             raise ValueError(f"Genes that {self.record.key!r} was fitted to have been removed. {self.record.rerun}")
-        data, order = self.observations(rows >= 0), np.argsort(rows[rows >= 0])
+        data = self.observations(rows >= 0)
+        order = np.argsort(rows[rows >= 0])
         data = Observations(*(_reordered(getattr(data, field.name), order) for field in fields(data)))
         assignments = [self.assignment(fold) for fold in range(len(self.frames))]
         for source in settings["covariates"]:
@@ -204,7 +210,8 @@ def _reordered(matrix: Matrix | None, order: np.ndarray) -> Any:
 
 
 def _fingerprint(adata: AnnData, settings: dict[str, Any], model: Model) -> str:
-    data, stored = model.data, model.assignments[0]
+    data = model.data
+    stored = model.assignments[0]
     columns = [adata.obs[source] for source in settings["covariates"]]
     return fingerprint(
         *(values for values in (data.counts, data.offsets, data.weights) if values is not None),

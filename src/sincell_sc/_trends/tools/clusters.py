@@ -77,10 +77,14 @@ def trend_clusters(
     `var[f"{key}_cluster_support"]` and `uns[f"{key}_clusters"]`; see :func:`~sincell_sc.get.trend_clusters`.
     """
     _store.check_writable(adata, key)
-    n_points, seed = check_count("n_points", n_points, 3, 1000), resolve_seed(rng)
-    n_iter, min_size = check_count("n_iter", n_iter, 5, _MAX_ITERATIONS), check_count("min_size", min_size, 2)
-    consensus, merge = check_number("consensus", consensus, 0, 1, above=True), check_number("merge", merge, 0, 1)
-    n_genes, max_padj = check_count("n_genes", n_genes, MIN_GENES, MAX_GENES), check_number("max_padj", max_padj, 0, 1)
+    n_points = check_count("n_points", n_points, 3, 1000)
+    seed = resolve_seed(rng)
+    n_iter = check_count("n_iter", n_iter, 5, _MAX_ITERATIONS)
+    min_size = check_count("min_size", min_size, 2)
+    consensus = check_number("consensus", consensus, 0, 1, above=True)
+    merge = check_number("merge", merge, 0, 1)
+    n_genes = check_count("n_genes", n_genes, MIN_GENES, MAX_GENES)
+    max_padj = check_number("max_padj", max_padj, 0, 1)
     stored = StoredTrends.read(adata, key)
     stored.record.check_whole(adata)
     parents = [stored.record]

@@ -57,7 +57,9 @@ def trend_knots(
     sizes = sorted({check_count("n_knots", size, 3, MAX_KNOTS) for size in (n_knots if np.iterable(n_knots) else ())})
     if len(sizes) < 2:
         raise ValueError(f"n_knots={n_knots!r} leaves nothing to compare. Pass several numbers, such as range(3, 11).")
-    n_genes, seed, stored = check_count("n_genes", n_genes), resolve_seed(rng), StoredTrends.read(adata, key)
+    n_genes = check_count("n_genes", n_genes)
+    seed = resolve_seed(rng)
+    stored = StoredTrends.read(adata, key)
     model = stored.model()
     check_size(len(model.fold), stored.frames[0].present.size, sizes[-1], model.covariates.shape[1])
     rows = np.sort(iteration_rng(seed, 0).permutation(np.flatnonzero(stored.fit.status <= NOT_CONVERGED))[:n_genes])
@@ -67,5 +69,6 @@ def trend_knots(
     fold[rows] = model.fold[rows]
 
     aic = np.column_stack([fit_trends(model.data, model.designs(size), fold, n_jobs).aic[rows] for size in sizes])
-    settings, data = {"n_knots": sizes, "rng": seed}, {"rows": rows, "aic": aic}
+    settings = {"n_knots": sizes, "rng": seed}
+    data = {"rows": rows, "aic": aic}
     _store.write(adata, Keys(key).knots, call="tl.trend_knots", settings=settings, data=data, parents=(stored.record,))

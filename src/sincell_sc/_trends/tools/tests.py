@@ -98,11 +98,13 @@ def trend_test(
     window = None if knots is None else _knot_range(knots, fitted["n_knots"])
     hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, _time_range(times, stored), baseline)
     parts = hypothesis.parts(fitted["lineages"], fitted["conditions"])
-    members, model = list(parts.values()), stored.model()
+    members = list(parts.values())
+    model = stored.model()
 
     fold = np.where(stored.fit.status <= NOT_CONVERGED, stored.fold, -1)
     if sample_key is not None:
-        samples, pooled = _read_samples(adata, sample_key, model), model.designs(fitted["n_knots"], pooled=True)
+        samples = _read_samples(adata, sample_key, model)
+        pooled = model.designs(fitted["n_knots"], pooled=True)
         outcome = sample_test(model.data, pooled, fold, samples, hypothesis, members, model.shape[1], n_jobs)
     else:
         by_score = method == "score"
@@ -161,13 +163,15 @@ def _knot_range(knots: Any, n_knots: int) -> tuple[int, int]:
 def _time_range(times: Any, stored: StoredTrends) -> tuple[float, float] | None:
     if times is None:
         return None
-    (start, end), knots = _pair("times", times), stored.frames[0].knots
+    (start, end) = _pair("times", times)
+    knots = stored.frames[0].knots
     start = check_number("times[0]", start, -np.inf, knots[-1])
     return start, check_number("times[1]", end, max(start, knots[0]), above=True)
 
 
 def _read_samples(adata: AnnData, sample_key: str, model: Model) -> Samples:
-    codes, cells = _store.read_labels(adata, sample_key, "sample_key").codes, taking_part(model.assignments)
+    codes = _store.read_labels(adata, sample_key, "sample_key").codes
+    cells = taking_part(model.assignments)
     if (codes[cells] < 0).any():
         raise ValueError(f"sample_key={sample_key!r} is missing for {(codes[cells] < 0).sum():,} cells. Fill it in.")
     if codes.max() >= MAX_SAMPLES:

@@ -103,9 +103,11 @@ def trends(
     """
     _store.check_writable(adata, key_added)
     n_knots = check_count("n_knots", n_knots, 3, trend_inputs.MAX_KNOTS)
-    n_folds, seed = check_count("n_folds", n_folds, 2, _MAX_FOLDS), resolve_seed(rng)
+    n_folds = check_count("n_folds", n_folds, 2, _MAX_FOLDS)
+    seed = resolve_seed(rng)
     check_choice("hold_out", hold_out, (None, True, False))
-    genes, trajectory = _store.gene_mask(adata, mask_var), Trajectory.resolve(adata, pseudotime, weights)
+    genes = _store.gene_mask(adata, mask_var)
+    trajectory = Trajectory.resolve(adata, pseudotime, weights)
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
     shape = len(chosen), max(len(conditions), 1)
@@ -117,24 +119,25 @@ def trends(
     offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
 
     usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
-    assignments, fold = [trajectory.assign(chosen, usable, seed)], np.zeros(genes.sum(), np.int64)
+    assignments = [trajectory.assign(chosen, usable, seed)]
+    fold = np.zeros(genes.sum(), np.int64)
     if offset == "tmm_detrended":
         plain = np.asarray(offsets)
         offsets = detrended(plain, counts.matrix, assignments[0])
         if prefers_tmm and not levels_genes(offsets, plain, counts.matrix, assignments[0]):
-            offset, offsets = "tmm", plain
+            offset = "tmm"
+            offsets = plain
     matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
-    data, reading = (
-        Observations(matrix, offsets, entry_weights),
-        {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)},
-    )
+    data = Observations(matrix, offsets, entry_weights)
+    reading = {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)}
     del counts  # it holds all genes
     replay = trajectory.replay(None if hold_out is None else bool(hold_out), n_folds)
     if replay is not None:
         assignments, fold = trajectory.hold_out(
             replay, genes, assignments[0], chosen, usable, n_folds=n_folds, seed=seed, n_jobs=n_jobs
         )
-    held_out, cells = replay is not None, taking_part(assignments)
+    held_out = replay is not None
+    cells = taking_part(assignments)
     del replay  # it holds a copy of the values
     trend_inputs.check_offsets(adata, offset, data.offsets, cells)
     columns = trend_inputs.standard_covariates(adata, covariates, cells)
