@@ -2,7 +2,6 @@
 
 The type is LLVM's generic vector, which becomes whatever registers the CPU has. It takes `+`, `-`, `*` and `/`,
 with its like or with a number. A wide vector is four lines, which hides the latency of a chain of additions.
-Kernels are cached by their own file, so clear the cache after an edit here.
 """
 
 import math
