@@ -157,7 +157,7 @@ def test_sparse_counts_stay_sparse_and_repeated_names_are_numbered(read):
         (",a,b\nActb,1,2\nSox2,3,4\n", {}, "rows seem to be genes"),
         (",AAACCTGAGAAGGCCT-1,b\nx,1,2\n", {}, "rows seem to be genes"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], {"name": "table.csv.gz"}, "damaged"),
+        pytest.param(gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "table.csv.gz"}, "damaged", id="cut gzip"),
         (CLEAN, {"name": "table.xlsx"}, "Save the sheet"),
         (CLEAN, {"name": "table.h5ad"}, "cannot be read as an h5ad file"),
         (CLEAN, {"name": "table.h5ad", "cells": "columns"}, "not a table"),
