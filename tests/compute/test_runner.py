@@ -1,7 +1,6 @@
 """The runner: order, errors, interruption, threads of the user's own, and other backends."""
 
 import _thread
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -18,14 +17,13 @@ from threadpoolctl import threadpool_info
 
 import sincell_sc as scs
 from sincell_sc import _matrix, _store
-from sincell_sc._compute import processes as _processes
-from sincell_sc._compute import runner as _resample
+from sincell_sc._compute import runner
 from sincell_sc._hierarchy import support
 
 
 def test_results_come_in_order_and_streams_differ():
-    assert list(_resample.run(abs, range(0, -99, -1), n_jobs=3)) == list(range(99))
-    first, second = (list(_resample.repeat(np.random.Generator.random, 5, seed=1, stream=stream)) for stream in (0, 1))
+    assert list(runner.run(abs, range(0, -99, -1), n_jobs=3)) == list(range(99))
+    first, second = (list(runner.repeat(np.random.Generator.random, 5, seed=1, stream=stream)) for stream in (0, 1))
     assert len({*first, *second}) == 10
 
 
@@ -38,7 +36,7 @@ def test_a_failure_is_raised_once_and_stops_the_rest():
         return 1 / (item - 3)
 
     with pytest.raises(ZeroDivisionError):
-        list(_resample.run(task, range(100_000), n_jobs=2))
+        list(runner.run(task, range(100_000), n_jobs=2))
     assert len(started) < 10_000
 
 
@@ -72,13 +70,13 @@ def test_a_failure_ends_the_other_workers_in_the_middle_of_their_task():
 
     def task(item):
         if item:
-            _resample.in_threads(step, range(20_000))
+            runner.in_threads(step, range(20_000))
         started.wait()
         raise ZeroDivisionError
 
     before = set(threading.enumerate())
     with pytest.raises(ZeroDivisionError):
-        list(_resample.run(task, range(2), n_jobs=2))
+        list(runner.run(task, range(2), n_jobs=2))
     for thread in set(threading.enumerate()) - before:
         if "tqdm" not in type(thread).__module__:
             thread.join()
@@ -86,9 +84,9 @@ def test_a_failure_ends_the_other_workers_in_the_middle_of_their_task():
 
 
 def test_threads_of_one_fit_keep_the_order_and_raise():
-    assert _resample.in_threads(abs, range(0, -99, -1)) == list(range(99))
+    assert runner.in_threads(abs, range(0, -99, -1)) == list(range(99))
     with pytest.raises(ZeroDivisionError):
-        _resample.in_threads(lambda item: 1 / item, range(9))
+        runner.in_threads(lambda item: 1 / item, range(9))
 
 
 def test_one_job_starts_no_thread_in_any_part_of_a_call(monkeypatch):
@@ -132,106 +130,29 @@ def test_worker_processes_give_the_serial_result(late):
     assert scs.get.support(late).equals(serial)
 
 
-def wait_for_spare_helpers():
-    for thread in threading.enumerate():
-        if isinstance(thread, threading.Timer) and thread.function is _processes._end:
-            thread.join()
-
-
-@pytest.fixture
-def eager_processes(monkeypatch):
-    if joblib.cpu_count() < 2:
-        pytest.skip("needs two cores")
-    monkeypatch.setattr(_processes, "_START_SECONDS", -np.inf)
-    monkeypatch.setattr(_processes, "_JUDGED_SECONDS", 0)
-    wait_for_spare_helpers()
-    yield
-    wait_for_spare_helpers()
-
-
-@pytest.fixture
-def prompt_helpers(eager_processes, monkeypatch):
-    """Make the caller wait for its helpers, and list the error of each start."""
-    start, errors = _processes.Helpers._start, []
-
-    def start_and_wait(helpers, packed):
-        start(helpers, packed)
-        errors.append(helpers.greeting.exception())
-
-    monkeypatch.setattr(_processes.Helpers, "_start", start_and_wait)
-    return errors
-
-
-def test_a_run_with_helper_processes_gives_the_serial_result_and_ends_them(late, prompt_helpers):
-    scs.tl.hierarchy(late)
-    scs.tl.support(late, n_iter=200, null=False, n_jobs=1)
-    serial, before = scs.get.support(late), set(multiprocessing.active_children())
-    scs.tl.support(late, n_iter=200, null=False, n_jobs=2)
-    assert prompt_helpers == [None]
-    assert scs.get.support(late).equals(serial)
-    wait_for_spare_helpers()
-    assert set(multiprocessing.active_children()) <= before
-
-
-def slow_pid(item):
-    time.sleep(0.005)
+def process_id(item):
     return os.getpid()
 
 
-def end_a_helper(parent, item):
-    if os.getpid() != parent:
-        os._exit(1)
-    return item
+def test_workers_are_threads_unless_the_user_chooses_processes():
+    assert set(runner.run(process_id, range(64), n_jobs=2)) == {os.getpid()}
+    with joblib.parallel_config(backend="loky"):
+        assert os.getpid() not in set(runner.run(lambda _: os.getpid(), range(64), n_jobs=2))
+        assert runner.in_threads(process_id, range(4), n_jobs=2) == [os.getpid()] * 4
 
 
-class StaysHome:
-    """A task that no other process can load."""
-
-    def __call__(self, item):
-        return item
-
-    def __reduce__(self):
-        return int, ("no number",)
-
-
-@pytest.mark.usefixtures("prompt_helpers")
-def test_the_caller_works_beside_its_helper():
-    pids = list(_resample.run(slow_pid, range(64), n_jobs=2))
-    assert len(set(pids[32:])) == 2
-    assert os.getpid() in pids[32:]
-
-
-@pytest.mark.usefixtures("prompt_helpers")
-def test_the_next_run_takes_over_the_helper_with_a_task_of_its_own(monkeypatch):
-    monkeypatch.setattr(_processes, "_SPARE_SECONDS", 3)
-    pids = set(_resample.run(slow_pid, range(64), n_jobs=2))
-    assert list(_resample.run(abs, range(0, -64, -1), n_jobs=2)) == list(range(64))
-    assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == pids
-
-
-@pytest.mark.usefixtures("prompt_helpers")
-@pytest.mark.parametrize("task", [partial(end_a_helper, os.getpid()), StaysHome()], ids=["lost", "never starts"])
-def test_a_run_does_without_a_helper_that_fails(task):
-    assert list(_resample.run(task, range(64), n_jobs=2)) == list(range(64))
-
-
-@pytest.mark.usefixtures("prompt_helpers")
-def test_an_error_in_a_shared_run_is_raised_and_ends_the_helpers():
-    before = set(multiprocessing.active_children())
-    with pytest.raises(ZeroDivisionError):
-        list(_resample.run(partial(divmod, 1), range(-40, 40), n_jobs=2))
-    assert set(multiprocessing.active_children()) <= before
-
-
-@pytest.mark.usefixtures("eager_processes")
-def test_large_data_and_a_chosen_backend_stay_in_threads(monkeypatch):
-    with joblib.parallel_config(backend="threading"):
-        assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == {os.getpid()}
-    monkeypatch.setattr(_processes, "_MOST_BYTES", 10)
-    assert set(_resample.run(slow_pid, range(64), n_jobs=2)) == {os.getpid()}
+def test_worker_processes_keep_the_order_and_raise():
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        assert list(runner.run(abs, range(0, -999, -1))) == list(range(999))
+        with pytest.raises(ZeroDivisionError):
+            list(runner.run(partial(divmod, 1), range(-40, 40)))
 
 
 def test_long_work_shows_a_progress_bar(monkeypatch):
     monkeypatch.delenv("TQDM_DISABLE")
-    code = "import time, sincell_sc._resample as r; list(r.run(time.sleep, [0.1] * 14, n_jobs=1, description='Work'))"
+    code = """
+import time
+from sincell_sc._compute.runner import run
+list(run(time.sleep, [0.1] * 14, n_jobs=1, description="Work"))
+"""
     assert "Work:" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr

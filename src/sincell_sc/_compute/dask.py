@@ -9,7 +9,7 @@ _settings_lock = threading.Lock()  # dask's settings are those of the whole proc
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class Pickled:
     """Content that travels as one piece. dask's own transfer can misalign arrays, which changes how sums round."""
 
     content: Any
@@ -18,8 +18,8 @@ class Parcel:
         return _unpack, (_pack(self.content),)
 
 
-def send(content: Any, client: Any) -> Any:
-    """Return the future of a `Parcel`, which each worker fetches once.
+def upload(content: Any, client: Any) -> Any:
+    """Return the future of a `Pickled`, which each worker fetches once.
 
     It is a task and not scattered data, so that the scheduler can make it again when its only holder is lost.
     """
@@ -35,5 +35,5 @@ def _pack(content: Any) -> bytes:
     return dumps(content)
 
 
-def _unpack(packed: bytes) -> Parcel:
-    return Parcel(pickle.loads(packed))
+def _unpack(packed: bytes) -> Pickled:
+    return Pickled(pickle.loads(packed))

@@ -2,13 +2,11 @@
 
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial, wraps
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,8 +15,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .blas import serial_blas
-from .dask import Parcel, send
-from .processes import Helpers
+from .dask import Pickled, upload
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,7 +24,7 @@ Options = ParamSpec("Options")
 #: Most iterations of one resampling test.
 MAX_ITERATIONS = 1_000_000
 
-_CHUNKS_PER_WORKER = 16
+_CHUNKS_PER_WORKER = 32  # enough for the workers to end together, and for the progress bar to move
 _abandoned: set[object] = set()
 
 
@@ -88,7 +85,7 @@ def run(
     chunks = _cut(items, n_workers)
     job = _Job(task, object())
     n_workers = max(1, min(n_workers, len(chunks)))
-    spread = _here if client is None else partial(_on_dask, client)
+    spread = _on_joblib if client is None else partial(_on_dask, client)
     with serial_blas(), progress(items, description) as bar:
         try:
             for results in spread(job, chunks, n_workers):
@@ -172,38 +169,21 @@ _worker = _Worker()
 
 
 def _cut(items: Sequence[Item], n_workers: int) -> list[Sequence[Item]]:
-    """Cut `items` into chunks. The first are single, so that `Helpers` can judge early."""
     size = max(1, len(items) // (n_workers * _CHUNKS_PER_WORKER))
-    n_single = min(len(items), 3 * n_workers)
-    starts = [*range(n_single), *range(n_single, len(items), max(min(size, 3), size // 4)), len(items)]
-    return [items[start:stop] for start, stop in pairwise(starts)]
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _here(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
-    """Yield the results of each chunk from threads, and with helper processes once those are found to be faster."""
-    helpers = Helpers(_run_chunk, job, sum(map(len, chunks)), n_workers)
-    waiting = deque(chunks)
-
-    def for_threads() -> Iterator[Any]:
-        while waiting and helpers.greeting is None:
-            yield joblib.delayed(_run_chunk)(job, waiting.popleft())
-
-    with helpers:
-        for results in _parallel(n_workers, ahead=1)(for_threads()):
-            helpers.chunk_done(len(results))
-            yield results
-        yield from helpers.share(waiting)
+def _on_joblib(job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
+    return _parallel(n_workers)(joblib.delayed(_run_chunk)(job, chunk) for chunk in chunks)
 
 
 def _on_dask(client: Any, job: _Job, chunks: list[Sequence[Any]], n_workers: int) -> Iterator[list[Any]]:
-    sent = send(job, client)
-    return _parallel(n_workers)(joblib.delayed(_run_parcel)(sent, Parcel(chunk)) for chunk in chunks)
+    uploaded = upload(job, client)
+    return _parallel(n_workers)(joblib.delayed(_run_pickled)(uploaded, Pickled(chunk)) for chunk in chunks)
 
 
-def _parallel(n_workers: int, ahead: int = 2) -> joblib.Parallel:
-    return joblib.Parallel(
-        n_workers, prefer="threads", batch_size=1, pre_dispatch=ahead * n_workers, return_as="generator"
-    )
+def _parallel(n_workers: int) -> joblib.Parallel:
+    return joblib.Parallel(n_workers, prefer="threads", batch_size=1, return_as="generator")
 
 
 def _run_chunk(job: _Job, items: Sequence[Any]) -> list[Any]:
@@ -224,7 +204,7 @@ def _unless_abandoned(task: Callable[[Item], Result], items: Sequence[Item]) -> 
         yield task(item)
 
 
-def _run_parcel(job: Parcel, items: Parcel) -> list[Any]:
+def _run_pickled(job: Pickled, items: Pickled) -> list[Any]:
     return _run_chunk(job.content, items.content)
 
 
