@@ -1,12 +1,15 @@
 """Clusterings against R's, their support on data with and without clusters, and their tables and figures."""
 
+from itertools import combinations
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import scanpy as sc
 from helpers import DATA, refused, round_trip, simulated
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 import sincell_sc as scs
 from sincell_sc._cluster.linkage import cut_linkage
@@ -124,6 +127,18 @@ def test_linkages_merge_as_scipys_do(name, in_scipy, power):
         np.testing.assert_array_equal(labels, expected)
 
 
+@pytest.mark.parametrize(("name", "between"), [("single", np.min), ("complete", np.max)])
+def test_of_tied_pairs_the_earliest_merges_first(name, between):
+    distances = pdist(np.random.default_rng(0).integers(4, size=(30, 3)), "cityblock")
+    square = squareform(distances)
+    groups = [[cell] for cell in range(30)]
+    for labels in cut_linkage(distances, name, list(range(29, 0, -1))):
+        first, second = min(combinations(groups, 2), key=lambda pair: between(square[np.ix_(*pair)]))
+        groups.remove(second)
+        first += second
+        assert [np.flatnonzero(labels == labels[group[0]]).tolist() for group in groups] == list(map(sorted, groups))
+
+
 def test_a_quadratic_method_resamples_a_pool(monkeypatch):
     monkeypatch.setattr(support, "_MAX_PAIRWISE_POOL", 150)
     scs.pp.snn(adata := blobs())
@@ -137,6 +152,33 @@ def test_a_sweep_repeats_single_runs_for_any_number_of_workers():
     scs.tl.cluster(adata, resolution=1.5, n_iter=4, n_jobs=1)
     np.testing.assert_array_equal(adata.obsm["swept_sweep"][:, 1], adata.obs["cluster"].cat.codes)
     pd.testing.assert_frame_equal(scs.get.cluster(adata, value=1.5, key="swept"), scs.get.cluster(adata))
+
+
+@pytest.mark.filterwarnings("ignore:.*igraph")
+@pytest.mark.parametrize("graph", ["snn", "directed"])
+@pytest.mark.parametrize(("resolution", "seed"), [(1, 0), (0.6, 7), (2.5, 2**31 - 1)])
+def test_the_leidenalg_flavor_gives_scanpys_labels(graph, resolution, seed):
+    scs.pp.snn(adata := blobs(gap=1))
+    if graph == "directed":
+        adata.obsp["snn_connectivities"] = adata.obsp["snn_distances"].astype(np.float32)
+    options = {"flavor": "leidenalg", "resolution": resolution, "neighbors_key": "snn"}
+    sc.tl.leiden(adata, random_state=seed, **options)
+    scs.tl.cluster(adata, rng=seed, n_iter=0, **options)
+    assert adata.obs["cluster"].tolist() == adata.obs["leiden"].tolist()
+
+
+def test_the_leidenalg_flavor_is_swept_and_supported():
+    scs.tl.cluster(adata := blobs(), flavor="leidenalg", resolution=[0.3, 3], n_iter=3, rng=2**62)
+    assert agreement(adata) == 1
+    assert scs.get.cluster(adata)["supported"].all()
+
+
+def test_kmeans_gives_one_result_for_any_number_of_workers():
+    adata = blobs((400, 300), gap=1)
+    for n_jobs in (1, 3):
+        scs.tl.cluster(adata, method="kmeans", k=7, n_iter=4, n_jobs=n_jobs, key_added=f"by_{n_jobs}")
+    assert adata.obs["by_1"].tolist() == adata.obs["by_3"].tolist()
+    pd.testing.assert_frame_equal(*(scs.get.cluster(adata, key=key) for key in ("by_1", "by_3")), check_exact=True)
 
 
 def test_a_graph_brings_its_own_embedding():
@@ -158,6 +200,8 @@ def test_tiny_or_identical_cells_have_no_supported_cluster(method, points):
     ("options", "message"),
     [
         ({"method": "dbscan"}, "method='dbscan' is unknown"),
+        ({"flavor": "igraph"}, "flavor='igraph' is unknown"),
+        ({"flavor": "leidenalg", "method": "louvain"}, 'belongs to method="leiden"'),
         ({"k": 3}, "takes `resolution`, not `k`"),
         ({"method": "kmeans", "resolution": 1}, "pass `k`"),
         ({"method": "kmeans", "k": 241}, "from 1 to 240"),

@@ -1,4 +1,4 @@
-"""Louvain and Leiden against igraph, and against what their definitions promise."""
+"""Louvain and Leiden against igraph and leidenalg, and against what their definitions promise."""
 
 import signal
 import subprocess
@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from sincell_sc._cluster import communities
+from sincell_sc._clustering.libraries import leidenalg_labels
 from sincell_sc._clustering.snn import shared_neighbors
 from sincell_sc._graph.seeding import seeded_igraph
 from sincell_sc._space import Points
@@ -52,6 +53,23 @@ def test_the_modularity_is_as_high_as_igraphs(method, resolution):
     ours = [found(graph, method, resolution, seed) for seed in range(10)]
     ours, theirs = ([modularity(graph, np.array(labels), resolution) for labels in each] for each in (ours, theirs))
     assert np.mean(ours) > np.mean(theirs) - 0.003
+
+
+@pytest.mark.parametrize("resolution", [0.1, 0.8, 3])
+def test_leiden_comes_within_a_hundredth_of_the_modularity_at_which_leidenalg_converges(resolution):
+    graph = shared_neighbors(Points(np.random.default_rng(0).normal(size=(500, 4))).nearest(14)[0])
+    ours = [modularity(graph, found(graph, "leiden", resolution, seed), resolution) for seed in range(5)]
+    theirs = [modularity(graph, leidenalg_labels(graph, resolution, seed), resolution) for seed in range(5)]
+    assert np.mean(ours) > np.mean(theirs) - 0.01
+
+
+def test_leiden_and_leidenalg_find_the_same_planted_communities():
+    points = np.random.default_rng(0).normal(size=(400, 5)) + 5 * np.eye(5)[np.arange(400) % 5]
+    graph = shared_neighbors(Points(points).nearest(19)[0])
+    ours = found(graph, "leiden", 0.5)
+    theirs = leidenalg_labels(graph, 0.5, 0)
+    assert ours.max() == 4
+    np.testing.assert_array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
 
 
 @pytest.mark.parametrize("seed", range(30))

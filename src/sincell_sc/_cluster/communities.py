@@ -123,7 +123,8 @@ def _move(
                 n_seen += links[label] == 0
                 links[label] += weights[entry]
         totals[own] -= strength[node]
-        best, most = own, links[own] - cost * totals[own] + 1e-10 * strength[node]  # rounding must not undo a move
+        best = own
+        most = links[own] - cost * totals[own] + 1e-10 * strength[node]  # rounding must not undo a move
         if most < 0 and sizes[own] > 1:
             best = unused[n_unused - 1]
             most = 0.0
@@ -138,7 +139,9 @@ def _move(
             continue
 
         n_unused -= sizes[best] == 0
-        labels[node], sizes[best], sizes[own] = best, sizes[best] + 1, sizes[own] - 1
+        labels[node] = best
+        sizes[best] += 1
+        sizes[own] -= 1
         if sizes[own] == 0:
             unused[n_unused] = own
             totals[own] = 0.0
@@ -164,7 +167,8 @@ def _refine(
 ) -> None:
     """Join each node that is still alone to the best part of its community, if both are well linked to the rest."""
     n_nodes = len(labels)
-    whole, outward = np.zeros(n_nodes), np.zeros(n_nodes)  # each community's strength; each part's links within it
+    whole = np.zeros(n_nodes)  # each community's strength
+    outward = np.zeros(n_nodes)  # each part's links within its community
     for node in range(n_nodes):
         whole[labels[node]] += strength[node]
         inside = 0.0

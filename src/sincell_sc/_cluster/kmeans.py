@@ -19,6 +19,16 @@ class KMeans(NamedTuple):
     inertia: float
 
 
+class _Scratch(NamedTuple):
+    """Arrays that the fits of samples reuse."""
+
+    chosen: np.ndarray  # the sample's columns
+    squared: np.ndarray
+    trials: np.ndarray
+    sizes: np.ndarray
+    block: np.ndarray
+
+
 def kmeans(
     points: np.ndarray,
     k: int,
@@ -57,14 +67,16 @@ def kmeans_of_samples(
 
     All fits are one call of a kernel, because on few points a fit takes less time than a call from Python.
     """
-    (n_points, n_dims) = points.shape
-    (n_fits, size) = samples.shape
+    n_points, n_dims = points.shape
+    n_fits, size = samples.shape
     labels = np.full((n_fits, n_points), -1)
     centres = np.empty((n_fits, k, n_dims))
     inputs = np.array(points.T, np.float64, order="C"), np.ascontiguousarray(samples, np.int64)
-    scratch = np.empty((n_dims, size)), np.empty(n_points), np.empty((2, size)), np.empty(k, np.int64)
+    scratch = _Scratch(
+        np.empty((n_dims, size)), np.empty(n_points), np.empty((2, size)), np.empty(k, np.int64), np.empty((3, _BLOCK))
+    )
     draws = rng.random((n_fits, k, _n_trials(k)))
-    _fit_samples(*inputs, draws, max_iter, labels, centres, *scratch, np.empty((3, _BLOCK)))
+    _fit_samples(*inputs, draws, max_iter, labels, centres, scratch)
     return labels, centres
 
 
@@ -80,19 +92,16 @@ def _fit_samples(
     max_iter: int,
     labels: np.ndarray,
     centres: np.ndarray,
-    chosen: np.ndarray,
-    squared: np.ndarray,
-    trials: np.ndarray,
-    sizes: np.ndarray,
-    scratch: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
+    chosen, squared, trials, sizes, block = scratch
     for fit in range(len(samples)):
         for dim in range(len(columns)):
             for place in range(samples.shape[1]):
                 chosen[dim, place] = columns[dim, np.uint64(samples[fit, place])]
         _spread_centres(chosen, draws[fit], centres[fit], squared, trials)
-        _lloyd(chosen, centres[fit], labels[fit], squared, sizes, scratch, max_iter)
-        _lloyd(columns, centres[fit], labels[fit], squared, sizes, scratch, np.int64(0))
+        _lloyd(chosen, centres[fit], labels[fit], squared, sizes, block, max_iter)
+        _lloyd(columns, centres[fit], labels[fit], squared, sizes, block, np.int64(0))
 
 
 @kernel(fastmath={"contract"}, forceinline=True)
@@ -100,7 +109,8 @@ def _measure(
     columns: np.ndarray, centres: np.ndarray, place: int, start: int, width: int, out: np.ndarray, row: int
 ) -> None:
     """Fill a `row` of `out` with the squared distances of `width` points from `start` on to one of the centres."""
-    n_dims, first = len(columns), np.uint64(start)  # unsigned: no test for wrap-around
+    n_dims = len(columns)
+    first = np.uint64(start)  # unsigned: no test for wrap-around
     for point in range(width):
         out[row, point] = 0.0
     for dim in range(0, n_dims - 2, 3):  # three at a time, since storing the sums costs more than adding to them

@@ -1,14 +1,18 @@
 """Agglomerative clustering under the names that R's `hclust` gives the linkages.
 
-SciPy's holds the GIL, so it would block Ctrl-C and the other workers for many seconds.
+SciPy's merges tied pairs in another order than R, which changes the clusters of counts and of shared neighbours.
+It also copies the distances and holds the GIL, so it would block Ctrl-C and the other workers for many seconds.
 """
+
+from typing import Literal, get_args
 
 import numpy as np
 
 from .._compute.jit import kernel
 from .._graph import component_labels
 
-LINKAGES = ("ward.D", "ward.D2", "single", "complete", "average", "mcquitty", "median", "centroid")
+Linkage = Literal["ward.D", "ward.D2", "single", "complete", "average", "mcquitty", "median", "centroid"]
+LINKAGES: tuple[str, ...] = get_args(Linkage)
 
 _WARD, _WARD_SQUARED, _SINGLE, _COMPLETE, _AVERAGE, _MCQUITTY, _MEDIAN, _CENTROID = range(len(LINKAGES))
 _ENTRIES_AT_ONCE = 2**24  # read between two chances for Ctrl-C

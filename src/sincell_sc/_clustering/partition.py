@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from .._cluster.clustering import Clustering
 from .._cluster.communities import communities
-from .._cluster.kmeans import kmeans
-from .._cluster.linkage import LINKAGES, cut_linkage
+from .._cluster.linkage import LINKAGES, Linkage, cut_linkage
 from .._cluster.medoids import kmedoids
 from .._compute.runner import interruptible
 from .._space import Points
+from .libraries import kmeans_labels, leidenalg_labels
+
+Method = Literal["leiden", "louvain", "kmeans", "kmedoids", "ward", Linkage]
+Flavor = Literal["sincell", "leidenalg"]
 
 COMMUNITY_METHODS = ("leiden", "louvain")
 PAIRWISE_METHODS = ("kmedoids", *LINKAGES)
@@ -25,7 +29,7 @@ _MAX_SINGLE_MATRIX = 4000  # cells; more are linked through their spanning tree
 
 @dataclass(frozen=True)
 class Cells:
-    """Coordinates and, for a method that works on a graph, symmetric similarities of at most 1."""
+    """Coordinates and, for a method on a graph, its weights: symmetric and at most 1, except for leidenalg."""
 
     coordinates: np.ndarray
     graph: sparse.csr_array | None = None
@@ -41,7 +45,7 @@ class Cells:
         if self.graph is None:
             return interruptible(pdist, self.coordinates)
         n_cells = len(self.coordinates)
-        (first, second, weight) = _edges(self.graph)
+        first, second, weight = _edges(self.graph)
         distances = np.ones(n_cells * (n_cells - 1) // 2)
         distances[first * (2 * n_cells - first - 3) // 2 + second - 1] -= weight
         return distances
@@ -53,19 +57,21 @@ class Partitioner:
 
     method: str
     values: tuple[float, ...]
+    flavor: Flavor = "sincell"
 
-    def labels(self, cells: Cells, rng: np.random.Generator, n_starts: int = _KMEANS_STARTS) -> list[np.ndarray]:
+    def labels(self, cells: Cells, seed: int, n_starts: int = _KMEANS_STARTS) -> list[np.ndarray]:
         """Return the labels at each value. All values draw the same random numbers, so a sweep repeats single runs."""
         n_cells = len(cells.coordinates)
-        seed = rng.integers(2**63)
+        if self.flavor == "leidenalg":
+            return [leidenalg_labels(cells.graph, value, seed) for value in self.values]
         if self.method in COMMUNITY_METHODS:
             return [communities(cells.graph, self.method, value, np.random.default_rng(seed)) for value in self.values]
         counts = [min(int(value), n_cells) for value in self.values]
         if self.method == "kmeans":
-            return [kmeans(cells.coordinates, k, np.random.default_rng(seed), n_starts=n_starts).labels for k in counts]
+            return [kmeans_labels(cells.coordinates, k, np.random.default_rng(seed), n_starts) for k in counts]
         if self.method == "single" and cells.graph is None and n_cells > _MAX_SINGLE_MATRIX:
             space = Points(cells.coordinates)
-            return [Clustering("single", k).labels(space, rng) for k in counts]
+            return [Clustering("single", k).labels(space, np.random.default_rng(seed)) for k in counts]
         if self.method == "kmedoids":
             from scipy.spatial.distance import squareform
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ def cluster(
     adata: AnnData,
     against: str | None = None,
     *,
-    kind: str | None = None,
+    kind: Literal["sweep", "support"] | None = None,
     key: str = "cluster",
     ax: Axes | None = None,
 ) -> Axes:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def read_neighbors(adata: AnnData, neighbors_key: str) -> tuple[sparse.csr_array, Mapping[str, Any]]:
-    """Return the symmetric similarities, of at most 1, that `uns[neighbors_key]` names, and their `params`."""
+    """Return the weights that `uns[neighbors_key]` names, and their `params`."""
     graphs = {
         k: entry for k, entry in adata.uns.items() if isinstance(entry, Mapping) and "connectivities_key" in entry
     }
@@ -33,7 +33,7 @@ def read_neighbors(adata: AnnData, neighbors_key: str) -> tuple[sparse.csr_array
     graph = sparse.csr_array(adata.obsp[name], dtype=np.float64)
     if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
         raise ValueError(f"`adata.obsp[{name!r}]` holds negative or missing weights. Build the graph again.")
-    return graph.maximum(graph.T) / graph.data.max(initial=1), graphs[neighbors_key].get("params", {})
+    return graph, graphs[neighbors_key].get("params", {})
 
 
 def write_clusters(

@@ -76,7 +76,7 @@ def _split_and_compare(
         references = labelings
     half = np.sort(rng.choice(len(index), max(2, len(index) // 2), replace=False))
     scores = []
-    found = partitioner.labels(cells.take(half), rng, _KMEANS_STARTS)
+    found = partitioner.labels(cells.take(half), int(rng.integers(2**63)), _KMEANS_STARTS)
     for whole, reference, labels in zip(labelings, references, found, strict=True):
         overlap, match = best_overlaps(reference[half], labels, whole.max() + 1)
         partial_labels = np.full(len(index), -1)

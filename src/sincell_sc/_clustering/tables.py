@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
@@ -85,7 +85,9 @@ def cluster_sweep(adata: AnnData, *, key: str = "cluster") -> pd.DataFrame:
     return table
 
 
-def cluster_table(adata: AnnData, against: str, *, normalize: str | None = None, key: str = "cluster") -> pd.DataFrame:
+def cluster_table(
+    adata: AnnData, against: str, *, normalize: Literal["clusters", "groups"] | None = None, key: str = "cluster"
+) -> pd.DataFrame:
     """Return the cells of each cluster in each group of some metadata.
 
     There is no test: the cells of one sample are not independent, so a test over cells says nothing about conditions.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,16 @@ from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.coordinates import read_coordinates
 from .._store.graphs import neighbors_entry
 from .._store.keys import Keys
-from .partition import COMMUNITY_METHODS, PAIRWISE_METHODS, PARTITION_METHODS, Cells, Partitioner, by_size
+from .partition import (
+    COMMUNITY_METHODS,
+    PAIRWISE_METHODS,
+    PARTITION_METHODS,
+    Cells,
+    Flavor,
+    Method,
+    Partitioner,
+    by_size,
+)
 from .snn import DEFAULT_K, DEFAULT_PRUNE, shared_neighbors
 from .stored import read_neighbors, write_clusters
 from .support import choose, cluster_support
@@ -38,9 +47,10 @@ _MAX_DIMENSIONS = 1000
 def cluster(
     adata: AnnData,
     *,
-    method: str = "leiden",
-    k: int | Iterable[int] | str | None = None,
-    resolution: float | Iterable[float] | str | None = None,
+    method: Method = "leiden",
+    flavor: Flavor = "sincell",
+    k: int | Iterable[int] | Literal["auto"] | None = None,
+    resolution: float | Iterable[float] | Literal["auto"] | None = None,
     n_iter: int = 30,
     neighbors_key: str | None = None,
     layer: str | None = None,
@@ -68,6 +78,9 @@ def cluster(
         `"leiden"`, `"louvain"`, `"kmeans"`, `"kmedoids"`, or a linkage: `"ward.D"`, `"ward.D2"`, `"single"`,
         `"complete"`, `"average"`, `"mcquitty"`, `"median"` or `"centroid"`. k-medoids and the linkages take up to
         20,000 cells, except `"single"` on coordinates.
+    flavor
+        Whose Leiden to run. `"leidenalg"` is slower, and gives the labels of `scanpy.tl.leiden(flavor="leidenalg")`
+        for the same graph, resolution and seed.
     k
         The number of clusters, or several to sweep. The default, `"auto"`, sweeps 2 to 12.
     resolution
@@ -98,10 +111,33 @@ def cluster(
     Sets `obs[key_added]`, numbered from the largest cluster, and `uns[key_added]`; read it with
     :func:`~sincell_sc.get.cluster`. A sweep also sets `obsm[f"{key_added}_sweep"]`, with the labels at each value
     as a column; see :func:`~sincell_sc.get.cluster_sweep`.
+
+    References
+    ----------
+    Traag, Waltman and van Eck (2019), From Louvain to Leiden: guaranteeing well-connected communities,
+    *Scientific Reports* 9, 5233.
+
+    Blondel et al. (2008), Fast unfolding of communities in large networks, *Journal of Statistical Mechanics*, P10008.
+
+    Hennig (2007), Cluster-wise assessment of cluster stability, *Computational Statistics & Data Analysis* 52, 258-271.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> import scanpy as sc
+    >>> adata = scs.datasets.simulate("clusters", n_cells=300, n_genes=200, n_clusters=3)
+    >>> sc.pp.normalize_total(adata)
+    >>> sc.pp.log1p(adata)
+    >>> scs.tl.cluster(adata, resolution="auto", n_iter=5)
+    >>> scs.get.cluster(adata)["supported"].tolist()
+    [True, True, True]
     """
     _store.check_writable(adata, key_added)
     method = "ward.D2" if method == "ward" else method  # SciPy's and scikit-learn's name for it
     check_choice("method", method, PARTITION_METHODS)
+    check_choice("flavor", flavor, get_args(Flavor))
+    if flavor == "leidenalg" and method != "leiden":
+        raise ValueError(f'flavor="leidenalg" belongs to method="leiden". Leave it out for method={method!r}.')
     n_iter = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS)
     seed = resolve_seed(rng)
     parameter, values, swept = _resolve_values(method, k, resolution, adata.n_obs)
@@ -114,6 +150,8 @@ def cluster(
         if method == "kmeans":
             raise ValueError('"kmeans" works on coordinates. Leave out `neighbors_key`, or use "kmedoids".')
         graph, params = read_neighbors(adata, neighbors_key)
+        if flavor != "leidenalg":  # which takes the graph as it is, like scanpy
+            graph = graph.maximum(graph.T) / graph.data.max(initial=1)
         if use_rep is None and layer is None and mask_var is HIGHLY_VARIABLE:
             use_rep = params.get("use_rep")
             n_pcs = n_pcs or params.get("n_pcs") or None
@@ -121,13 +159,14 @@ def cluster(
     if coordinates.values.shape[1] > _MAX_DIMENSIONS:
         raise ValueError(f"The embedding has more than {_MAX_DIMENSIONS:,} columns. Pass `n_pcs`, or use a PCA.")
 
-    partitioner = Partitioner(method, values)
+    partitioner = Partitioner(method, values, flavor)
     needs_graph = graph is None and method in COMMUNITY_METHODS
     index = np.empty((adata.n_obs, 0), np.int64)
     if n_iter or needs_graph:
         index, _ = Points(coordinates.values).nearest(min(DEFAULT_K, adata.n_obs) - 1)
     cells = Cells(coordinates.values, shared_neighbors(index) if needs_graph else graph)
-    labelings = [by_size(labels) for labels in partitioner.labels(cells, iteration_rng(seed, 0))]
+    fit_seed = seed if flavor == "leidenalg" else int(iteration_rng(seed, 0).integers(2**63))
+    labelings = [by_size(labels) for labels in partitioner.labels(cells, fit_seed)]
     if n_iter and (most := max(labels.max() + 1 for labels in labelings)) > _MAX_CLUSTERS:
         raise ValueError(
             f"This gives {most:,} clusters, and support takes up to {_MAX_CLUSTERS:,}. Lower `resolution`, use a "
@@ -137,7 +176,7 @@ def cluster(
     chosen = choose(supports) if swept else 0
 
     settings = {"method": method, "parameter": parameter, "values": values, "n_iter": n_iter, "rng": seed}
-    settings |= {"chosen": None if chosen is None else values[chosen], "neighbors_key": neighbors_key}
+    settings |= {"chosen": None if chosen is None else values[chosen], "neighbors_key": neighbors_key, "flavor": flavor}
     labels = np.zeros(adata.n_obs, np.int64) if chosen is None else labelings[chosen]
     write_clusters(adata, key_added, settings | coordinates.settings, labelings, supports, labels)
 
@@ -216,6 +255,21 @@ def snn(
     -------
     Sets `obsp[f"{key_added}_connectivities"]` (the weights, with an empty diagonal), `obsp[f"{key_added}_distances"]`
     (from each cell to its k - 1 nearest others) and `uns[key_added]`.
+
+    References
+    ----------
+    Jarvis and Patrick (1973), Clustering using a similarity measure based on shared near neighbors,
+    *IEEE Transactions on Computers* C-22, 1025-1034.
+
+    Stuart et al. (2019), Comprehensive integration of single-cell data, *Cell* 177, 1888-1902.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.pp.snn(adata, k=15)
+    >>> adata.obsp["snn_connectivities"].shape
+    (271, 271)
     """
     _store.check_writable(adata, key_added)
     prune = check_number("prune", prune, 0, 1)
