@@ -19,6 +19,7 @@ import sincell_sc as scs
 from sincell_sc import _matrix, _store
 from sincell_sc._compute import runner
 from sincell_sc._hierarchy import support
+from sincell_sc._space.expression import Expression
 
 
 def test_results_come_in_order_and_streams_differ():
@@ -92,7 +93,7 @@ def test_threads_of_one_fit_keep_the_order_and_raise():
 def test_one_job_starts_no_thread_in_any_part_of_a_call(monkeypatch):
     adata = simulated(n_cells=1500, n_genes=100)
     scs.tl.hierarchy(adata)
-    monkeypatch.setattr(_store.hierarchy.Expression, "_last", (None, {}))
+    monkeypatch.setattr(Expression, "_last", (None, {}))
     started, start = [], threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
     monkeypatch.setattr(_matrix, "row_blocks", lambda matrix: _matrix.blocks(matrix.shape[0], 1, 100))
