@@ -38,7 +38,7 @@ def leidenalg_labels(graph: sparse.csr_array, resolution: float, seed: int) -> n
         leidenalg.RBConfigurationVertexPartition,
         weights=edges.data[linked].tolist(),
         n_iterations=-1,
-        seed=seed,
+        seed=seed % 2**31,  # leidenalg 0.10 takes a C int
         resolution_parameter=resolution,
     )
     return np.array(partition.membership, np.int64)

@@ -80,7 +80,7 @@ def cluster(
         20,000 cells, except `"single"` on coordinates.
     flavor
         Whose Leiden to run. `"leidenalg"` is slower, and gives the labels of `scanpy.tl.leiden(flavor="leidenalg")`
-        for the same graph, resolution and seed.
+        for the same graph, resolution and seed (below 2**31).
     k
         The number of clusters, or several to sweep. The default, `"auto"`, sweeps 2 to 12.
     resolution
