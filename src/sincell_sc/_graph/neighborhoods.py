@@ -1,5 +1,7 @@
 """Graphs of nearest neighbours. All cells tied with the k-th count, so the order of the cells does not matter."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._compute.jit import kernel
@@ -8,6 +10,14 @@ from .._space.space import Edges, check_edges
 from .graph import Graph, join
 
 _SPARE = 4  # neighbours listed beyond k, which show ties and outlast a few rounds of merging
+
+
+class _NeighborLists(NamedTuple):
+    """The nearest neighbours of some cells: one row a cell, nearest first."""
+
+    cells: np.ndarray
+    neighbors: np.ndarray
+    distances: np.ndarray
 
 
 def neighbor_graph(space: Space, k: int, *, mutual: bool) -> Graph:
@@ -36,32 +46,33 @@ def _links(
     """Return the edges to each cell's `k` nearest outside its component, renewing the lists that have run out."""
     every = np.arange(space.n_cells)
     radius = np.empty(space.n_cells)
-    cells = np.flatnonzero(_reach(every, index, distance, component, k, radius))
+    cells = np.flatnonzero(_set_radii(every, index, distance, component, k, radius))
     if len(cells):
         index[cells], distance[cells] = space.nearest(index.shape[1], cells, component)
     lists = []
     cells = every
     while len(cells):
-        tied = _reach(cells, index, distance, component, k, radius)
-        lists.append((cells[~tied], index[~tied], distance[~tied]) if tied.any() else (cells, index, distance))
+        tied = _set_radii(cells, index, distance, component, k, radius)
+        complete = ~tied if tied.any() else slice(None)  # a slice copies nothing
+        lists.append(_NeighborLists(cells[complete], index[complete], distance[complete]))
         cells = cells[tied]
         if len(cells):
             width = min(4 * index.shape[1], space.n_cells)
             check_edges(len(cells) * width // 8)
             index, distance = space.nearest(width, cells, component)
 
-    size = sum(index.size for _, index, _ in lists)
+    size = sum(listed.neighbors.size for listed in lists)
     first = np.empty(size, np.int64)
     second = np.empty(size, np.int64)
     length = np.empty(size)
     n_edges = 0
-    for cells, index, distance in lists:
-        n_edges = _emit(cells, index, distance, component, radius, mutual, first, second, length, n_edges)
+    for listed in lists:
+        n_edges = _append_edges(listed, component, radius, mutual, (first, second, length), n_edges)
     return first[:n_edges].copy(), second[:n_edges].copy(), length[:n_edges].copy()
 
 
 @kernel
-def _reach(
+def _set_radii(
     cells: np.ndarray, index: np.ndarray, distance: np.ndarray, component: np.ndarray, k: int, radius: np.ndarray
 ) -> np.ndarray:
     """Set each cell's `radius` to its k-th listed distance out of its component; say which lists end too early."""
@@ -80,18 +91,12 @@ def _reach(
 
 
 @kernel
-def _emit(
-    cells: np.ndarray,
-    index: np.ndarray,
-    distance: np.ndarray,
-    component: np.ndarray,
-    radius: np.ndarray,
-    mutual: bool,
-    first: np.ndarray,
-    second: np.ndarray,
-    length: np.ndarray,
-    n_edges: int,
+def _append_edges(
+    lists: _NeighborLists, component: np.ndarray, radius: np.ndarray, mutual: bool, edges: Edges, n_edges: int
 ) -> int:
+    """Write the links within each cell's `radius` after the first `n_edges` of `edges`, and return the new count."""
+    cells, index, distance = lists
+    first, second, length = edges
     for row in range(len(cells)):
         cell = cells[row]
         for place in range(index.shape[1]):

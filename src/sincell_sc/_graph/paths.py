@@ -8,6 +8,7 @@ Dijkstra's algorithm source by source.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,37 +23,49 @@ _TASK_ENTRIES = 2**17  # of the graph, times the batches of sources that one cal
 
 def distances_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
     """Return the path lengths (nodes x sources); infinite where there is no path."""
-    lined = _Lined.up(graph, len(sources))
+    renumbered = _Renumbered.of(graph, len(sources))
     distances = np.empty((graph.n_nodes, len(sources)))
     for batch in blocks(len(sources), 1, WIDE):
-        *arguments, found = lined.arguments(sources[batch])
-        _sweep(*arguments, found)
-        distances[:, batch] = found[lined.place, 0, : batch.stop - batch.start]
+        sweep = renumbered.new_sweep()
+        _sweep(sweep, renumbered.place[sources[batch]])
+        distances[:, batch] = sweep.found[renumbered.place, 0, : batch.stop - batch.start]
     return distances
 
 
 def pair_distances(graph: Graph, sources: np.ndarray, indptr: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Return the path length to each target; `targets[indptr[s] : indptr[s + 1]]` belong to `sources[s]`."""
-    lined = _Lined.up(graph, len(sources))
+    renumbered = _Renumbered.of(graph, len(sources))
     lengths = np.empty(len(targets))
 
     def fill(part: slice) -> None:
-        _fill_pairs(*lined.arguments(sources[part]), lined.place, indptr[part.start :], targets, lengths)
+        place = renumbered.place
+        _fill_pairs(renumbered.new_sweep(), place[sources[part]], place, indptr[part.start :], targets, lengths)
 
     n_batches = max(1, _TASK_ENTRIES // max(1, len(graph.indices)))
     in_threads(fill, blocks(len(sources), 1, n_batches * WIDE))
     return lengths
 
 
+class _Sweep(NamedTuple):
+    """A graph in CSR form, and the working arrays of one thread's sweeps over it."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    lengths: np.ndarray
+    stale: np.ndarray  # whether a node must be visited again
+    clocks: np.ndarray  # when each node was last visited and last shortened, and room for a list of entries
+    found: np.ndarray  # nodes x 1 x sources: the shortest distances so far
+
+
 @dataclass(frozen=True)
-class _Lined:
+class _Renumbered:
     """A graph renumbered in the order of the sweeps, so that neighbours lie together in memory."""
 
     graph: Graph
     place: np.ndarray  # each node's new number
 
     @classmethod
-    def up(cls, graph: Graph, n_sources: int) -> _Lined:
+    def of(cls, graph: Graph, n_sources: int) -> _Renumbered:
         """Order a tree breadth first. Elsewhere paths turn back less often along the distance from one end."""
         order, _ = graph.breadth_first()
         if n_sources > 2 * WIDE and len(graph.indices) > 2 * graph.n_nodes:
@@ -63,12 +76,12 @@ class _Lined:
         _renumber(*lists, order, place, *renumbered)
         return cls(Graph(*renumbered), place)
 
-    def arguments(self, sources: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return those of `_sweep`, for `sources` that have their old numbers."""
+    def new_sweep(self) -> _Sweep:
+        """Return the graph with working arrays of its own."""
         graph = self.graph
         size = len(self.place)
         scratch = np.empty(size, np.bool_), np.empty((3, size), np.uint64), empty_lanes(size, 1, wide=True)
-        return graph.indptr, graph.indices, graph.lengths, self.place[sources], *scratch
+        return _Sweep(graph.indptr, graph.indices, graph.lengths, *scratch)
 
 
 @kernel
@@ -94,16 +107,9 @@ def _renumber(
 
 
 @kernel
-def _sweep(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    lengths: np.ndarray,
-    sources: np.ndarray,
-    stale: np.ndarray,
-    clocks: np.ndarray,
-    found: np.ndarray,
-) -> None:
+def _sweep(sweep: _Sweep, sources: np.ndarray) -> None:
     """Fill `found` with the distances. A node reads only the neighbours that were shortened since its last visit."""
+    indptr, indices, lengths, stale, clocks, found = sweep
     n_nodes = len(found)
     clock = 1
     visited = clocks[0]
@@ -151,20 +157,11 @@ def _sweep(
 
 @kernel
 def _fill_pairs(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    lengths: np.ndarray,
-    sources: np.ndarray,
-    stale: np.ndarray,
-    clocks: np.ndarray,
-    found: np.ndarray,
-    place: np.ndarray,
-    starts: np.ndarray,
-    targets: np.ndarray,
-    out: np.ndarray,
+    sweep: _Sweep, sources: np.ndarray, place: np.ndarray, starts: np.ndarray, targets: np.ndarray, out: np.ndarray
 ) -> None:
+    found = sweep.found
     for source in range(len(sources)):
         if source % WIDE == 0:
-            _sweep(indptr, indices, lengths, sources[source : source + WIDE], stale, clocks, found)
+            _sweep(sweep, sources[source : source + WIDE])
         for pair in range(np.uint64(starts[source]), np.uint64(starts[source + 1])):
             out[pair] = found[np.uint64(place[np.uint64(targets[pair])]), 0, source % WIDE]

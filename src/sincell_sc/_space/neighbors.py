@@ -205,13 +205,19 @@ def search_rows(
         _copy_out(best, index, distance, query)
 
 
+class TiledCells(NamedTuple):
+    """The cells that `shortlist` searches, in tiles of 16 leaves. `scan.Scanner` describes the first three arrays."""
+
+    rows: np.ndarray
+    leaf_boxes: np.ndarray
+    groups: np.ndarray
+    tiles: np.ndarray  # in the order of the visits
+    apart: np.ndarray  # the least squared distance from each tile to the queries
+
+
 @kernel
 def shortlist(
-    rows: np.ndarray,
-    boxes: np.ndarray,
-    groups: np.ndarray,
-    tiles: np.ndarray,
-    apart: np.ndarray,
+    cells: TiledCells,
     queries: np.ndarray,
     lengths: np.ndarray,
     own: np.ndarray,
@@ -221,8 +227,9 @@ def shortlist(
 ) -> None:
     """List for each query the `size` places with the lowest |x|² - 2 x q; `limits` gets the last one's value.
 
-    `tiles` of 16 leaves are visited in the given order, by four queries at a time. See `scan` for the arrays.
+    Each tile is visited by four queries at a time.
     """
+    rows, boxes, groups, tiles, apart = cells
     n_dims = queries.shape[1]
     found = np.empty((4, 2, 16), np.float32)
     reach = np.inf

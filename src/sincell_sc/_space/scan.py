@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._compute.lanes import empty_lanes
-from .neighbors import LEAF, empty_lists, measure_listed, shortlist
+from .neighbors import LEAF, TiledCells, empty_lists, measure_listed, shortlist
 
 #: Most cells whose places single precision can hold.
 MAX_CELLS = 2**24
@@ -37,7 +37,7 @@ class Scanner:
     @classmethod
     def of(cls, coordinates: np.ndarray, order: np.ndarray, groups: np.ndarray, queries: np.ndarray) -> Scanner:
         """Prepare the search of some `queries`."""
-        (n_cells, n_dims) = coordinates.shape
+        n_cells, n_dims = coordinates.shape
         n_tiles = -(-len(order) // _TILE)
         centre = coordinates.mean(axis=0)
         ordered = coordinates[np.pad(order, (0, n_tiles * _TILE - n_cells), "edge")] - centre
@@ -68,8 +68,8 @@ class Scanner:
         lengths = _short_lengths(scaled)
         limits = np.full(len(scaled), np.inf, np.float32)
         lists = empty_lists(len(scaled), size, np.float32)
-        cells = self.rows, self.leaf_boxes, self.groups, tiles, np.square(gaps).sum(axis=1)
-        shortlist(*cells, scaled.astype(np.float32), lengths, own[padded], size, lists, limits)
+        cells = TiledCells(self.rows, self.leaf_boxes, self.groups, tiles, np.square(gaps).sum(axis=1))
+        shortlist(cells, scaled.astype(np.float32), lengths, own[padded], size, lists, limits)
         best = empty_lists(1, index.shape[1])
         measure_listed(lists, size, self.order, self.coordinates, queries, best, index, squared)
         beyond = (limits + lengths)[:n_queries]
