@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from .._space import Expression, Points
 from .._stats.ranks import centred_ranks
 from .replicates_noise import LogScale
 
-NULLS = ("matched", "random")
+NullModel = Literal["matched", "random"]
+NULLS = get_args(NullModel)
 
 _GENES_PER_STRATUM = 20  # fewer would fill the draws with the set's own genes
 _TRAIT_WEIGHTS = (1.5, 0.7, 1, 1, 0)  # in the order of `_traits`; the variance matters most

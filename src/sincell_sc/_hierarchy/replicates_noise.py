@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol, get_args
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,8 @@ from .._compute.jit import kernel
 from .._matrix import ColumnSummary, Matrix, summarize_columns
 from .._stats.dispersion_trend import fit_dispersion_trend
 
-MODELS = ("variance_deciles", "cv2_deciles", "lognormal", "negative_binomial")
+NoiseModel = Literal["variance_deciles", "cv2_deciles", "lognormal", "negative_binomial"]
+MODELS = get_args(NoiseModel)
 
 _N_CLASSES = 10
 _REDRAWN_SHARE = 0.3  # makes the log-normal noise about as strong as that of the decile models

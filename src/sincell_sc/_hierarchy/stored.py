@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,8 @@ from .recipe import REVISIONS
 if TYPE_CHECKING:
     from anndata import AnnData
 
-SUPPORT_METHODS = ("genes", "replicates", "cells")
+SupportMethod = Literal["genes", "replicates", "cells"]
+SUPPORT_METHODS = get_args(SupportMethod)
 
 _CALL = "tl.gene_set_association"
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .. import _store
 from .._checks import check_choice
-from .stored import SUPPORT_METHODS, read_association, read_hierarchy, read_support
+from .stored import SUPPORT_METHODS, SupportMethod, read_association, read_hierarchy, read_support
 
 if TYPE_CHECKING:
     import igraph
@@ -40,7 +40,7 @@ def hierarchy(adata: AnnData, *, tree: bool = False, key: str = "hierarchy") -> 
     return graph
 
 
-def support(adata: AnnData, *, method: str = "genes", key: str = "hierarchy") -> pd.DataFrame:
+def support(adata: AnnData, *, method: SupportMethod = "genes", key: str = "hierarchy") -> pd.DataFrame:
     """Return the support of a hierarchy.
 
     Parameters

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,11 @@ from .stored import read_types, write_integration
 if TYPE_CHECKING:
     from anndata import AnnData
 
+IntegrationMethod = Literal["mnn", "cca"]
+
 _DEFAULT_K = {"mnn": 20, "cca": 5}
 _POOR_MIXING = 0.65  # over all cells; half of it for one batch, which also falls with a batch's noise
+_CENTRED = 1e-4  # batch means below this share of the spread are rounding: each batch was centred on its own
 
 
 @within_n_jobs
@@ -32,7 +35,7 @@ def integrate(
     adata: AnnData,
     batch_key: str,
     *,
-    method: str = "mnn",
+    method: IntegrationMethod = "mnn",
     k: int | None = None,
     label_key: str | None = None,
     layer: str | None = None,
@@ -77,9 +80,25 @@ def integrate(
     Returns
     -------
     Sets `obsm[f"X_{key_added}"]` and `uns[key_added]`; read the measures with :func:`~sincell_sc.get.integrate`.
+
+    References
+    ----------
+    - Haghverdi et al. 2018: `"mnn"`.
+    - Stuart et al. 2019: `"cca"`.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("clusters", n_cells=300, n_clusters=3, n_batches=2)
+    >>> scs.pp.normalize(adata, "poscounts", log=True)
+    >>> scs.pp.integrate(adata, "batch")
+    >>> adata.obsm["X_integrated"].shape
+    (300, 30)
+    >>> print(scs.get.integrate(adata)["mixing"].min() > 0.7)
+    True
     """
     _store.check_writable(adata, key_added)
-    check_choice("method", method, _DEFAULT_K)
+    check_choice("method", method, get_args(IntegrationMethod))
     k = check_count("k", _DEFAULT_K[method] if k is None else k)
     check_edges(adata.n_obs * min(k, adata.n_obs) // 2)
     batches = read_batches(adata, batch_key)
@@ -125,7 +144,7 @@ def _check_for_anchors(batches: pd.Categorical, use_rep: str | None) -> None:
 
 def _check_joint(values: np.ndarray, codes: np.ndarray) -> None:
     """Refuse what `anndata.concat` makes of one PCA for each batch: unrelated axes, centred batch by batch."""
-    if pd.DataFrame(values).groupby(codes).mean().abs().to_numpy().max() < 1e-4 * values.std():
+    if pd.DataFrame(values).groupby(codes).mean().abs().to_numpy().max() < _CENTRED * values.std():
         raise ValueError(
             "The stored PCA is centred in each batch, so it was computed batch by batch and its axes do not match. "
             'Pass `use_rep="X"`, or run `sc.pp.pca` on all cells together.'

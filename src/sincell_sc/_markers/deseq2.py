@@ -19,6 +19,7 @@ from .tails import normal_test
 MAX_ENTRIES = 50_000_000
 
 _GENES_PER_WORKER = 2000  # fewer do not repay the start of a process
+_LEAST_ZERO_FREE_SHARE = 0.1  # of the expressed genes, for size factors from a median of ratios
 
 
 def require_pydeseq2() -> None:
@@ -58,7 +59,7 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
     n_expressed = counts.shape[1]
     # With zeros in most genes, a median of ratios is missing or underrates the depth. A control gene that holds the
     # totals makes those the size factors.
-    by_totals = bulk.counts.all(axis=0).sum() < 0.1 * n_expressed
+    by_totals = bulk.counts.all(axis=0).sum() < _LEAST_ZERO_FREE_SHARE * n_expressed
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # about its own fallbacks; a gene that it cannot fit is flagged
         data = DeseqDataSet(

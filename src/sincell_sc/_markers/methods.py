@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,10 @@ from .tails import signed_z
 from .tobit import tobit
 from .wilcoxon import roc, wilcoxon
 
+MarkerMethod = Literal[
+    "hurdle", "wilcoxon", "t", "roc", "bimod", "tobit", "logreg_lrt", "poisson", "negbinom", "deseq2", "scde"
+]
+
 
 @dataclass(frozen=True)
 class Method:
@@ -35,7 +40,7 @@ class Method:
     covariates: bool = False
 
 
-METHODS = {
+METHODS: dict[MarkerMethod, Method] = {
     "hurdle": Method(hurdle, covariates=True),
     "wilcoxon": Method(wilcoxon),
     "t": Method(welch),

@@ -21,8 +21,9 @@ from .._stats.tmm import tmm_factors
 DROPOUT_MEAN = 0.1
 
 _FEWEST_READS = 4  # of a success
-_FEWEST_WITNESSES = 3  # other cells in which a gene must succeed
+_FEWEST_OTHER_CELLS = 3  # in which a gene must succeed
 _FEWEST_GENES = 20  # that succeed in a cell
+_LEAST_SLOPE = 0.05  # in a sound model the counts rise with the magnitude
 _DEPTH_GENES = 2000
 _BINS = 128  # of the magnitudes; the EM sees a cell as a table of bins by counts
 _CELLS_AT_ONCE = 16
@@ -79,7 +80,7 @@ def _fit_cells(
 ) -> np.ndarray:
     own = counts[cells].toarray()
     n_others = len(depth) - 1
-    usable = n_successes - (own >= _FEWEST_READS) >= min(_FEWEST_WITNESSES, n_others)
+    usable = n_successes - (own >= _FEWEST_READS) >= min(_FEWEST_OTHER_CELLS, n_others)
     others = (total - own / depth[cells, None]) / n_others
     return fit_mixtures(own, np.log(others, out=np.full(own.shape, np.nan), where=usable))
 
@@ -121,7 +122,7 @@ def fit_mixtures(counts: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
         dropout, at_zero, per_read = (curve[:, :, None] for curve in ErrorModels(*current.T).curves(centres))
         odds = at_zero + reads * per_read - dropout - dropout_term(reads, current[:, 4:, None])
         successes = small * special.expit(odds)
-    sound = success.converged & count.converged & (current[:, 3] > 0.05)  # the counts must rise with the magnitude
+    sound = success.converged & count.converged & (current[:, 3] > _LEAST_SLOPE)
     parameters[cells[sound]] = current[sound]
     return parameters
 

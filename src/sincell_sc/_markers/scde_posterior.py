@@ -18,6 +18,9 @@ STEPS = 400
 _FINEST = 16  # the most parts that a step is cut into
 _NODE_SPACING = 0.25
 _DEGREE = 5
+_NEGLIGIBLE_LOG_RATIO = 40  # a term so much smaller is lost in double precision
+_LOW_QUANTILE = 0.025  # with the next, the ends of the 95% credible interval
+_HIGH_QUANTILE = 0.975
 _NOTHING = -40.0  # stands for the log of the magnitude 0
 _WINDOW = 25.0  # the fall of a log posterior beyond which its mass does not count
 _FAR_TAIL = float(special.log_ndtr(-6))  # the tails that decide a larger Z lie outside the windows
@@ -153,7 +156,7 @@ def _exp(x: float) -> float:
 
 @kernel(fastmath=False)
 def _log_add(a: float, b: float) -> float:
-    return max(a, b) + (math.log1p(math.exp(-abs(a - b))) if abs(a - b) < 40 else 0.0)
+    return max(a, b) + (math.log1p(math.exp(-abs(a - b))) if abs(a - b) < _NEGLIGIBLE_LOG_RATIO else 0.0)
 
 
 @kernel
@@ -220,6 +223,7 @@ def _shifts(own: np.ndarray, other: np.ndarray, mass: np.ndarray) -> tuple[int, 
     high = 0
     for shift in range(n_shifts):
         below += mass[shift]
-        low, high = shift if below < 0.025 else low, high + (below <= 0.975)
+        low = shift if below < _LOW_QUANTILE else low
+        high += below <= _HIGH_QUANTILE
         mode = shift if mass[shift] > mass[mode] else mode
     return low, mode, high

@@ -19,6 +19,7 @@ from .summary import ROUNDING
 
 _MAX_EVALUATIONS = 200
 _TOLERANCE = 1e-8
+_LOGLIK_ROUNDING = 1e-7  # a step that loses less is not halved
 # So few detected values that the design can pass through them all would send sigma to 0. They get this share of their
 # squares as a residual.
 _UNEXPLAINED = 0.01
@@ -86,7 +87,7 @@ def _maximize(
             return
         with np.errstate(all="ignore"):  # a step too far gives NaN, and is halved
             value, gradient, information = _evaluate(columns, weights[active], quadratic[active], points[active])
-        gained = value >= loglik[active] - 1e-7
+        gained = value >= loglik[active] - _LOGLIK_ROUNDING
         back = active[~gained]
         on = active[gained]
         steps[back] /= 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
+Projection = Literal["2d", "3d"]
+
 
 def count_dimensions(ax: Axes | None, projection: str | None) -> int:
     """Return 2 or 3: what `projection` asks for, else what `ax` has."""
-    check_choice("projection", projection, (None, "2d", "3d"))
+    check_choice("projection", projection, (None, *get_args(Projection)))
     own = None if ax is None else "3d" if ax.name == "3d" else "2d"
     if own and projection and own != projection:
         raise ValueError(f"projection={projection!r} does not suit `ax`, which is {own}. Pass other axes, or none.")

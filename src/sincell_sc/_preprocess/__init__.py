@@ -1,1 +1,1 @@
-"""Preprocessing on arrays: normalisation, gene ranking, quality flags, graphs and batch correction."""
+"""Preprocessing: normalisation, the choice of genes, and checks of the cells' quality."""

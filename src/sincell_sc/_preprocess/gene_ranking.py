@@ -1,6 +1,7 @@
 """Statistics that rank genes."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from .._matrix import Matrix, blocks, dense, summarize_columns, take_columns
 from .._stats.robust import median_and_mad
 from .size_factors import count_nonzero
 
-RANKINGS = ("excess_variance", "variance", "mad", "median", "mean")
+RankingStatistic = Literal["excess_variance", "variance", "mad", "median", "mean"]
+RANKINGS = get_args(RankingStatistic)
 
 _LEAST_WINDOW = 51
 

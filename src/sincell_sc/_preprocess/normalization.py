@@ -1,19 +1,21 @@
 """Each method of normalisation, from counts to its result."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from .._checks import warn
 from .._matrix import Matrix, blocks, dense, take_columns
-from . import size_factors as sf
+from . import size_factors
 from .residuals import fit_regression, regress_out, regression_design, residual_variance, residuals, spread_columns
 from .sctransform import LEAST_CELLS, fit_sctransform
 from .vst import fit_trend
 
-SCALINGS = ("rpm", "upper_quartile", "median_ratio", "poscounts")
-REGRESSIONS = ("poisson", "negbinom")
+Scaling = Literal["rpm", "upper_quartile", "median_ratio", "poscounts"]
+SCALINGS = get_args(Scaling)
+Regression = Literal["poisson", "negbinom"]
+REGRESSIONS = get_args(Regression)
 
 #: Most values of a result that has no zeros.
 MAX_DENSE_ENTRIES = 2 * 10**9
@@ -43,46 +45,50 @@ def check_dense(n_cells: int, n_genes: int, remedy: str) -> None:
 
 def scale(counts: Matrix, method: str, log: bool, dtype: np.dtype) -> Normalized:
     """Divide each cell by its size factor."""
-    factors, rule = size_factors(counts, method)
-    if rule != "rpm" and sf.miss_depth(counts, factors):
+    factors, rule = estimate_size_factors(counts, method)
+    if rule != "rpm" and size_factors.miss_depth(counts, factors):
         warn(f'Most counts above 0 are 1, so {rule!r} leaves the differences in depth. Use "rpm" or "sctransform".')
-    values = sf.divide_cells(counts, factors, np.log1p if log else None, dtype)
+    values = size_factors.divide_cells(counts, factors, np.log1p if log else None, dtype)
     return Normalized(values, {"size_factor": factors}, {}, {"size_factors": rule}, np.e if log else None)
 
 
 def stabilise(counts: Matrix, chosen: str | None, keep_zeros: bool, dtype: np.dtype, n_jobs: int | None) -> Normalized:
     """Apply the variance stabilising transformation, with the `chosen` size factors at a geometric mean near 1."""
-    factors, rule = size_factors(counts, chosen or "median_ratio")
-    if chosen is None and sf.miss_depth(counts, factors):
+    factors, rule = estimate_size_factors(counts, chosen or "median_ratio")
+    if chosen is None and size_factors.miss_depth(counts, factors):
         warn('Most counts above 0 are 1, so ratios miss the depth. The totals are used instead (size_factors="rpm").')
-        factors, rule = size_factors(counts, "rpm")
+        factors, rule = estimate_size_factors(counts, "rpm")
     if rule in {"rpm", "upper_quartile"}:
-        factors = sf.centred(factors)
+        factors = size_factors.centred(factors)
     trend = fit_trend(counts, factors, n_jobs)
     if not trend.b:
         warn(f"The dispersions do not fall with the mean as a + b / mean, so their mean ({trend.a:.3g}) is used.")
-    values = sf.divide_cells(counts, factors, trend.stabilise, dtype)
+    values = size_factors.divide_cells(counts, factors, trend.stabilise, dtype)
     if not keep_zeros:
         shifted = values if isinstance(values, np.ndarray) else np.empty(values.shape, dtype)
-        for cells in blocks(values.shape[0], values.shape[1], sf.CACHED_ENTRIES):
+        for cells in blocks(values.shape[0], values.shape[1], size_factors.CACHED_ENTRIES):
             shifted[cells] = dense(values[cells]) + trend.zero_level
         values = shifted
     estimates = {"size_factors": rule, "trend": [trend.a, trend.b], "zero_level": trend.zero_level}
     return Normalized(values, {"size_factor": factors}, {}, estimates, 2.0)
 
 
-def size_factors(counts: Matrix, rule: str) -> tuple[np.ndarray, str]:
+def estimate_size_factors(counts: Matrix, rule: str) -> tuple[np.ndarray, str]:
     """Return the size factors, and the rule that gave them."""
     if rule != "median_ratio":
-        rules = {"rpm": sf.per_million, "upper_quartile": sf.upper_quartile, "poscounts": sf.positive_counts}
+        rules = {
+            "rpm": size_factors.per_million,
+            "upper_quartile": size_factors.upper_quartile,
+            "poscounts": size_factors.positive_counts,
+        }
         return rules[rule](counts), rule
-    genes = sf.genes_without_zero(counts)
+    genes = size_factors.genes_without_zero(counts)
     if not len(genes):
         warn('Every gene has a zero, so each cell\'s median ratio is taken over the genes that it has ("poscounts").')
-        return size_factors(counts, "poscounts")
+        return estimate_size_factors(counts, "poscounts")
     if len(genes) < min(_FEW_GENES, counts.shape[1]):
         warn(f'The size factors rest on the {len(genes)} genes that have no zero. "poscounts" uses all genes.')
-    return sf.median_of_ratios(take_columns(counts, genes)), rule
+    return size_factors.median_of_ratios(take_columns(counts, genes)), rule
 
 
 def regress(
@@ -90,7 +96,7 @@ def regress(
 ) -> Normalized:
     """Return the residuals of the genes in `mask` on `columns`, which describe the cells that have counts."""
     genes = np.flatnonzero(mask)
-    cells = sf.cell_totals(counts) > 0
+    cells = size_factors.cell_totals(counts) > 0
     chosen = counts if mask.all() else take_columns(counts, genes)
     model = fit_regression(chosen, regression_design(columns, cells), family, n_jobs)
     values = residuals(chosen, np.arange(len(genes)), model, clip, n_jobs)
@@ -111,8 +117,8 @@ def sctransform(
     n_jobs: int | None,
 ) -> Normalized:
     """Model all genes; return the residuals of those in `mask`, or of the `n_genes` of them that vary most."""
-    totals = sf.cell_totals(counts)
-    modelled = sf.count_nonzero(counts, 0) >= LEAST_CELLS
+    totals = size_factors.cell_totals(counts)
+    modelled = size_factors.count_nonzero(counts, 0) >= LEAST_CELLS
     cells = totals > 0
     if not (mask & modelled).any():
         raise ValueError(f"sctransform needs genes that {LEAST_CELLS} cells have, but no chosen gene is so common.")

@@ -16,6 +16,10 @@ _LEAST_DISPERSION = 1e-6  # genes at or below it are left out of the trend
 _LEAST_MEAN = 0.5
 _HALVINGS = 16
 _TREND_ROUNDS = 10
+_TREND_TOLERANCE = 1e-6  # of the squared log change of its parameters in a round
+# A gene whose dispersion over the trend's lies outside these ratios is an outlier, and sits out the next round.
+_LOWEST_RATIO = 1e-4
+_HIGHEST_RATIO = 15
 # The trend has two parameters, so large data is thinned to about this size.
 _MOST_CELLS = 2_000
 _MOST_ENTRIES = 4_000_000
@@ -58,12 +62,12 @@ def fit_trend(counts: Matrix, size_factors: np.ndarray, n_jobs: int | None) -> T
     trend = np.array([0.1, 1.0])
     for _ in range(_TREND_ROUNDS):
         ratio = dispersions / (trend[0] + trend[1] / means)
-        near = (ratio > 1e-4) & (ratio < 15)
+        near = (ratio > _LOWEST_RATIO) & (ratio < _HIGHEST_RATIO)
         previous = trend
         trend = np.array(fit_dispersion_trend(means[near], dispersions[near], tuple(trend)) if near.any() else (0, 0))
         if trend.min() <= 0:
             return Trend(float(dispersions.mean()), 0.0)
-        if np.sum(np.log(trend / previous) ** 2) < 1e-6:
+        if np.sum(np.log(trend / previous) ** 2) < _TREND_TOLERANCE:
             break
     return Trend(*trend.tolist())
 

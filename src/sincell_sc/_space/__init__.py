@@ -1,9 +1,9 @@
 """Where cells lie: distances, reductions and nearest neighbours."""
 
 from .expression import Expression
-from .metrics import METRICS, GeneSpace
+from .metrics import METRICS, GeneSpace, Metric
 from .pca import Components, pca
-from .representation import REDUCTIONS, Embedding, Representation
+from .representation import REDUCTIONS, Embedding, Reduction, Representation
 from .space import Points, Space
 
 __all__ = [
@@ -13,7 +13,9 @@ __all__ = [
     "Embedding",
     "Expression",
     "GeneSpace",
+    "Metric",
     "Points",
+    "Reduction",
     "Representation",
     "Space",
     "pca",

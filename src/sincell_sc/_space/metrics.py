@@ -1,5 +1,7 @@
 """Distances between cells across all genes in use, computed a block at a time."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from .._compute.jit import kernel
@@ -10,7 +12,8 @@ from .expression import Expression
 from .neighbors import empty_lists, search_rows
 from .space import Space
 
-METRICS = ("euclidean", "l1", "cosine", "pearson", "spearman", "mi")
+Metric = Literal["euclidean", "l1", "cosine", "pearson", "spearman", "mi"]
+METRICS = get_args(Metric)
 
 _KEPT_ENTRIES = 2**24  # features or distances up to this size (128 MB) are computed once
 _MI_EDGES = (0, 1, 2)

@@ -10,6 +10,7 @@ from .eigen import leading_eigenpairs
 from .expression import Expression
 
 _MAX_GRAM_SIZE = 4096
+_RANK_TOLERANCE = 1e-12  # an eigenvalue below this share of the first is rounding
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def pca(data: Expression, n_comps: int, *, scale: bool | np.ndarray = False, tol
     else:
         values, vectors = _eigenpairs_without_gram(data, factors, n_comps, tolerance)
         scores = data.project(vectors * factors[:, None])
-    real = values > 1e-12 * values[0]
+    real = values > _RANK_TOLERANCE * values[0]
     total = float(data.summary.variance[data.genes] @ factors**2)
     return Components(scores * real, values * real / (data.n_cells - 1), total)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from .space import Points, Space
 
 _MDS_DIMENSIONS = 16
 
-REDUCTIONS = ("pca", "ica", "tsne", "mds", "nmds")
+Reduction = Literal["pca", "ica", "tsne", "mds", "nmds"]
+REDUCTIONS = get_args(Reduction)
 
 #: The tolerance of a PCA whose last components are noise.
 ROUGH = 1e-4

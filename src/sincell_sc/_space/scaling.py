@@ -12,6 +12,8 @@ from .space import Space
 #: Most cells for non-metric MDS, which refits every pair at each step.
 MAX_NONMETRIC_CELLS = 5_000
 
+_RANK_TOLERANCE = 1e-9  # an eigenvalue below this share of the first is rounding
+
 
 def classical_mds(distances: np.ndarray, n_comps: int) -> Components:
     """Return the leading axes of the double-centred squared distances; an axis with no positive variance is 0."""
@@ -21,7 +23,7 @@ def classical_mds(distances: np.ndarray, n_comps: int) -> Components:
     gram -= (means - means.mean())[:, None]
     gram *= -0.5
     values, vectors = leading_eigenpairs(gram, n_comps)
-    values = np.where(values > 1e-9 * values[0], values, 0)
+    values = np.where(values > _RANK_TOLERANCE * values[0], values, 0)
     n_free = len(gram) - 1
     return Components(vectors * np.sqrt(values), values / n_free, float(np.trace(gram)) / n_free)
 

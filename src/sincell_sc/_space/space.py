@@ -119,9 +119,9 @@ class Points(Space):
         """Return the pairs i < j at most `radius` apart, and their distances."""
         if self.n_cells**2 <= MAX_EDGES:
             return super().within(radius)
-        from scipy.spatial import KDTree as RangeTree
+        from scipy import spatial
 
-        tree = RangeTree(self.coordinates)
+        tree = spatial.KDTree(self.coordinates)
         sample = self.coordinates[:: self.n_cells // 1000]
         check_edges(int(tree.query_ball_point(sample, radius, return_length=True).mean() * self.n_cells / 2))
         pairs = tree.sparse_distance_matrix(tree, radius, output_type="ndarray")

@@ -1,3 +1,5 @@
+"""The myoblast time course that ships with the package."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -19,6 +21,12 @@ def myoblasts() -> AnnData:
     -------
     ln(1 + FPKM) of 2,000 genes. `var["vignette"]` marks the 575 that Sincell's case study uses; the others are the
     protein-coding genes with the highest dispersion for their mean. `obs["hours"]` is the time point.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> scs.datasets.myoblasts().shape
+    (271, 2000)
     """
     from anndata import read_h5ad
 

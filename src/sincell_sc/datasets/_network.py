@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
 from .._checks import check_choice, check_count
 from .._graph import Graph, component_labels, distances_from
+
+Topology = Literal["fork", "tree", "line", "cycle", "two_lines", "none", "cloud", "clusters"]
 
 _FIXED = {
     "line": [(0, 1, 1.0), (1, 2, 1.0), (2, 3, 1.0)],
@@ -87,9 +90,9 @@ class Network:
         return np.array([f"b{code}" for code in component_labels(len(self.start), *np.nonzero(meet))])
 
 
-def named_network(topology: str, n_tips: int | None, without: Sequence[str]) -> Network | None:
-    """Return the network of a named topology; None for the names `without` one."""
-    check_choice("topology", topology, ("fork", "tree", *_FIXED, *without))
+def named_network(topology: str, n_tips: int | None) -> Network | None:
+    """Return the network of a named topology; None for those with no trajectory."""
+    check_choice("topology", topology, get_args(Topology))
     if topology in {"fork", "tree"}:
         n_tips = check_count("n_tips", {"fork": 3, "tree": 5}[topology] if n_tips is None else n_tips, 3, 200)
     elif n_tips is not None:

@@ -1,8 +1,10 @@
+"""Simulated counts with a known trajectory, or with none."""
+
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,22 +13,23 @@ from scipy import sparse as sp
 from .._checks import RNGLike, check_choice, check_count, check_number, resolve_seed
 from .._compute.runner import iteration_rng, run
 from .._matrix import blocks
-from ._network import Network, named_network
+from ._network import Network, Topology, named_network
 from ._programs import NOISE_LEVELS, Cells, GeneModel
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_NULLS = ("none", "cloud", "clusters")
+NoiseName = Literal["low", "high"]
+
 _MAX_DENSE_ENTRIES = 2 * 10**9
 
 
 def simulate(
-    topology: str | Sequence[tuple[int, int, float]] = "fork",
+    topology: Topology | Sequence[tuple[int, int, float]] = "fork",
     *,
     n_cells: int = 1000,
     n_genes: int = 600,
-    noise: str = "low",
+    noise: NoiseName = "low",
     n_tips: int | None = None,
     n_clusters: int = 5,
     shares: Sequence[float] | None = None,
@@ -76,10 +79,17 @@ def simulate(
     `obs["true_edge"]` and `obs["true_position"]` (0 to 1 along that edge of `uns["milestone_network"]`), or in
     `obs["true_cluster"]`; in `var["program"]` and `var["true_edge"]`; and in `uns["root_cell"]`, `uns["n_leaves"]`
     and `uns["has_trajectory"]`. With several batches there is `obs["batch"]`.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("fork", n_cells=200)
+    >>> adata.shape, adata.uns["n_leaves"]
+    ((200, 600), 3)
     """
     from anndata import AnnData
 
-    check_choice("noise", noise, NOISE_LEVELS)
+    check_choice("noise", noise, get_args(NoiseName))
     n_cells = check_count("n_cells", n_cells)
     n_genes = check_count("n_genes", n_genes)
     seed = resolve_seed(rng)
@@ -91,7 +101,7 @@ def simulate(
     if mean_count is not None:
         level = level._replace(mean_count=check_number("mean_count", mean_count, above=True))
     name = topology if isinstance(topology, str) else "custom"
-    network = named_network(topology, n_tips, _NULLS) if isinstance(topology, str) else Network.of(topology)
+    network = named_network(topology, n_tips) if isinstance(topology, str) else Network.of(topology)
     n_types = check_count("n_clusters", n_clusters) if name == "clusters" else 1
 
     generator = iteration_rng(seed, 0, stream=1)
@@ -111,7 +121,7 @@ def simulate(
 
     obs = pd.DataFrame(index=[f"c{cell}" for cell in range(n_cells)])
     var = pd.DataFrame({"program": pd.Categorical(model.program), "true_edge": model.edge})
-    uns = {"topology": name, "noise": noise, "has_trajectory": network is not None, "root_cell": "c0"}
+    uns: dict[str, Any] = {"topology": name, "noise": noise, "has_trajectory": network is not None, "root_cell": "c0"}
     if network is not None:
         obs["true_edge"] = cells.place
         obs["true_position"] = cells.position

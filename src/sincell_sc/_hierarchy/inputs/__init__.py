@@ -1,1 +1,1 @@
-"""From a user's options to checked arrays of hierarchies."""
+"""From a user's options to a checked representation or noise model."""

@@ -13,8 +13,15 @@ import pandas as pd
 from ..._checks import check_choice, check_number, listing
 from ..._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, summarize_columns
 from ..._store.inputs import gene_mask, log_base, read_matrix
-from .. import replicates_noise as _models
-from ..replicates_noise import MODELS, LogScale, Noise
+from ..replicates_noise import (
+    MODELS,
+    DecileNoise,
+    LognormalNoise,
+    LogScale,
+    NegativeBinomialNoise,
+    Noise,
+    fit_technical_cv2,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -68,20 +75,20 @@ class NoiseOptions:
             mean, cv2 = scale.moments(matrix)
             cv2, settings = self._cv2(adata, layer, genes, scale, mean, cv2)
             settings |= {"model": model, "base": scale.base, "pseudocount": scale.pseudocount}
-            return _models.NegativeBinomialNoise.fit(scale, mean, cv2, summary.constant), settings
+            return NegativeBinomialNoise.fit(scale, mean, cv2, summary.constant), settings
 
         lowest = stored_values(matrix).min(initial=0)
         if lowest < 0 and model != "variance_deciles":
             raise _negative_values(model, lowest)
         if model != "lognormal":
-            return _models.DecileNoise.fit(summary, cv2=model == "cv2_deciles", clip=lowest >= 0), {"model": model}
+            return DecileNoise.fit(summary, cv2=model == "cv2_deciles", clip=lowest >= 0), {"model": model}
         if not self._is_logged(matrix):
             raise ValueError(
                 'model="lognormal" needs a log scale, but the values look like counts or FPKM. Run `sc.pp.log1p` '
                 "first, or pass `logged=True` if they are logarithms."
             )
         no_expr = check_number("no_expr", 0.5 if self.no_expr is None else self.no_expr)
-        noise = _models.LognormalNoise.fit(matrix, summary.constant, no_expr)
+        noise = LognormalNoise.fit(matrix, summary.constant, no_expr)
         if noise.fixed.all():
             raise ValueError(f"No varying gene is above no_expr={no_expr:g} in two cells. Lower `no_expr`.")
         return noise, {"model": model, "no_expr": no_expr}
@@ -177,4 +184,4 @@ def _fit_trend(adata: AnnData, layer: str | None, scale: LogScale, spike_ins: Sp
             f"A fit of CV² needs {_FEWEST_TREND_GENES} {'genes' if spike_ins is None else '`spike_ins`'} that vary "
             f'between the cells; there are {varying.sum()}. Pass more, or use dispersion="observed".'
         )
-    return _models.fit_technical_cv2(mean[varying], cv2[varying])
+    return fit_technical_cv2(mean[varying], cv2[varying])

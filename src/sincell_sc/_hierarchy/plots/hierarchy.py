@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..._checks import check_choice, listing
 from ..._graph import Graph
 from ..._graph.layout import IGRAPH_LAYOUTS, igraph_layout, tree_layout
 from ..._plotting.cells import (
+    Projection,
     basis_labels,
     basis_positions,
     cell_axes,
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
+DrawnEdges = Literal["tree", "all", "none"]
+
 _MAX_LABELS = 2_000
 _MAX_DEFAULT_EDGES = 20_000
 
@@ -39,8 +42,8 @@ def hierarchy(
     color: str | None = None,
     layout: str | None = None,
     basis: str | None = None,
-    projection: str | None = None,
-    edges: str | None = None,
+    projection: Projection | None = None,
+    edges: DrawnEdges | None = None,
     labels: bool | str | Sequence[str] = False,
     size: float | None = None,
     cmap: str = "viridis",
@@ -84,7 +87,7 @@ def hierarchy(
     -------
     The axes.
     """
-    check_choice("edges", edges, (None, "tree", "all", "none"))
+    check_choice("edges", edges, (None, *get_args(DrawnEdges)))
     n_dims = count_dimensions(ax, projection)
     record, tree = read_hierarchy(adata, key, tree=True)
     if edges is None:
@@ -140,7 +143,7 @@ def reduce(
     *,
     color: str | None = None,
     scree: bool = False,
-    projection: str | None = None,
+    projection: Projection | None = None,
     size: float | None = None,
     cmap: str = "viridis",
     layer: str | None = None,

@@ -12,6 +12,7 @@ import pandas as pd
 from ..._checks import check_count, check_number, listing
 from ..._plotting.style import FAINT, INK, MUTED, axes, color_bar, name_rows, palette, plain, shortened
 from .. import tables
+from ..stored import SupportMethod
 from ..tables import PERTURBATIONS
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _MOST_SETS = 100
 def support(
     adata: AnnData | Mapping[str, AnnData] | Sequence[AnnData],
     *,
-    method: str = "genes",
+    method: SupportMethod = "genes",
     key: str | Sequence[str] = "hierarchy",
     ax: Axes | None = None,
 ) -> Axes:
@@ -76,7 +77,7 @@ def support(
     return ax
 
 
-def _tables(data: Any, keys: list[str], method: str) -> dict[str, pd.DataFrame]:
+def _tables(data: Any, keys: list[str], method: SupportMethod) -> dict[str, pd.DataFrame]:
     """Return the support of each hierarchy in each data set, under the name of its row."""
     if not isinstance(data, Mapping):
         data = dict(enumerate(data, 1)) if isinstance(data, list | tuple) else {"": data}

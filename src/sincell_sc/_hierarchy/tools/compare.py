@@ -49,6 +49,21 @@ def compare_hierarchies(
     Returns
     -------
     Sets `uns[key_added]`; read it with :func:`~sincell_sc.get.compare_hierarchies`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's comparison of hierarchies.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.hierarchy(adata, method="mst", mask_var="vignette", key_added="mst")
+    >>> scs.tl.hierarchy(adata, method="imc", mask_var="vignette", key_added="imc")
+    >>> scs.tl.compare_hierarchies(adata, ["mst", "imc"])
+    >>> distances = scs.get.compare_hierarchies(adata)
+    >>> print(distances.loc["mst", "imc"] < 0.5)
+    True
     """
     _store.check_writable(adata, key_added)
     own = _store.stored_keys(adata, "tl.hierarchy") if keys is None else [keys] if isinstance(keys, str) else list(keys)

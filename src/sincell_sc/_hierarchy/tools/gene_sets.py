@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..._checks import RNGLike, check_choice, check_count, resolve_seed
 from ..._compute.runner import MAX_ITERATIONS, within_n_jobs
 from ..._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
 from .. import PathReference
-from ..gene_set_nulls import NULLS
+from ..gene_set_nulls import NULLS, NullModel
 from ..gene_set_pvalues import default_max_iter
 from ..gene_sets import Rebuilder, associate
 from ..stored import Replayable, read_replayable, write_association
@@ -27,7 +27,7 @@ def gene_set_association(
     adata: AnnData,
     gene_sets: GeneSets,
     *,
-    null: str = "matched",
+    null: NullModel = "matched",
     min_size: int = 50,
     max_size: int | None = None,
     n_iter: int = 1000,
@@ -80,6 +80,23 @@ def gene_set_association(
     Returns
     -------
     Sets `uns[key_added]`; read it with :func:`~sincell_sc.get.gene_set_association`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's association with gene sets.
+    - Besag and Clifford 1991: Monte Carlo p-values that stop early.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("line", n_cells=150, n_genes=300)
+    >>> scs.pp.normalize(adata, "poscounts", log=True)
+    >>> scs.tl.hierarchy(adata, method="mst")
+    >>> changing = adata.var["true_edge"] >= 0
+    >>> gene_sets = {"changing": adata.var_names[changing][:50], "flat": adata.var_names[~changing][:50]}
+    >>> scs.tl.gene_set_association(adata, gene_sets, n_iter=50, max_iter=50)
+    >>> scs.get.gene_set_association(adata).index.tolist()  # smallest p-value first
+    ['changing', 'flat']
     """
     _store.check_writable(adata, key_added)
     if key_added == key:
@@ -111,8 +128,16 @@ def gene_set_association(
         seed=seed,
         n_jobs=n_jobs,
     )
-    settings = {"null": null, "min_size": min_size, "max_size": max_size, "n_iter": n_iter, "max_iter": max_iter}
-    settings |= {"exact": whole.reference.pairs.exact, "key": key, "rng": seed}
+    settings: dict[str, Any] = {
+        "null": null,
+        "min_size": min_size,
+        "max_size": max_size,
+        "n_iter": n_iter,
+        "max_iter": max_iter,
+        "exact": whole.reference.pairs.exact,
+        "key": key,
+        "rng": seed,
+    }
     write_association(adata, key_added, stored.record, settings, matched, result)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from ..._checks import RNGLike, check_choice, resolve_seed
 from ..._cluster.clustering import Clustering, resolve_k
 from ..._compute.blas import blas_for
 from ..._compute.runner import within_n_jobs
+from ..._space import Metric, Reduction
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.source import Source
-from .. import METHODS, Recipe
+from .. import Recipe
 from ..count_scale import count_unit
 from ..defaults import automatic
 from ..inputs.placing import check_embedding, resolve_representation
@@ -23,16 +24,18 @@ from ..stored import read_expression, write_hierarchy
 if TYPE_CHECKING:
     from anndata import AnnData
 
+HierarchyMethod = Literal["auto", "mst", "sst", "imc"]
+
 
 @within_n_jobs
 def hierarchy(
     adata: AnnData,
     *,
-    method: str = "auto",
-    reduction: str | None = "pca",
+    method: HierarchyMethod = "auto",
+    reduction: Reduction | None = "pca",
     n_comps: int | None = None,
     scale: bool | None = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     perplexity: float | None = None,
     cluster: str | None = None,
     k: int | None = None,
@@ -103,9 +106,28 @@ def hierarchy(
     Sets `obsp[f"{key_added}_distances"]`, `..._connectivities` and `..._tree` (the graph's spanning tree),
     `obsm[f"X_{key_added}"]` if there are coordinates, `obs[f"{key_added}_cluster"]` if there is a clustering,
     `var[f"{key_added}_genes"]` and `uns[key_added]`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell, with `"mst"`, `"sst"` and `"imc"`.
+    - Haghverdi et al. 2018: the merging of batches by mutual nearest neighbours.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.hierarchy(adata)
+    >>> adata.obsp["hierarchy_tree"].shape
+    (271, 271)
+
+    Sincell's minimum spanning tree on two independent components, under a name of its own:
+
+    >>> scs.tl.hierarchy(adata, method="mst", reduction="ica", mask_var="vignette", key_added="mst")
+    >>> adata.obsm["X_mst"].shape
+    (271, 2)
     """
     _store.check_writable(adata, key_added)
-    check_choice("method", method, METHODS)
+    check_choice("method", method, get_args(HierarchyMethod))
     seed = resolve_seed(rng)
     from_genes = use_rep in {None, "X"}
     if from_genes and n_pcs is not None:

@@ -16,6 +16,7 @@ from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.inputs import is_dense
 from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
 from ..replicates import check_replicate_size, draw_replicates
+from ..replicates_noise import NoiseModel
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 @within_n_jobs
 def replicates(
     adata: AnnData,
-    model: str = "variance_deciles",
+    model: NoiseModel = "variance_deciles",
     *,
     n_replicates: int = 1,
     no_expr: float | None = None,
@@ -79,6 +80,21 @@ def replicates(
     -------
     The replicates on the genes of `mask_var`, on the scale of the input and sparse if that is. Those of one cell are
     adjacent. `obs` has their cell's annotation, its name in `source_cell` and their number, from 0, in `replicate`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's in-silico replicates.
+    - Brennecke et al. 2013: the CV² of `dispersion="fitted"`.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> replicates = scs.pp.replicates(adata, n_replicates=2, mask_var="vignette")
+    >>> replicates.shape
+    (542, 575)
+    >>> replicates.obs["replicate"].head(4).tolist()
+    [0, 1, 0, 1]
     """
     from anndata import AnnData
     from anndata.utils import make_index_unique

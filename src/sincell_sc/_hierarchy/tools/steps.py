@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import _store
 from ..._checks import RNGLike, check_choice, check_pairwise, resolve_seed
-from ..._space import REDUCTIONS, Expression
+from ..._space import REDUCTIONS, Expression, Metric, Reduction
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.keys import Keys
 from ..._store.source import Source
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def distances(
     adata: AnnData,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     scale: bool = False,
     layer: str | None = None,
@@ -55,6 +55,18 @@ def distances(
     Returns
     -------
     Sets `obsp[key_added]`, a dense matrix, and `uns[key_added]`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's distances between cells.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.pp.distances(adata, "spearman", mask_var="vignette")
+    >>> adata.obsp["spearman_distances"].shape
+    (271, 271)
     """
     key = f"{str(metric).lower()}_distances" if key_added is None else key_added
     _store.check_writable(adata, key)
@@ -71,11 +83,11 @@ def distances(
 
 def reduce(
     adata: AnnData,
-    reduction: str = "pca",
+    reduction: Reduction = "pca",
     *,
     n_comps: int = 2,
     scale: bool | None = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     perplexity: float | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
@@ -117,6 +129,18 @@ def reduce(
     -------
     Sets `obsm[f"X_{key_added}"]`, `var[f"{key_added}_genes"]` and `uns[key_added]`, with `variance_ratio` for PCA and
     MDS and `stress` (Kruskal's, in percent) for non-metric MDS.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's reductions.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.pp.reduce(adata, "ica", mask_var="vignette")
+    >>> adata.obsm["X_sincell_ica"].shape
+    (271, 2)
     """
     check_choice("reduction", reduction, REDUCTIONS)
     key = f"sincell_{reduction}" if key_added is None else key_added

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from ..count_scale import RescaledNoise, rescaled
 from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
 from ..null_support import null_support
 from ..replicates import Replacement, check_replicate_size
-from ..stored import SUPPORT_METHODS, Replayable, read_depth, read_replayable, write_support
+from ..replicates_noise import NoiseModel
+from ..stored import SUPPORT_METHODS, Replayable, SupportMethod, read_depth, read_replayable, write_support
 from ..support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 
 if TYPE_CHECKING:
@@ -33,11 +34,11 @@ _DEFAULT_FRACTIONS = {"genes": 0.5, "replicates": 0.15, "cells": 0.8}
 def support(
     adata: AnnData,
     *,
-    method: str = "genes",
+    method: SupportMethod = "genes",
     n_iter: int = 100,
     fraction: float | None = None,
-    order: int | str | None = None,
-    model: str | None = None,
+    order: int | Literal["own", "all"] | None = None,
+    model: NoiseModel | None = None,
     no_expr: float | None = None,
     dispersion: Dispersion | None = None,
     spike_ins: SpikeIns | None = None,
@@ -102,6 +103,20 @@ def support(
     Returns
     -------
     Sets `uns[f"{key}_support_{method}"]`; read it with :func:`~sincell_sc.get.support`.
+
+    References
+    ----------
+    - Juliá, Telenti and Rausell 2015: Sincell's support by gene subsampling and by in-silico replicates.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.hierarchy(adata, mask_var="vignette")
+    >>> scs.tl.support(adata, n_iter=10)
+    >>> support = scs.get.support(adata)
+    >>> list(support), len(support)
+    (['similarity', 'null_similarity'], 10)
     """
     _store.check_writable(adata, key)
     check_choice("method", method, SUPPORT_METHODS)

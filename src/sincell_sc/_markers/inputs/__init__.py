@@ -1,1 +1,1 @@
-"""From a user's options to checked arrays of markers."""
+"""From a user's options to the checked inputs of a marker test."""

@@ -1,1 +1,1 @@
-"""The `pl` functions of markers."""
+"""The `pl` functions of marker and gene set tests."""

@@ -1,1 +1,1 @@
-"""The stored results of markers."""
+"""The stored results of marker and gene set tests."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..._nmf import stored as nmf
+from ..._nmf.stored import gene_table
 from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys, write
 
@@ -20,7 +20,7 @@ def read_gene_table(adata: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
     """Return a result with a gene table. One without groups gets its key as the name of its only group."""
     record = read(adata, key, *_GENE_TABLES)
     record.check_whole(adata)
-    table = nmf.gene_table(adata, key) if record.call == "tl.nmf" else record.data["table"]
+    table = gene_table(adata, key) if record.call == "tl.nmf" else record.data["table"]
     return record, table if "group" in table else table.assign(group=key)
 
 

@@ -1,1 +1,1 @@
-"""The `pp` and `tl` functions of markers."""
+"""The `tl` functions that test genes and gene sets."""

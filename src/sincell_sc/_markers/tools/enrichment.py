@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,16 @@ from ..._compute.runner import interruptible, within_n_jobs
 from ..._stats.columns import Columns
 from ..._stats.fdr import adjust_pvalues
 from ..._store.gene_sets import GeneSets, match_gene_sets, read_gene_sets
-from .. import enrichment as _method
-from ..inputs import groups as inputs
+from ..enrichment import FEWEST_RESAMPLES, bootstrap_coefficients, competitive_test, membership, over_representation
+from ..inputs.groups import Groups, read_comparisons
 from ..stored.enrichment import enrichment_key, read_gene_table, write_enrichment
 from ..stored.markers import read_tested_values
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+EnrichmentMethod = Literal["ora", "bootstrap"]
+Direction = Literal["up", "down", "both"]
 
 _MAX_COEFFICIENTS = 500_000_000  # resamples x genes x groups, 4 GB
 
@@ -31,8 +34,8 @@ def enrichment(
     adata: AnnData,
     gene_sets: GeneSets,
     *,
-    method: str = "ora",
-    direction: str | None = None,
+    method: EnrichmentMethod = "ora",
+    direction: Direction | None = None,
     max_padj: float = 0.05,
     min_log2fc: float = 0,
     n_genes: int | None = None,
@@ -83,10 +86,27 @@ def enrichment(
     Returns
     -------
     Sets `uns[key_added]`; read it with :func:`~sincell_sc.get.enrichment`.
+
+    References
+    ----------
+    - Finak et al. 2015, Genome Biol 16:278: the competitive test of `"bootstrap"`.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.markers(adata, "hours", groups="72", reference="0")
+    >>> gene_sets = {
+    ...     "muscle": ["MYH3", "MYOG", "TNNT2", "TNNC1", "ACTA1", "MYL1"],
+    ...     "mitosis": ["CDK1", "CCNB1", "CCNB2", "CDC20", "PLK1", "TOP2A"],
+    ... }
+    >>> scs.tl.enrichment(adata, gene_sets, direction="up")
+    >>> scs.get.enrichment(adata).query("padj < 0.05")["gene_set"].tolist()
+    ['muscle']
     """
     key_added = enrichment_key(key) if key_added is None else key_added
     _store.check_writable(adata, key_added)
-    check_choice("method", method, ("ora", "bootstrap"))
+    check_choice("method", method, get_args(EnrichmentMethod))
     if key_added == key:
         raise ValueError(f"key_added={key!r} would replace the gene table. Pass another name.")
     record, table = read_gene_table(adata, key)
@@ -97,7 +117,7 @@ def enrichment(
     matched = match_gene_sets(
         read_gene_sets(gene_sets), names[tested], min_size=min_size, max_size=max_size, among="the tested genes"
     )
-    sets = _method.membership((tested[members] for members in matched.members.values()), len(names))
+    sets = membership((tested[members] for members in matched.members.values()), len(names))
 
     settings: dict[str, Any]
     tests: Iterator[Columns]
@@ -109,14 +129,14 @@ def enrichment(
             "min_log2fc": check_number("min_log2fc", min_log2fc),
             "n_genes": None if n_genes is None else check_count("n_genes", n_genes),
         }
-        check_choice("direction", settings["direction"], ("up", "down", "both"))
-        tests = (_over_representation(sets, rows, names, _hits(rows, **settings)) for rows in tables.values())
+        check_choice("direction", settings["direction"], get_args(Direction))
+        tests = (_test_hits(sets, rows, names, _hits(rows, **settings)) for rows in tables.values())
     else:
         if (direction, max_padj, min_log2fc, n_genes) != (None, 0.05, 0, None):
             raise ValueError(
                 "method='bootstrap' picks no hits. Leave out `direction`, `max_padj`, `min_log2fc` and `n_genes`."
             )
-        settings = {"n_iter": check_count("n_iter", n_iter, least=_method.FEWEST_RESAMPLES), "seed": resolve_seed(rng)}
+        settings = {"n_iter": check_count("n_iter", n_iter, least=FEWEST_RESAMPLES), "seed": resolve_seed(rng)}
         tests = _bootstrap(adata, record, sets, names, n_jobs=n_jobs, **settings)
 
     parts = []
@@ -146,8 +166,8 @@ def _hits(rows: pd.DataFrame, direction: str, max_padj: float, min_log2fc: float
     return order[passed[order]][:n_genes]
 
 
-def _over_representation(sets: sparse.csr_array, rows: pd.DataFrame, names: np.ndarray, hits: np.ndarray) -> Columns:
-    test = _method.over_representation(sets, rows["tested"].to_numpy(bool), np.isin(np.arange(len(names)), hits))
+def _test_hits(sets: sparse.csr_array, rows: pd.DataFrame, names: np.ndarray, hits: np.ndarray) -> Columns:
+    test = over_representation(sets, rows["tested"].to_numpy(bool), np.isin(np.arange(len(names)), hits))
     shared = sets[:, hits].sorted_indices()
     listed = np.split(names[hits][shared.indices], shared.indptr[1:-1])
     return test | {
@@ -183,10 +203,8 @@ def _bootstrap(
     n_detected = np.diff(values.indptr)
     if not np.array_equal(names, adata.var_names):
         values = interruptible(lambda whole: whole[:, adata.var_names.get_indexer(names)].sorted_indices(), values)
-    found = inputs.Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
-    for comparison in inputs.read_comparisons(adata, found, settings, n_detected):
-        estimate, departures = _method.bootstrap_coefficients(
-            values, comparison, n_iter=n_iter, seed=seed, n_jobs=n_jobs
-        )
+    found = Groups.resolve(adata, *(settings[name] for name in ("groupby", "groups", "reference", "min_cells")))
+    for comparison in read_comparisons(adata, found, settings, n_detected):
+        estimate, departures = bootstrap_coefficients(values, comparison, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
         for target in range(len(comparison.targets)):
-            yield _method.competitive_test(sets, estimate[..., target], departures[..., target])
+            yield competitive_test(sets, estimate[..., target], departures[..., target])

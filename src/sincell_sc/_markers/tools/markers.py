@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -15,15 +15,16 @@ from ..._store.design import covariate_names
 from ..._store.keys import Keys
 from ..comparison import Options
 from ..deseq2 import require_pydeseq2
-from ..inputs import groups as inputs
+from ..inputs.groups import Groups, read_comparisons, read_sums, read_values, warn_about_depth
 from ..inputs.methods import run_on_samples, run_scde
-from ..methods import METHODS, describe, finish
+from ..methods import METHODS, MarkerMethod, describe, finish
 from ..stored.markers import JOINT, MAX_ROWS, fingerprint_inputs, write_markers
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 _SAMPLE_METHODS = ("t", "deseq2")
+_MAX_RESAMPLES = 2000
 
 
 @within_n_jobs
@@ -31,7 +32,7 @@ def markers(
     adata: AnnData,
     groupby: str,
     *,
-    method: str | None = None,
+    method: MarkerMethod | None = None,
     groups: str | Sequence[str] | None = None,
     reference: str = "rest",
     covariates: str | Sequence[str] | None = None,
@@ -97,6 +98,26 @@ def markers(
     -------
     Sets `uns[key_added]`; read it with :func:`~sincell_sc.get.markers`, or pass it as `key` to scanpy's
     `rank_genes_groups` plots. `"scde"` also sets `obsm[f"{key_added}_error_models"]`.
+
+    References
+    ----------
+    - Finak et al. 2015, Genome Biol 16:278: `"hurdle"`.
+    - McDavid et al. 2013: `"bimod"`.
+    - Love et al. 2014, Genome Biol 15:550: `"deseq2"`.
+    - Kharchenko et al. 2014, Nat Methods 11:740: `"scde"`.
+    - Smyth 2004 and Law et al. 2014: the moderated t of samples.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.markers(adata, "hours", groups="72", reference="0")
+    >>> genes = scs.get.markers(adata, max_padj=0.05).set_index("gene")
+
+    From 0 to 72 hours the myoblasts stop dividing and make muscle proteins:
+
+    >>> print(genes.loc["CDK1", "log2fc"] < 0 < genes.loc["MYH3", "log2fc"])
+    True
     """
     _store.check_writable(adata, key_added)
     method = ("hurdle" if sample_key is None else "t") if method is None else method
@@ -106,19 +127,19 @@ def markers(
         raise ValueError("joint=True is a hurdle test of all `groups` at once. Leave out `method` and `reference`.")
     min_cells = check_count("min_cells", min_cells, least=2)
     max_cells = None if max_cells is None else check_count("max_cells", max_cells, least=min_cells)
-    options = Options(resolve_seed(rng), count_workers(n_jobs), check_count("n_iter", n_iter, least=0, most=2000))
+    options = Options(
+        resolve_seed(rng), count_workers(n_jobs), check_count("n_iter", n_iter, least=0, most=_MAX_RESAMPLES)
+    )
     genes = _store.gene_mask(adata, mask_var)
     samples = None if sample_key is None else _store.read_labels(adata, sample_key, "sample_key").codes.astype(np.int64)
-    found = inputs.Groups.resolve(
-        adata, groupby, groups, reference, min_cells, None if samples is None else samples >= 0
-    )
+    found = Groups.resolve(adata, groupby, groups, reference, min_cells, None if samples is None else samples >= 0)
     if joint and len(found.targets) < 2:
         raise ValueError("joint=True needs two groups or more. Name more `groups`.")
     if len(found.targets) * adata.n_vars > MAX_ROWS:
         raise ValueError(f"The table would have over {MAX_ROWS:,} rows. Test fewer `groups` at a time.")
 
     on_counts = METHODS[method].counts or samples is not None
-    values, layer = inputs.read_values(adata, layer, on_counts)
+    values, layer = read_values(adata, layer, on_counts)
     settings: dict[str, Any] = {
         "groupby": groupby,
         "method": method,
@@ -134,9 +155,9 @@ def markers(
         "rng": options.seed,
     } | ({"n_iter": options.n_iter} if method == "scde" else {})
     n_detected = np.diff(values.indptr)
-    comparisons = inputs.read_comparisons(adata, found, settings, n_detected)
+    comparisons = read_comparisons(adata, found, settings, n_detected)
     if not (on_counts or cdr):
-        inputs.warn_about_depth(comparisons, n_detected, found, method)
+        warn_about_depth(comparisons, n_detected, found, method)
 
     obsm = {}
     if samples is not None:
@@ -147,7 +168,7 @@ def markers(
         test, obsm[Keys(key_added).error_models] = run_scde(
             adata, values, layer, comparisons, found, min_cells, options
         )
-    summed = inputs.read_sums(adata, values, layer, on_counts, found, options.n_jobs)
+    summed = read_sums(adata, values, layer, on_counts, found, options.n_jobs)
     described = describe(*summed, len(found.targets), paired=found.reference is not None, joint=joint)
     if samples is not None:
         test["cell_log2fc"] = described["log2fc"]
@@ -160,9 +181,9 @@ def markers(
     write_markers(adata, key_added, settings, digest, genes, [JOINT] if joint else settings["groups"], columns, obsm)
 
 
-def _check_method(method: str, covariates: list[str], cdr: bool | None, sample_key: str | None) -> bool:
+def _check_method(method: MarkerMethod, covariates: list[str], cdr: bool | None, sample_key: str | None) -> bool:
     """Refuse options that the method would have to ignore, and return whether it adjusts for the detection rate."""
-    check_choice("method", method, METHODS)
+    check_choice("method", method, get_args(MarkerMethod))
     check_choice("cdr", cdr, (None, True, False))
     if method == "deseq2":
         require_pydeseq2()

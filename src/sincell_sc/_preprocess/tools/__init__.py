@@ -1,1 +1,1 @@
-"""The `pp` and `tl` functions of preprocessing."""
+"""The `pp` functions of preprocessing."""

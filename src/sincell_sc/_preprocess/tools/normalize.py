@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from ..._store.design import covariate_names, read_covariates
 from ..._store.inputs import is_dense
 from .. import normalization
 from ..inputs import regression_columns
-from ..normalization import REGRESSIONS, SCALINGS, check_dense
+from ..normalization import REGRESSIONS, SCALINGS, Regression, Scaling, check_dense
 from ..stored.normalized import check_destination, ranked_highly_variable, read_unnormalized, write_normalized
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+Normalization = Literal[Scaling, "vst", "sctransform", Regression]
 
 _RESIDUALS = ("sctransform", *REGRESSIONS)
 _METHODS_OF = {
@@ -40,10 +42,10 @@ _LEAST_CELLS = 3
 @within_n_jobs
 def normalize(
     adata: AnnData,
-    method: str,
+    method: Normalization,
     *,
     log: bool = False,
-    size_factors: str | None = None,
+    size_factors: Scaling | None = None,
     keep_zeros: bool = False,
     covariates: str | Sequence[str] | None = None,
     n_genes: int | None = None,
@@ -102,8 +104,30 @@ def normalize(
     `var["normalize_genes"]`, the fitted parameters in `var["normalize_..."]` and, if the genes that it marked have no
     residuals or were ranked anew, `var["highly_variable"]`. With `key_added` only that layer and the entries that start
     with `f"normalize_{key_added}"` are set.
+
+    References
+    ----------
+    - Anders and Huber 2010: `"median_ratio"` and `"vst"`.
+    - Love et al. 2014, Genome Biol 15:550: DESeq2.
+    - Hafemeister and Satija 2019: `"sctransform"`.
+    - Sheather and Jones 1991: its default `bandwidth`.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate(n_cells=200)
+    >>> counts = adata.X.copy()
+    >>> scs.pp.normalize(adata, "poscounts", log=True)
+    >>> print((adata.layers["counts"] == counts).all())
+    True
+
+    Pearson residuals of the same counts, in a layer:
+
+    >>> scs.pp.normalize(adata, "sctransform", n_genes=100, key_added="residuals")
+    >>> print(adata.layers["residuals"].shape)
+    (200, 600)
     """
-    check_choice("method", method, (*SCALINGS, "vst", *_RESIDUALS))
+    check_choice("method", method, get_args(Normalization))
     check_destination(adata, key_added)
     n_genes = None if n_genes is None else check_count("n_genes", n_genes)
     clip = None if clip is None else check_number("clip", clip, above=True)

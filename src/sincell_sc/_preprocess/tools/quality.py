@@ -64,6 +64,20 @@ def flag_outliers(
     Sets `obs[key_added]` (boolean), `obs[f"{key_added}_reason"]` (`"passed"` if none) and the measures
     `obs[f"{key_added}_counts"]`, `..._genes` and, if known, `..._mito`. :func:`~sincell_sc.get.flag_outliers` gives the
     thresholds.
+
+    References
+    ----------
+    - McCarthy et al. 2017, Bioinformatics 33:1179: quality control by MADs, in scater.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate(n_cells=200)
+    >>> adata.X[0, 30:] = 0  # a cell that lost most of its RNA
+    >>> scs.pp.flag_outliers(adata)
+    >>> adata.obs["outlier_reason"].iloc[0]
+    'low counts, low genes'
+    >>> adata = adata[~adata.obs["outlier"]].copy()
     """
     _store.check_writable(adata, key_added)
     n_mads = check_number("n_mads", n_mads, above=True)
@@ -134,6 +148,19 @@ def metadata_pca(
     Returns
     -------
     Sets `obsm[f"X_{key_added}"]` and `uns[key_added]`. :func:`~sincell_sc.get.metadata_pca` gives the loadings.
+
+    References
+    ----------
+    - McCarthy et al. 2017, Bioinformatics 33:1179: quality control of cells, in scater.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate(n_cells=200)
+    >>> scs.pp.flag_outliers(adata)
+    >>> scs.pp.metadata_pca(adata, ["outlier_counts", "outlier_genes"])
+    >>> scs.get.metadata_pca(adata).columns.tolist()
+    ['PC1', 'PC2']
     """
     _store.check_writable(adata, key_added)
     if columns is None:

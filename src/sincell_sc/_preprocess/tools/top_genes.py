@@ -12,7 +12,7 @@ from ..._matrix import is_counts
 from ..._store import MaskVar
 from ..._store.gene_lists import GeneList, match_gene_list
 from ..._store.keys import Keys
-from ..gene_ranking import RANKINGS, rank_genes
+from ..gene_ranking import RANKINGS, RankingStatistic, rank_genes
 from ..size_factors import log_normalize
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def top_genes(
     adata: AnnData,
     n_genes: int | None = None,
     *,
-    by: str | None = None,
+    by: RankingStatistic | None = None,
     genes: GeneList | None = None,
     layer: str | None = None,
     mask_var: MaskVar = None,
@@ -59,6 +59,18 @@ def top_genes(
     -------
     Sets `var[key_added]` (boolean), `var[f"{key_added}_rank"]` (from 0; NaN if not chosen) and `uns[key_added]`. A
     ranking also sets `var[f"{key_added}_score"]` and `var[f"{key_added}_mean"]`.
+
+    References
+    ----------
+    - Ho et al. 2018: SAKE's choice of genes by a statistic.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.pp.top_genes(adata, 500)
+    >>> print(adata.var["highly_variable"].sum())
+    500
     """
     _store.check_writable(adata, key_added)
     n_genes = None if n_genes is None else check_count("n_genes", n_genes)
