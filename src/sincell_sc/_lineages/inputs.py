@@ -23,6 +23,7 @@ MAX_CLUSTERS = 300
 _UNLABELLED = "-1"
 _MAX_PAIRS = 50_000_000  # of a cell and a lineage
 _BYTES_PER_PAIR = 120
+_SUM_TOLERANCE = 0.02  # memberships that were saved with few digits do not sum to exactly 1
 
 
 def read_coordinates(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> tuple[np.ndarray, str]:
@@ -108,7 +109,7 @@ def _read_memberships(adata: AnnData, groupby: str) -> tuple[Clusters, list[str]
     names = [str(name) for name in getattr(stored, "columns", range(soft.shape[1]))]
     soft = np.nan_to_num(soft.astype(np.float64), posinf=-1) if soft.dtype.kind in "biuf" else np.full(soft.shape, -1.0)
     totals = soft.sum(axis=1, keepdims=True)
-    if (soft < 0).any() or (np.abs(totals[totals > 0] - 1) > 0.02).any() or len(set(names)) < len(names):
+    if (soft < 0).any() or (np.abs(totals[totals > 0] - 1) > _SUM_TOLERANCE).any() or len(set(names)) < len(names):
         raise ValueError(
             f"`adata.obsm[{groupby!r}]` does not hold memberships. Pass one column a cluster, each with its own name, "
             "and rows of numbers from 0 that sum to 1 (or to 0 for an unlabelled cell)."

@@ -13,6 +13,9 @@ from .weights import distance_quantiles, update_weights
 
 _MAX_PAIRS = 100_000  # plenty for two coefficients
 _MAX_LOGIT = 30  # keeps a quantile below 1
+_PRIOR_WEIGHT = 0.01  # faint, but enough to keep the logistic fit finite
+_MAX_NEWTON_STEPS = 30
+_STEP_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,11 @@ def _logistic(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     design = np.column_stack([np.ones(len(x)), x - x.mean()])
     prior = np.array([0.0, 1.0])
     coefficients = np.zeros(2)
-    for _ in range(30):
+    for _ in range(_MAX_NEWTON_STEPS):
         fitted = expit(design @ coefficients)
-        curvature = (design.T * (fitted * (1 - fitted))) @ design + 0.01 * np.eye(2)
-        step = np.linalg.solve(curvature, design.T @ (y - fitted) - 0.01 * (coefficients - prior))
+        curvature = (design.T * (fitted * (1 - fitted))) @ design + _PRIOR_WEIGHT * np.eye(2)
+        step = np.linalg.solve(curvature, design.T @ (y - fitted) - _PRIOR_WEIGHT * (coefficients - prior))
         coefficients += step
-        if np.abs(step).max() < 1e-9:
+        if np.abs(step).max() < _STEP_TOLERANCE:
             break
     return coefficients[0] - coefficients[1] * x.mean(), coefficients[1]

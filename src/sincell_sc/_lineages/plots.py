@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GAP = 0.1  # of continuity
+_EARLY_SHARE = 0.2  # of a lineage's length: without a cell this early, the root is not among those shown
+
+Kind = Literal["curves", "tree"]
 
 
 def lineages(
     adata: AnnData,
     *,
-    kind: str = "curves",
+    kind: Kind = "curves",
     color: str | None = None,
     basis: str | None = None,
     projection: str | None = None,
@@ -77,7 +80,7 @@ def lineages(
     -------
     The axes.
     """
-    check_choice("kind", kind, ("curves", "tree"))
+    check_choice("kind", kind, get_args(Kind))
     min_support = check_number("min_support", min_support, 0, 1)
     n_dims = count_dimensions(ax, projection)
     table = tables.lineages(adata, key=key)
@@ -87,7 +90,7 @@ def lineages(
     use_rep = table.attrs["use_rep"]
     positions = _positions(adata, basis or use_rep, table.attrs, n_dims)
     time = np.asarray(read_lineages(adata, key).slot(adata, "obsm", Keys(key).pseudotime))
-    table["rooted"] = (time <= 0.2 * table["length"].to_numpy()).any(axis=0)  # a subset may lack the earliest cells
+    table["rooted"] = (time <= _EARLY_SHARE * table["length"].to_numpy()).any(axis=0)
     if color is None and lineage is not None:
         color = f"Pseudotime on lineage {lineage}"
         values = time[:, int(lineage) - 1]

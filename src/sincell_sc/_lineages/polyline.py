@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,15 @@ class Curve:
     distance: np.ndarray
 
 
+class _Scratch(NamedTuple):
+    """The working arrays of a search, which takes a tile of cells at a time."""
+
+    tiles: np.ndarray  # the coordinates of the tile's cells, and of those that search one run
+    rows: np.ndarray  # values for each cell: a lower bound for each run, then intermediate results
+    slack: np.ndarray  # how far each run strays from its chord
+    chosen: np.ndarray  # the cells that search one run
+
+
 @dataclass(frozen=True)
 class Projector:
     """Cells to be projected on one polyline after another."""
@@ -47,8 +57,8 @@ class Projector:
         def search(part: slice) -> None:
             tiles = np.empty((2, n_dims, _TILE))
             rows = np.empty((n_runs + 8, _TILE))
-            scratch = tiles, rows, np.empty(n_runs), np.empty(_TILE, np.int64)
-            _project(self.cells[part], vertices, arc, stride, *scratch, time[part], distance[part])
+            scratch = _Scratch(tiles, rows, np.empty(n_runs), np.empty(_TILE, np.int64))
+            _project(self.cells[part], vertices, arc, stride, scratch, time[part], distance[part])
 
         if len(self.cells) <= _CELLS_PER_TASK:
             search(slice(None))
@@ -124,10 +134,7 @@ def _project(
     vertices: np.ndarray,
     arc: np.ndarray,
     stride: int,
-    tiles: np.ndarray,
-    rows: np.ndarray,
-    slack: np.ndarray,
-    chosen: np.ndarray,
+    scratch: _Scratch,
     time: np.ndarray,
     distance: np.ndarray,
 ) -> None:
@@ -136,6 +143,7 @@ def _project(
     A run of `stride` segments stays within its `slack` of its chord. The distances to the chords therefore bound the
     distances to the runs from both sides, and a cell searches only the runs that can hold its nearest spot.
     """
+    tiles, rows, slack, chosen = scratch
     n_runs = len(slack)
     n_dims = vertices.shape[1]
     n_segments = len(vertices) - 1

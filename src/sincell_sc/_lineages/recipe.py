@@ -1,18 +1,20 @@
 """Every setting of a fit, with its default resolved."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-DISTANCES = ("scaled", "diagonal", "euclidean", "mnn")
-CENTERS = ("mean", "median")
-EXTENSIONS = ("auto", "y", "n", "pc1")
+Distance = Literal["scaled", "diagonal", "euclidean", "mnn"]
+Center = Literal["mean", "median"]
+Extension = Literal["auto", "y", "n", "pc1"]
+ShrinkKernel = Literal["cosine", "gaussian", "epanechnikov", "triangular", "rectangular"]
 
 
 @dataclass(frozen=True)
 class TreeRecipe:
     """How clusters are joined. `omega` is the longest edge, or True for `omega_scale` times the median edge."""
 
-    distance: str = "scaled"
-    center: str = "mean"
+    distance: Distance = "scaled"
+    center: Center = "mean"
     omega: float | bool = False
     omega_scale: float = 1.5
 
@@ -22,9 +24,9 @@ class CurveRecipe:
     """How curves are fitted along the paths of a tree."""
 
     shrink: float = 1.0
-    shrink_kernel: str = "cosine"
+    shrink_kernel: ShrinkKernel = "cosine"
     allow_breaks: bool = True
-    extend: str = "auto"
+    extend: Extension = "auto"
     stretch: float = 2.0
     reweight: bool = True
     reassign: bool = True

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from .polyline import Curve, Projector, interpolate
-from .recipe import CurveRecipe
+from .recipe import CurveRecipe, ShrinkKernel
 
 Group = tuple[int, ...]
 
@@ -16,7 +16,7 @@ def _bounded(variance: float, tail: Callable[[np.ndarray], np.ndarray]) -> Calla
 
 
 #: The upper tails of kernels with unit variance.
-KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+KERNELS: dict[ShrinkKernel, Callable[[np.ndarray], np.ndarray]] = {
     "cosine": _bounded(1 / 3 - 2 / np.pi**2, lambda x: (1 - x - np.sin(np.pi * x) / np.pi) / 2),
     "gaussian": lambda z: ndtr(-z),
     "epanechnikov": _bounded(1 / 5, lambda x: (2 - 3 * x + x**3) / 4),

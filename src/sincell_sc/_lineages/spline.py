@@ -10,6 +10,8 @@ _LEAST_PIECES = 32
 _PIECES_PER_DF = 4
 #: The four B-splines over one piece of a uniform grid (columns), as polynomials in the position from 0 to 1.
 _PIECE = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_EQUAL_TIMES = 1e-12  # times this close, relatively, differ by rounding alone
+_LEAST_SHARE = 1e-9  # the cells say nothing of a direction with a smaller share, so it is left out
 
 
 def smooth(time: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.ndarray, df: float) -> np.ndarray:
@@ -21,7 +23,7 @@ def smooth(time: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.nda
     counted = time[weights > 0]
     low = counted.min()
     width = np.ptp(counted)
-    if width <= 1e-12 * np.abs(counted).max():
+    if width <= _EQUAL_TIMES * np.abs(counted).max():
         return np.tile(weights @ values / weights.sum(), (len(at), 1))
     n_pieces = max(_LEAST_PIECES, int(_PIECES_PER_DF * df))
     gram = np.zeros((n_pieces + 3,) * 2)
@@ -34,7 +36,7 @@ def smooth(time: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.nda
     whiten = np.linalg.inv(np.linalg.cholesky(gram + _penalty(n_pieces)))
     share, vectors = np.linalg.eigh(whiten @ gram @ whiten.T)
     share[-2:] = 1  # the constant and the line are not penalised
-    seen = share > 1e-9
+    seen = share > _LEAST_SHARE
     share = np.minimum(share[seen], 1)
     basis = whiten.T @ vectors[:, seen]
     coefficients = basis @ (basis.T @ moments / (share + _strength(share, df) * (1 - share))[:, None])

@@ -26,6 +26,7 @@ _FRACTION = 0.8
 _MOST_CELLS = 2_000  # in one draw, but for what small clusters keep
 _LEAST_PER_CLUSTER = 60
 _LEAST_CLUSTERS = 4
+_LEAST_JACCARD = 0.5  # two lineages can match only if they share most of their cells
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ def _found_lineages(table: np.ndarray, old_paths: list[list[int]], new_paths: li
     new_tips = [path[-1] for path in new_paths]
     new_tip_inside = 2 * (old_own @ table)[:, new_tips] > new_sizes[new_tips]
     old_tip_inside = 2 * (table @ new_own.T)[old_tips] > old_sizes[old_tips, None]
-    return match(overlap * ((overlap > 0.5) & new_tip_inside & old_tip_inside))[1]
+    return match(overlap * ((overlap > _LEAST_JACCARD) & new_tip_inside & old_tip_inside))[1]
 
 
 def _passes(paths: list[list[int]], n_clusters: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from . import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineage
 from .fit import Convergence
 from .inputs import check_size, cluster_numbers, read_clusters, read_coordinates
 from .interval import pseudotime_interval
-from .recipe import CENTERS, DISTANCES, EXTENSIONS
-from .shrinkage import KERNELS
+from .recipe import Center, Distance, Extension, ShrinkKernel
 from .stored.lineages import read_atlas, read_lineages, write_lineages, write_placed
 from .support import Part, support
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
 _MAX_POINTS = 10_000
 _MAX_DF = 50
+_MAX_STRETCH = 1e4
 _MAX_ROUNDS = 1_000
 
 
@@ -36,14 +36,14 @@ def lineages(
     *,
     start: str | int | Sequence[str | int] | None = None,
     end: str | int | Sequence[str | int] | None = None,
-    distance: str = "scaled",
-    center: str = "mean",
+    distance: Distance = "scaled",
+    center: Center = "mean",
     omega: float | bool = False,
     omega_scale: float = 1.5,
     shrink: float = 1.0,
-    shrink_kernel: str = "cosine",
+    shrink_kernel: ShrinkKernel = "cosine",
     allow_breaks: bool = True,
-    extend: str = "auto",
+    extend: Extension = "auto",
     stretch: float = 2.0,
     reweight: bool = True,
     reassign: bool = True,
@@ -137,12 +137,31 @@ def lineages(
     - `"lineages_pseudotime_low"` and `"lineages_pseudotime_high"` in both `obsm` and `obs`: a 95% interval.
     - `uns["lineages"]`; read it with :func:`~sincell_sc.get.lineages`, :func:`~sincell_sc.get.lineage_edges` and
       :func:`~sincell_sc.get.lineage_curves`.
+
+    References
+    ----------
+    - Street et al. 2018, BMC Genomics 19:477 (Slingshot).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> import scanpy as sc
+    >>> from sklearn.cluster import KMeans
+    >>> adata = scs.datasets.simulate("fork", n_cells=300, n_genes=300)
+    >>> sc.pp.normalize_total(adata)
+    >>> sc.pp.log1p(adata)
+    >>> sc.pp.pca(adata, n_comps=5)
+    >>> adata.obs["cluster"] = KMeans(7, random_state=0).fit_predict(adata.obsm["X_pca"]).astype(str)
+    >>> root = adata.obs.loc[adata.uns["root_cell"], "cluster"]
+    >>> scs.tl.lineages(adata, "cluster", start=root, n_iter=10)
+    >>> adata.obsm["lineages_pseudotime"].shape
+    (300, 2)
     """
     _store.check_writable(adata, key_added)
-    check_choice("distance", distance, DISTANCES)
-    check_choice("center", center, CENTERS)
-    check_choice("extend", extend, EXTENSIONS)
-    check_choice("shrink_kernel", shrink_kernel, KERNELS)
+    check_choice("distance", distance, get_args(Distance))
+    check_choice("center", center, get_args(Center))
+    check_choice("extend", extend, get_args(Extension))
+    check_choice("shrink_kernel", shrink_kernel, get_args(ShrinkKernel))
     omega = bool(omega) if isinstance(omega, bool | np.bool_ | None) else check_number("omega", omega, above=True)
     tree_recipe = TreeRecipe(distance, center, omega, check_number("omega_scale", omega_scale, above=True))
     curve_recipe = CurveRecipe(
@@ -150,7 +169,7 @@ def lineages(
         shrink_kernel=shrink_kernel,
         allow_breaks=bool(allow_breaks),
         extend=extend,
-        stretch=check_number("stretch", stretch, 0, 1e4),
+        stretch=check_number("stretch", stretch, 0, _MAX_STRETCH),
         reweight=bool(reweight),
         reassign=bool(reassign),
         df=check_number("df", df, 2, _MAX_DF),
@@ -259,6 +278,28 @@ def place_on_lineages(
     -------
     Sets the pseudotime, weights and branch labels in `adata` as :func:`~sincell_sc.tl.lineages` does, without
     intervals. The curves are copied too, so that :func:`~sincell_sc.pl.lineages` draws them over the new cells.
+
+    References
+    ----------
+    - Street et al. 2018, BMC Genomics 19:477 (Slingshot).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> import scanpy as sc
+    >>> from sklearn.cluster import KMeans
+    >>> adata = scs.datasets.simulate("fork", n_cells=300, n_genes=300)
+    >>> sc.pp.normalize_total(adata)
+    >>> sc.pp.log1p(adata)
+    >>> sc.pp.pca(adata, n_comps=5)
+    >>> adata.obs["cluster"] = KMeans(7, random_state=0).fit_predict(adata.obsm["X_pca"]).astype(str)
+    >>> root = adata.obs.loc[adata.uns["root_cell"], "cluster"]
+    >>> reference = adata[:250].copy()
+    >>> new = adata[250:].copy()
+    >>> scs.tl.lineages(reference, "cluster", start=root, n_iter=0)
+    >>> scs.tl.place_on_lineages(new, reference)
+    >>> new.obsm["lineages_weights"].shape
+    (50, 2)
     """
     key_added = key if key_added is None else key_added
     _store.check_writable(adata, key_added)

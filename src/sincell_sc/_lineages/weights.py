@@ -5,6 +5,10 @@ import numpy as np
 from .._compute.jit import kernel
 
 _TIE = 1e-8  # closer distances than this, relatively, differ by rounding alone
+# Slingshot's reassignment: near cells join a curve; far ones leave it if their weight there is low.
+_JOIN_QUANTILE = 0.5
+_LEAVE_QUANTILE = 0.9
+_LEAVE_WEIGHT = 0.1
 
 
 def distance_quantiles(distance: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -27,8 +31,8 @@ def update_weights(
         largest = nearness.max(axis=0)
         weights = np.divide(nearness, largest, out=(weights > 0).astype(np.float64), where=largest > 0)
     if reassign:
-        weights = np.where(quantiles < 0.5, 1.0, weights)
-        leaving = (quantiles > 0.9) & (weights < 0.1)
+        weights = np.where(quantiles < _JOIN_QUANTILE, 1.0, weights)
+        leaving = (quantiles > _LEAVE_QUANTILE) & (weights < _LEAVE_WEIGHT)
         weights[leaving & (weights < weights.max(axis=0))] = 0  # nobody leaves their last curve
     return weights
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .entries import N_FOLDS, STRIDE, Entries, Mask
 
 _CHECK_EVERY = 10
 _MAX_MOMENTUM = 0.95
+_SETTLED_SHARE = 0.75  # of the lanes: they step together, so a few slow ones would hold up all
 _WATCHED_CELLS = 2_000
 _FLOOR = 1e-5  # of the factor's mean: a multiplicative update could not lift an entry from 0
 _LEAST_EXPOSURE = 0.5
@@ -31,6 +33,16 @@ class Stopping:
     tolerance: float
     max_iter: int
     min_iter: int = 50  # a random start lingers at the saddle where all factors are alike
+
+
+class _Layout(NamedTuple):
+    """The non-zero entries in compressed rows, and the classes by which a `Mask` hides them."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    row_class: np.ndarray
+    column_class: np.ndarray
 
 
 class Batch:
@@ -47,6 +59,7 @@ class Batch:
         self.rows = _Factor(mask.row_class, rows)
         self.columns = _Factor(mask.column_class, columns)
         self.cells, self.genes = (self.rows, self.columns) if entries.cells_are_rows else (self.columns, self.rows)
+        self._layout = _Layout(entries.indptr, entries.indices, entries.values, mask.row_class, mask.column_class)
         self._offset = empty_lanes(N_FOLDS, N_FOLDS, dtype=np.float32)
         self._offset[:] = np.where(mask.visible, _TINY, np.inf)  # added to a prediction: x / inf drops the entry
         self._visible = mask.visible.astype(np.float64)
@@ -75,7 +88,7 @@ class Batch:
                 shares = usage / (usage.sum(axis=1, keepdims=True) + _TINY)
                 movement = np.abs(shares - before).sum(axis=1).mean(axis=0)
                 due = self.n_steps >= stopping.min_iter or shares.shape[1] == 1
-                if due and np.mean(movement < stopping.tolerance) >= 0.75:
+                if due and np.mean(movement < stopping.tolerance) >= _SETTLED_SHARE:
                     return True
         return False
 
@@ -83,7 +96,7 @@ class Batch:
         """Update both factors of every lane. With no momentum the divergence never rises."""
         rows = self.rows
         columns = self.columns
-        _add_gains(*self._layout(), self._offset, rows.ahead, columns.ahead, rows.gain, columns.gain)
+        _add_gains(self._layout, self._offset, rows.ahead, columns.ahead, rows.gain, columns.gain)
         rows.update(np.einsum("rcl,ckl->rkl", self._visible, columns.ahead_sums), momentum)
         columns.update(np.einsum("rcl,rkl->ckl", self._visible, rows.sums), momentum)
         self.n_steps += 1
@@ -125,9 +138,6 @@ class Batch:
         visible = mask.visible.reshape(-1, LANES)
         return entries.unit * by_class.sum(axis=0, where=visible), entries.unit * by_class.sum(axis=0, where=~visible)
 
-    def _layout(self) -> tuple[np.ndarray, ...]:
-        return self.entries.indptr, self.entries.indices, self.entries.values, self.rows.classes, self.columns.classes
-
 
 class _Factor:
     """One side of the product: its `value`, the point `ahead` of it that momentum reaches, and their sums by class."""
@@ -158,11 +168,7 @@ class _Factor:
 
 @kernel
 def _add_gains(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    row_class: np.ndarray,
-    column_class: np.ndarray,
+    layout: _Layout,
     offset: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
@@ -173,6 +179,7 @@ def _add_gains(
 
     Four entries a to d are in flight at once, which hides the latency of the sums and of the division.
     """
+    indptr, indices, values, row_class, column_class = layout
     for i in range(len(rows)):
         own = row_class[i]
         for entry in range(indptr[i], indptr[i + 1], STRIDE):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from .summaries import DISTRIBUTIONS, LEVELS, cell_correlations
 if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
+
+GeneRanking = Literal["score", "loading", "mean", "log2fc"]
+Correlation = Literal["pearson", "spearman"]
 
 
 def nmf(adata: AnnData, *, key: str = "nmf") -> pd.DataFrame:
@@ -123,7 +126,7 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: str = "score",
+    by: GeneRanking = "score",
     n_genes: int | None = None,
     min_score: float | None = None,
     key: str = "nmf",
@@ -155,7 +158,7 @@ def nmf_genes(
     that group, as in :func:`~sincell_sc.get.nmf_expression`. All-zero genes come last and have no group. `attrs`
     holds `k`, `score_threshold` and `loading_threshold`.
     """
-    check_choice("by", by, ("score", "loading", "mean", "log2fc"))
+    check_choice("by", by, get_args(GeneRanking))
     stored = StoredSolution(adata, key, k)
     least = stored.measures["score_threshold"] if min_score is None else check_number("min_score", min_score, 0, 1)
     rule = MarkerRule(float(least), float(stored.measures["loading_threshold"]))
@@ -225,7 +228,7 @@ def nmf_consensus(adata: AnnData, *, k: int | None = None, key: str = "nmf") -> 
 
 
 def cell_correlation(
-    adata: AnnData, *, method: str = "pearson", layer: str | None = None, mask_var: MaskVar = HIGHLY_VARIABLE
+    adata: AnnData, *, method: Correlation = "pearson", layer: str | None = None, mask_var: MaskVar = HIGHLY_VARIABLE
 ) -> pd.DataFrame:
     """Return the correlation of every two cells, for up to 20,000 cells.
 
@@ -244,7 +247,7 @@ def cell_correlation(
     -------
     A square table. A cell that has the same value in all the genes has NaN.
     """
-    check_choice("method", method, ("pearson", "spearman"))
+    check_choice("method", method, get_args(Correlation))
     check_pairwise("The cell correlation", adata.n_obs, "Pass a subset of the cells.")
     matrix = _store.read_matrix(adata, layer, _store.gene_mask(adata, mask_var))
     return pd.DataFrame(cell_correlations(matrix, method), adata.obs_names, adata.obs_names, copy=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,8 @@ from .survey import survey
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+NetworkMethod = Literal["hard", "soft"]
 
 _MAX_K = 100
 _MAX_SEARCHED_K = 20
@@ -88,6 +90,19 @@ def nmf(
     group), `obsm[f"X_{key_added}"]` (the expression that each factor explains) and `varm[f"{key_added}_loadings"]`
     (columns that sum to 1). :func:`~sincell_sc.get.nmf` returns the survey; :func:`~sincell_sc.get.nmf_cells`,
     :func:`~sincell_sc.get.nmf_genes` and :func:`~sincell_sc.get.nmf_groups` read any surveyed K.
+
+    References
+    ----------
+    - Brunet et al. 2004 (consensus NMF).
+    - Ho et al. 2018 (SAKE).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("clusters", n_clusters=3, n_cells=150, n_genes=200)
+    >>> scs.tl.nmf(adata, k=range(1, 5), n_runs=10, mask_var=None)
+    >>> adata.obs["nmf"].nunique()
+    3
     """
     _store.check_writable(adata, key_added)
     check_choice("logged", logged, (None, True, False))
@@ -157,7 +172,7 @@ def _choose(prediction: Prediction, asked: list[int], most: int) -> pd.DataFrame
 def gene_network(
     adata: AnnData,
     *,
-    method: str = "hard",
+    method: NetworkMethod = "hard",
     threshold: float | None = None,
     power: float | None = None,
     layer: str | None = None,
@@ -195,9 +210,21 @@ def gene_network(
     Sets `varp[f"{key_added}_correlations"]` (r of each edge), `varp[f"{key_added}_connectivities"]` (its weight),
     `var[f"{key_added}_connectivity"]` and `var[f"{key_added}_hub_score"]` (the connectivity over the highest). Read
     them with :func:`~sincell_sc.get.gene_network` and :func:`~sincell_sc.get.gene_network_edges`.
+
+    References
+    ----------
+    - Ho et al. 2018 (SAKE).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.myoblasts()
+    >>> scs.tl.gene_network(adata, threshold=0.7, mask_var=None)
+    >>> float(adata.var["gene_network_hub_score"].max())
+    1.0
     """
     _store.check_writable(adata, key_added)
-    check_choice("method", method, _DEFAULT_THRESHOLDS)
+    check_choice("method", method, get_args(NetworkMethod))
     threshold = _DEFAULT_THRESHOLDS[method] if threshold is None else threshold
     threshold = check_number("threshold", threshold, 0, 1, above=True)
     if method == "soft":

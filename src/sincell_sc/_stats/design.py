@@ -17,6 +17,7 @@ ALIASED = 1e-10
 _NODES = 10  # of the Gauss rule in one panel
 _PANEL_WIDTH = 3.0  # in standard deviations
 _LARGEST_RISE = 6.0  # of the linear predictor across a panel; the rule then errs by under 1e-8 a cell
+_CANCELLED = 1e-11  # of a row's weight: what rounding leaves when all its cells are subtracted
 
 
 def independent_columns(values: np.ndarray) -> np.ndarray:
@@ -69,7 +70,7 @@ class Rows:
     def undetected(self, responses: sparse.csc_array) -> np.ndarray:
         """Return the weights that each gene's zeros give the rows."""
         weights = self.weights - self.spread.gather(responses, power=0)
-        return np.where(np.abs(weights) > 1e-11 * self.weights, weights, 0)
+        return np.where(np.abs(weights) > _CANCELLED * self.weights, weights, 0)
 
     def too_steep(self, coefficients: np.ndarray) -> np.ndarray:
         """Return which fits need `Design.exact` in place of these rows."""

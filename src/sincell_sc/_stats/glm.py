@@ -14,7 +14,18 @@ from scipy import sparse
 
 from .._matrix import Matrix
 from .design import Design, Rows
-from .glm_solver import LOGISTIC, NEGBINOM, POISSON, SMALL_COUNTS, fit_genes, tally_counts
+from .glm_solver import (
+    LOGISTIC,
+    NEGBINOM,
+    POISSON,
+    SMALL_COUNTS,
+    Designs,
+    Optima,
+    Scratch,
+    Tallies,
+    fit_genes,
+    tally_counts,
+)
 
 FAMILIES = {"logistic": LOGISTIC, "poisson": POISSON, "negbinom": NEGBINOM}
 
@@ -88,7 +99,7 @@ def fit_own_rows(
     of the counts above 0, 1, ..., `SMALL_COUNTS` - 1, the (count, weight) of larger ones, and each model's bounds
     among those.
     """
-    rows = np.ascontiguousarray(columns), np.zeros(weights.shape[1]), np.ascontiguousarray(weights), sizes
+    rows = Designs(np.ascontiguousarray(columns), np.zeros(weights.shape[1]), np.ascontiguousarray(weights), sizes)
     return _fit("negbinom" if counts else "logistic", rows, totals, penalty, start, counts)
 
 
@@ -130,8 +141,8 @@ def _flat_start(rows: Rows, totals: np.ndarray, family: str) -> np.ndarray:
     return start
 
 
-def _shared(rows: Rows) -> tuple[np.ndarray, ...]:
-    return rows.columns[None], rows.offset, rows.weights[None], np.array([len(rows.weights)])
+def _shared(rows: Rows) -> Designs:
+    return Designs(rows.columns[None], rows.offset, rows.weights[None], np.array([len(rows.weights)]))
 
 
 def _tally(responses: sparse.csc_array, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -146,7 +157,7 @@ def _tally(responses: sparse.csc_array, weights: np.ndarray) -> tuple[np.ndarray
 
 def _fit(
     family: str,
-    rows: tuple[np.ndarray, ...],
+    rows: Designs,
     totals: np.ndarray,
     penalty: np.ndarray | None,
     start: np.ndarray,
@@ -161,13 +172,13 @@ def _fit(
 
 def _run(
     family: int,
-    rows: tuple[np.ndarray, ...],
+    rows: Designs,
     totals: np.ndarray,
     penalty: np.ndarray | None,
     parameters: np.ndarray,
     counts: tuple[np.ndarray, ...] | None,
     max_evaluations: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> Optima:
     """Move `parameters` (coefficients, then log theta) to the optimum. All families share one compiled signature."""
     n_genes, size = parameters.shape
     counts = counts or (
@@ -177,11 +188,13 @@ def _run(
         np.zeros(n_genes + 1, np.int64),
     )
     penalty = np.zeros((size - 1, size - 1)) if penalty is None else penalty
-    outputs = np.empty(n_genes), np.zeros((n_genes, size)), np.zeros((n_genes, size, size)), np.zeros(n_genes, bool)
-    scratch = np.zeros((4, len(rows[1]))), np.zeros((size + 2, size))
+    optima = Optima(
+        np.empty(n_genes), np.zeros((n_genes, size)), np.zeros((n_genes, size, size)), np.zeros(n_genes, bool)
+    )
+    scratch = Scratch(np.zeros((4, len(rows.offset))), np.zeros((size + 2, size)))
     totals = np.array(totals, np.float64, order="C")
     penalty = np.array(penalty, np.float64, order="C")
     moved = np.array(parameters, order="C")
-    fit_genes(family, max_evaluations, *rows, totals, penalty, *counts, moved, *outputs, *scratch)
+    fit_genes(family, max_evaluations, rows, totals, penalty, Tallies(*counts), moved, optima, scratch)
     parameters[:] = moved
-    return outputs
+    return optima

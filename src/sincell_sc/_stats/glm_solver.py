@@ -1,6 +1,7 @@
 """The kernels behind `glm`: the likelihoods with their derivatives, and Newton's method on them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,53 @@ SMALL_COUNTS = 16
 
 _TOLERANCE = 1e-8  # of twice the gain that the next step promises; that step is still taken
 _LARGEST_THETA = 1e7  # beyond it the fit is Poisson's
+_ROUNDING = 1e-12  # a relative loss of likelihood that is no reason to halve a step
+_NEARLY_FITTED = 0.01  # the promised gain at which a Poisson fit is good enough to estimate theta from
+_ALIASED = 1e-13  # of its information: a coefficient with a smaller pivot follows from the others
+
+
+class Designs(NamedTuple):
+    """One design for each gene, or one for all. Only the first `sizes` rows of each are used."""
+
+    columns: np.ndarray  # designs x coefficients x rows
+    offset: np.ndarray  # rows
+    weights: np.ndarray  # designs x rows
+    sizes: np.ndarray
+
+
+class Tallies(NamedTuple):
+    """What the negative binomial needs of the counts; empty for the other families."""
+
+    pooled: np.ndarray  # genes x rows: the weighted sum of the counts
+    above: np.ndarray  # genes x `SMALL_COUNTS`: the weight of the counts above 0, 1, 2, ...
+    large: np.ndarray  # the (count, weight) of larger ones
+    bounds: np.ndarray  # where each gene's lie in `large`
+
+
+class Optima(NamedTuple):
+    """What the solver finds besides the parameters, one row a gene."""
+
+    loglik: np.ndarray
+    gradients: np.ndarray
+    informations: np.ndarray
+    converged: np.ndarray
+
+
+class _GeneRows(NamedTuple):
+    """One gene's design, and its pooled counts."""
+
+    columns: np.ndarray
+    offset: np.ndarray
+    weights: np.ndarray
+    n_rows: int
+    pooled: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """The working arrays of `_row_terms` and of `_newton_step`."""
+
+    work: np.ndarray
+    factor: np.ndarray
 
 
 @kernel
@@ -26,6 +74,7 @@ def tally_counts(
     large: np.ndarray,
     bounds: np.ndarray,
 ) -> None:
+    """Fill the last three arrays of `Tallies` from a matrix that is stored by gene."""
     n_large = 0
     for gene in range(len(above)):
         for entry in range(indptr[gene], indptr[gene + 1]):
@@ -46,43 +95,34 @@ def tally_counts(
 def fit_genes(
     family: int,
     max_evaluations: int,
-    all_columns: np.ndarray,
-    offset: np.ndarray,
-    all_weights: np.ndarray,
-    sizes: np.ndarray,
+    designs: Designs,
     totals: np.ndarray,
     penalty: np.ndarray,
-    all_pooled: np.ndarray,
-    all_above: np.ndarray,
-    all_large: np.ndarray,
-    bounds: np.ndarray,
+    tallies: Tallies,
     parameters: np.ndarray,
-    loglik: np.ndarray,
-    gradients: np.ndarray,
-    informations: np.ndarray,
-    converged: np.ndarray,
-    work: np.ndarray,
-    factor: np.ndarray,
+    optima: Optima,
+    scratch: Scratch,
 ) -> None:
     """Take Newton steps, halved until they gain. The negative binomial starts from the Poisson fit."""
+    loglik, gradients, informations, converged = optima
+    work, factor = scratch
     last = totals.shape[1]  # the place of log theta
     step = factor[last + 2]
     for gene in range(len(totals)):
-        own = gene if len(sizes) > 1 else 0
-        columns = all_columns[own]
-        weights = all_weights[own]
-        n_rows = sizes[own]
-        pooled = all_pooled[gene]
-        above = all_above[gene]
-        large = all_large[bounds[gene] : bounds[gene + 1]]
+        own = gene if len(designs.sizes) > 1 else 0
+        weights = designs.weights[own]
+        pooled = tallies.pooled[gene]
+        above = tallies.above[gene]
+        large = tallies.large[tallies.bounds[gene] : tallies.bounds[gene + 1]]
+        rows = _GeneRows(designs.columns[own], designs.offset, weights, designs.sizes[own], pooled)
         point = parameters[gene]
         gradient = gradients[gene]
         information = informations[gene]
         stage = POISSON if family == NEGBINOM and max_evaluations else family
         best = -np.inf
-        may_spread = family == NEGBINOM
+        poisson_start = family == NEGBINOM
         for _ in range(max_evaluations + 1):
-            value = _row_terms(stage, columns, offset, weights, n_rows, pooled, point, gradient, information, work)
+            value = _row_terms(stage, rows, point, gradient, information, work)
             if stage == NEGBINOM:
                 value += _count_terms(above, large, math.exp(point[last]), gradient, information)
             for j in range(last):
@@ -94,7 +134,7 @@ def fit_genes(
                     information[j, k] += penalty[j, k]
             if not max_evaluations:
                 break
-            if not value >= best - 1e-12 * abs(best):
+            if not value >= best - _ROUNDING * abs(best):
                 for j in range(last + 1):
                     step[j] /= 2
                     point[j] -= step[j]
@@ -103,7 +143,8 @@ def fit_genes(
             gain = _newton_step(gradient, information, stage == NEGBINOM, factor, step)
             for j in range(last + 1):
                 point[j] += step[j]
-            theta = _moment_theta(work[3], weights, pooled, above, large) if may_spread and gain < 0.01 else 0.0
+            wants_theta = poisson_start and gain < _NEARLY_FITTED
+            theta = _moment_theta(work[3], weights, pooled, above, large) if wants_theta else 0.0
             if stage == NEGBINOM and point[last] > math.log(_LARGEST_THETA):
                 stage = POISSON
                 best = -np.inf
@@ -111,7 +152,7 @@ def fit_genes(
             elif theta > 0:
                 stage = NEGBINOM
                 best = -np.inf
-                may_spread = False
+                poisson_start = False
                 point[last] = math.log(theta)
             elif gain < _TOLERANCE:
                 best += gain / 2
@@ -125,18 +166,10 @@ def fit_genes(
 
 @kernel(fastmath={"reassoc", "contract"}, forceinline=True)
 def _row_terms(
-    family: int,
-    columns: np.ndarray,
-    offset: np.ndarray,
-    weights: np.ndarray,
-    n_rows: int,
-    pooled: np.ndarray,
-    point: np.ndarray,
-    gradient: np.ndarray,
-    information: np.ndarray,
-    work: np.ndarray,
+    family: int, rows: _GeneRows, point: np.ndarray, gradient: np.ndarray, information: np.ndarray, work: np.ndarray
 ) -> float:
     """Return the part of the likelihood that is a sum over rows, and set its derivatives. `work[3]` gets the means."""
+    columns, offset, weights, n_rows, pooled = rows
     last = len(columns)
     for row in range(n_rows):
         work[3, row] = offset[row]
@@ -246,7 +279,9 @@ def _newton_step(
 ) -> float:
     """Solve for `step` by L D L', and return twice its promised gain. An aliased coefficient stays where it is."""
     last = len(gradient) - 1
-    size, pivots, gain = last + 1 if with_theta else last, last + 1, 0.0  # a row of `factor` holds 1 / D
+    size = last + 1 if with_theta else last
+    pivots = last + 1  # this row of `factor` holds 1 / D
+    gain = 0.0
     step[last] = 0.0
     for j in range(size):
         step[j] = gradient[j]
@@ -260,7 +295,7 @@ def _newton_step(
         pivot = factor[j, j]
         if j == last and pivot < abs(step[j]) / 2:  # theta's likelihood is not concave: move its log by 2 at most
             pivot = abs(step[j]) / 2
-        factor[pivots, j] = 1 / pivot if pivot > 1e-13 * abs(information[j, j]) else 0.0
+        factor[pivots, j] = 1 / pivot if pivot > _ALIASED * abs(information[j, j]) else 0.0
         gain += step[j] * step[j] * factor[pivots, j]
         step[j] *= factor[pivots, j]
     for j in range(size - 1, -1, -1):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
 from .outcome import GLOBAL
 from .trajectory import Frame
 
-TESTS = ("association", "start_end", "diff_end", "pattern", "early", "condition")
-BASELINES = ("start", "end", "previous")
+TrendTest = Literal["association", "start_end", "diff_end", "pattern", "early", "condition"]
+Baseline = Literal["start", "end", "previous"]
 
 
 @dataclass(frozen=True)

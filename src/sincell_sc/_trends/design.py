@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 
 _BLOCK_ENTRIES = 2**22
 _BLOCK_GENES = 64
+_RANK_TOLERANCE = 1e-7  # a curve with a smaller root mean square over the cells is rounding error
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Design:
         for smoother, cells in self.runs.items():
             basis = self.frame.spline.basis(self.time[cells])
             vectors, values, _ = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
-            shapes[smoother] = np.ascontiguousarray(vectors[:, values > 1e-7 * np.sqrt(len(basis))].T)
+            shapes[smoother] = np.ascontiguousarray(vectors[:, values > _RANK_TOLERANCE * np.sqrt(len(basis))].T)
         return shapes
 
     def take(self, data: Observations, genes: np.ndarray) -> Block:

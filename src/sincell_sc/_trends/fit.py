@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from .design import Block, Design, Observations, map_blocks
-from .solver import LEAST_SMOOTHING, PIECE_CELLS, TALLIED, fit_genes
+from .solver import LEAST_SMOOTHING, Cells, Counts, Scratch, fit_genes
 from .trajectory import Frame
 
 #: A gene must be seen in this many cells to be fitted.
@@ -122,20 +122,12 @@ def solve(design: Design, block: Block, cubics: np.ndarray) -> Solution:
     ridge = np.full(coefficients.shape, 1e-3)
     ridge[..., :n_knots] = LEAST_SMOOTHING
     ridge[..., : min(2, n_knots)] = 1e-4 + 0.2 / (1 + totals[..., None]) ** 2
-    scratch = [
-        (n_smoothers, width + 3, width),
-        (n_smoothers, n_knots, n_knots),
-        (n_smoothers, n_knots, n_covariates + 3),
-        (2, width + 2, width + 2),
-        (2, n_smoothers, width),
-        (6, PIECE_CELLS + 8),
-        (5, width + 7),
-        (3, max(n_cells, TALLIED)),
-    ]
     pieces, position = design.pieces
     reach = np.abs(design.covariates).max(axis=1)
-    cells = block.counts, block.weights, block.offsets, position, design.covariates, pieces
-    fit_genes(*cells, cubics, reach, ridge, coefficients, root, state, *(np.zeros(shape) for shape in scratch))
+    observed = Counts(block.counts, block.weights, block.offsets)
+    cells = Cells(position, design.covariates, pieces, cubics, reach)
+    scratch = Scratch.zeros(n_cells, n_smoothers, n_knots, n_covariates)
+    fit_genes(observed, cells, ridge, coefficients, root, state, scratch)
 
     level, _, dispersion, rho, log_likelihood, n_sweeps = state.T
     coefficients[..., 0] += level[:, None]

@@ -12,6 +12,8 @@ from .._stats.ranks import centred_ranks, correlate_ranks
 from .design import Design, Observations
 from .trajectory import Assignment, Frame
 
+_ALIASED_SD = 1e-6  # a covariate that keeps less spread beside the smoothers follows from them
+
 
 @dataclass(frozen=True)
 class Model:
@@ -45,7 +47,7 @@ class Model:
             for smoother, cells in design.runs.items():
                 rest[:, cells] -= rest[:, cells].mean(axis=1, keepdims=True)
                 rest[:, cells] -= rest[:, cells] @ design.shapes[smoother].T @ design.shapes[smoother]
-            aliased = ~independent_columns(rest.T * (rest.std(axis=1) > 1e-6))
+            aliased = ~independent_columns(rest.T * (rest.std(axis=1) > _ALIASED_SD))
         return replace(self, covariates=self.covariates[:, ~aliased]), aliased
 
     def agreement(self) -> list[float]:

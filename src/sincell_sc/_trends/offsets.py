@@ -13,6 +13,8 @@ _STRETCHES, _MANY_CELLS = 6, 4000  # of each lineage; twice as many where the ce
 _REWEIGHTINGS = 10
 _PARTS, _JUDGED_GENES = 10, 2000  # parts of a stretch, which serve as its replicates
 _LEAST_LEVEL = 1 / 3
+_EQUAL_DEPTH = 1e-6  # log depths within this range leave no trend to fit
+_F_QUANTILE = 0.95  # genes count as level unless they differ at the usual 5%
 
 
 def depth_offsets(counts: Matrix) -> np.ndarray:
@@ -56,7 +58,7 @@ def _without_depth_trend(offsets: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """
     factors = offsets - depth
     cells = np.flatnonzero(np.isfinite(depth))
-    if len(cells) and np.ptp(depth[cells]) > 1e-6:
+    if len(cells) and np.ptp(depth[cells]) > _EQUAL_DEPTH:
         basis = Spline(place_knots(depth[cells], 0 * cells, _TREND_KNOTS)).basis(depth[cells])
         factors[cells] -= basis @ np.linalg.lstsq(basis, factors[cells])[0]
     return depth + factors
@@ -84,7 +86,7 @@ def _without_drift(offsets: np.ndarray, counts: Matrix, assignment: Assignment) 
 
 
 def _are_level(pooled: np.ndarray, depth: np.ndarray, stretch: np.ndarray) -> np.ndarray:
-    """Say which genes differ no more between the stretches than between the parts of one, by an F test at 5%."""
+    """Say which genes differ no more between the stretches than between the parts of one, by an F test."""
     member = stretch == np.arange(stretch.max() + 1)[:, None]
     local = (member @ pooled / (member @ depth)[:, None])[stretch]
     overall = pooled.sum(axis=0) / depth.sum()
@@ -92,7 +94,7 @@ def _are_level(pooled: np.ndarray, depth: np.ndarray, stretch: np.ndarray) -> np
     within = depth @ (pooled / depth[:, None] - local) ** 2
     df_between = len(member) - 1
     df_within = len(stretch) - len(member)
-    return between * df_within <= within * df_between * special.fdtri(df_between, df_within, 0.95)
+    return between * df_within <= within * df_between * special.fdtri(df_between, df_within, _F_QUANTILE)
 
 
 def _stretches(assignment: Assignment, n_stretches: int) -> tuple[list[np.ndarray], np.ndarray]:

@@ -20,6 +20,7 @@ _K_RANGE = 10
 _LEAST_K = 3
 _LEAST_PER_CENTRE = 3
 _STABLE_OVERLAP = 0.9
+_MAX_UNASSIGNED = 0.5  # a gene that this share of the clusterings leave out joins no cluster
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ def cluster_patterns(
     together = ((column[:, None] == column) & (column >= 0) for column in results.T)
     similarity = sum(together, np.zeros((len(results),) * 2)) / len(settings)
     np.fill_diagonal(similarity, 0)
-    groups = _consensus_groups(similarity, np.flatnonzero((results < 0).mean(axis=1) < 0.5), consensus, min_size)
+    groups = _consensus_groups(
+        similarity, np.flatnonzero((results < 0).mean(axis=1) < _MAX_UNASSIGNED), consensus, min_size
+    )
     affinity = [similarity[:, group].sum(axis=1) / len(group) for group in groups]
     labels = np.full(len(patterns), -1)
     support = np.max([np.zeros(len(patterns)), *affinity], axis=0)

@@ -8,6 +8,7 @@ After each sweep the smoothing parameter, the coefficients and the dispersion al
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,36 +29,74 @@ _TOLERANCE = 5e-4
 _MAX_STEP = 3.0  # of a log mean
 _NEGLIGIBLE = -9.0  # a log mean this far below the gene's level may fall freely
 _MAX_DISPERSION = 1e4
+_ORTHOGONAL = 1e-20  # a squared cosine at which Jacobi's method leaves two columns alone
+_ASYMPTOTIC = 8  # from this argument on, the series of the digamma and trigamma functions hold
+
+
+class Cells(NamedTuple):
+    """The cells, sorted by smoother and time, and cut into pieces on each of which the basis is one cubic."""
+
+    position: np.ndarray  # within the interval between two knots
+    covariates: np.ndarray  # covariates x cells
+    pieces: np.ndarray  # a row holds the first cell, the one after the last, the smoother and the interval
+    cubics: np.ndarray  # intervals x powers x knots
+    reach: np.ndarray  # each covariate's largest absolute value
+
+
+class Counts(NamedTuple):
+    """Counts with their weights and log offsets: genes x cells, or one gene's row."""
+
+    counts: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """Working arrays, each described by the kernel that fills it."""
+
+    sums: np.ndarray
+    rotation: np.ndarray
+    rotated: np.ndarray
+    square: np.ndarray
+    steps: np.ndarray
+    rows: np.ndarray
+    small: np.ndarray
+    tally: np.ndarray
+
+    @classmethod
+    def zeros(cls, n_cells: int, n_smoothers: int, n_knots: int, n_covariates: int) -> "Scratch":
+        """Return room for a model of this size."""
+        width = n_knots + n_covariates
+        return cls(
+            sums=np.zeros((n_smoothers, width + 3, width)),
+            rotation=np.zeros((n_smoothers, n_knots, n_knots)),
+            rotated=np.zeros((n_smoothers, n_knots, n_covariates + 3)),
+            square=np.zeros((2, width + 2, width + 2)),
+            steps=np.zeros((2, n_smoothers, width)),
+            rows=np.zeros((6, PIECE_CELLS + 8)),
+            small=np.zeros((5, width + 7)),
+            tally=np.zeros((3, max(n_cells, TALLIED))),
+        )
 
 
 @kernel
 def fit_genes(
-    counts: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    position: np.ndarray,
-    covariates: np.ndarray,
-    pieces: np.ndarray,
-    cubics: np.ndarray,
-    reach: np.ndarray,
+    observed: Counts,
+    cells: Cells,
     ridges: np.ndarray,
     coefficients: np.ndarray,
     roots: np.ndarray,
     state: np.ndarray,
-    sums: np.ndarray,
-    rotation: np.ndarray,
-    rotated: np.ndarray,
-    square: np.ndarray,
-    steps: np.ndarray,
-    rows: np.ndarray,
-    small: np.ndarray,
-    tally: np.ndarray,
+    scratch: Scratch,
 ) -> None:
-    """Improve `coefficients` and the dispersions in `state`, and fill `roots`; the arrays from `sums` on are scratch.
+    """Improve `coefficients` and the dispersions in `state`, and fill `roots`.
 
     A row of `state` holds a gene's level (added to the offsets), its mean count, dispersion, log smoothing parameter,
-    log-likelihood and number of sweeps (0 if it did not converge). `weights` and `offsets` may have one row for all.
+    log-likelihood and number of sweeps (0 if it did not converge). Weights and offsets may have one row for all genes.
     """
+    counts, weights, offsets = observed
+    position, _, pieces, cubics, reach = cells
+    sums, rotation, rotated, square, steps, _, _, tally = scratch
     n_knots = cubics.shape[2]
     for gene in range(len(counts)):
         y = counts[gene]
@@ -86,10 +125,9 @@ def fit_genes(
             theta = 1 / dispersion
             last = converged or n_sweeps == _MAX_SWEEPS
             logs, score, curve, trace, kernel_sum = _sweep(
-                y, weight, offset, position, covariates, pieces, cubics,
-                beta, root, level, theta, last, sums, rows, small,
-            )  # fmt: skip
-            cooling = math.exp(-0.2 * max(n_sweeps - _WARM_SWEEPS, 0))  # stills a gene whose REML score is rough
+                Counts(y, weight, offset), cells, beta, root, level, theta, last, scratch
+            )
+            cooling = math.exp(-0.2 * max(n_sweeps - _WARM_SWEEPS, 0))  # damps a gene whose REML score is rough
             information = _diagonalise(sums, beta, ridge, rotation, rotated, square)
             if n_knots > 2 and not last:
                 low = max(math.log(LEAST_SMOOTHING), rho - rho_limit)
@@ -182,27 +220,25 @@ def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, log
 
 @kernel(fastmath=_FAST, forceinline=True)
 def _sweep(
-    counts: np.ndarray,
-    weights: np.ndarray,
-    offsets: np.ndarray,
-    position: np.ndarray,
-    covariates: np.ndarray,
-    pieces: np.ndarray,
-    cubics: np.ndarray,
+    gene: Counts,
+    cells: Cells,
     beta: np.ndarray,
     root: np.ndarray,
     level: float,
     theta: float,
     expected: bool,
-    sums: np.ndarray,
-    rows: np.ndarray,
-    small: np.ndarray,
+    scratch: Scratch,
 ) -> tuple[float, float, float, float, float]:
     """Fill each smoother's `sums`, and return five sums over the cells for the dispersion and the log-likelihood.
 
     The first D rows are the lower triangle of the observed, or `expected`, information. Then come the gradient, the
     derivative of the log determinant in the coefficients, and the derivative of the gradient in log theta.
     """
+    counts, weights, offsets = gene
+    position, covariates, pieces, cubics, _ = cells
+    sums = scratch.sums
+    rows = scratch.rows
+    small = scratch.small
     n_knots = cubics.shape[2]
     n_covariates = len(covariates)
     width = beta.shape[1]
@@ -418,9 +454,10 @@ def _diagonalise(
                 for j in range(2, i):
                     first = second = cross = 0.0
                     for k in range(2, n_knots):
-                        first, second = first + turn[k, i] * turn[k, i], second + turn[k, j] * turn[k, j]
+                        first += turn[k, i] * turn[k, i]
+                        second += turn[k, j] * turn[k, j]
                         cross += turn[k, i] * turn[k, j]
-                    if cross * cross > 1e-20 * first * second:
+                    if cross * cross > _ORTHOGONAL * first * second:
                         settled = False
                         ratio = (second - first) / (2 * cross)
                         tangent = math.copysign(1.0, ratio) / (abs(ratio) + math.sqrt(1 + ratio * ratio))
@@ -564,7 +601,8 @@ def _newton_step(
                 steps[1, smoother, j] = side
                 drift = drift + determinant * cross
             else:
-                shared[0, j], shared[1, j] = shared[0, j] + side, shared[1, j] + determinant
+                shared[0, j] += side
+                shared[1, j] += determinant
                 shared[2, j] += cross
     for j in range(n_knots, width):
         drift += shared[1, j] * shared[2, j]
@@ -643,7 +681,7 @@ def _gamma_terms(theta: float, tally: np.ndarray, n_tallied: int, n_other: int, 
         if value:
             first += weight * (math.lgamma(y + theta) - math.lgamma(theta) - math.lgamma(y + 1))
             continue
-        while x < 8:  # from here on the asymptotic series holds
+        while x < _ASYMPTOTIC:
             a = 1 / x
             b = 1 / (x + y)
             first = first + weight * (a - b)

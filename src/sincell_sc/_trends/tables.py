@@ -14,6 +14,7 @@ from .._checks import check_count, check_number
 from .._matrix import dense
 from .._store.keys import Keys
 from . import STATUSES
+from .contrasts import TrendTest
 from .stored.tests import read_clusters, read_test
 from .stored.trends import StoredTrends
 
@@ -142,7 +143,7 @@ def trend_fits(adata: AnnData, *, key: str = "trends") -> pd.DataFrame:
 
 
 def trend_test(
-    adata: AnnData, test: str = "association", *, part: str | int = "global", key: str = "trends"
+    adata: AnnData, test: TrendTest = "association", *, part: str | int = "global", key: str = "trends"
 ) -> pd.DataFrame:
     """Return the result of a test of trends.
 

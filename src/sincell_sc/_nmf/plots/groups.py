@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
     from matplotlib.axes import Axes
+
+SizeBy = Literal["support", "share", "silhouette"]
+Summary = Literal["gene_variance", "genes_detected", "pair_correlation"]
 
 _SCORES = {"cophenetic": "Cophenetic", "dispersion": "Dispersion", "silhouette": "Silhouette", "support": "Support"}
 
@@ -73,7 +76,7 @@ def nmf_cells(
     *,
     k: int | None = None,
     basis: str | None = None,
-    size_by: str | None = "support",
+    size_by: SizeBy | None = "support",
     key: str = "nmf",
     ax: Axes | None = None,
 ) -> Axes:
@@ -99,7 +102,7 @@ def nmf_cells(
     -------
     The axes.
     """
-    check_choice("size_by", size_by, ("support", "share", "silhouette", None))
+    check_choice("size_by", size_by, (*get_args(SizeBy), None))
     table = tables.nmf_cells(adata, k=k, key=key)
     basis = basis or next((name for name in _BASES if name in adata.obsm or f"X_{name}" in adata.obsm), None)
     if basis is None:
@@ -136,7 +139,7 @@ def _own_positions(usage: np.ndarray) -> tuple[np.ndarray, list[str]]:
 
 
 def nmf_groups(
-    adata: AnnData, *, k: int | None = None, summary: str | None = None, key: str = "nmf", ax: Axes | None = None
+    adata: AnnData, *, k: int | None = None, summary: Summary | None = None, key: str = "nmf", ax: Axes | None = None
 ) -> Axes:
     """Draw how uniform each group is, as boxes with whiskers from the 5th to the 95th percentile.
 
@@ -157,7 +160,7 @@ def nmf_groups(
     -------
     The axes: of three panels, the first.
     """
-    check_choice("summary", summary, (*_LABELS, None))
+    check_choice("summary", summary, (*get_args(Summary), None))
     table = tables.nmf_groups(adata, k=k, quantiles=True, key=key)
     colors = group_colors(adata, key, table["group"].array)
     names = list(_LABELS) if summary is None else [summary]

@@ -14,6 +14,7 @@ from ..._plotting.cells import explain_groups
 from ..._plotting.style import MUTED, axes, color_bar, plain
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from .. import tables
+from ..tables import Correlation, GeneRanking
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -64,7 +65,7 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: str = "score",
+    by: GeneRanking = "score",
     n_genes: int = 6,
     max_cells: int = 1000,
     key: str = "nmf",
@@ -128,7 +129,7 @@ def cell_correlation(
     adata: AnnData,
     *,
     groupby: str | None = None,
-    method: str = "pearson",
+    method: Correlation = "pearson",
     max_cells: int = 1000,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,

@@ -1,1 +1,1 @@
-"""From a user's options to checked arrays of trends."""
+"""From a user's options to the checked arrays that trends are fitted to."""

@@ -12,6 +12,7 @@ from ..._checks import check_count, check_number, listing
 from ..._plotting.cells import cell_size
 from ..._plotting.style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, color_bar, legend, name_rows, palette, plain
 from .. import tables
+from ..contrasts import TrendTest
 from ..patterns import standardise
 from ..stored.tests import UNASSIGNED
 
@@ -145,7 +146,7 @@ def _mark_knots(ax: Axes, knots: list[float]) -> None:
 
 def trend_heatmap(
     adata: AnnData,
-    test: str = "association",
+    test: TrendTest = "association",
     *,
     max_padj: float = 0.05,
     n_genes: int = 40,

@@ -10,6 +10,7 @@ from ..._checks import check_count, check_number
 from ..._plotting.labels import label_points
 from ..._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 from .. import tables
+from ..contrasts import TrendTest
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -29,7 +30,7 @@ _TELLING_RANGE = 2  # a gene whose AIC varies less has no preference
 
 def trend_test(
     adata: AnnData,
-    test: str = "association",
+    test: TrendTest = "association",
     *,
     part: str | int = "global",
     max_padj: float = 0.05,

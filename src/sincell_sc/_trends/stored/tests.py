@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ..._stats.fdr import adjust_pvalues
 from ..._store.keys import Keys
 from ..._store.records import Record, read, write
 from .. import GLOBAL, STATUSES, Outcome
-from ..contrasts import TESTS
+from ..contrasts import TrendTest
 from ..fit import NOT_CONVERGED
 from ..patterns import PatternClusters
 from .trends import StoredTrends
@@ -37,7 +37,7 @@ def write_test(stored: StoredTrends, test: str, settings: dict[str, Any], outcom
 
 def read_test(adata: AnnData, key: str, test: str, part: Any = GLOBAL) -> tuple[Record, pd.DataFrame]:
     """Return a test, and the table of one part for the genes that `adata` has now, indexed by position in `var`."""
-    check_choice("test", test, TESTS)
+    check_choice("test", test, get_args(TrendTest))
     stored = StoredTrends.read(adata, key)
     if Keys(key).named(test) not in adata.uns:
         raise ValueError(f"{key!r} has no {test} test. Run `scs.tl.trend_test(adata, {test!r})` first.")

@@ -1,1 +1,1 @@
-"""The `pp` and `tl` functions of trends."""
+"""The `tl` functions of trends."""

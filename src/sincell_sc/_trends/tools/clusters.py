@@ -10,6 +10,7 @@ import numpy as np
 from ... import _store
 from ..._checks import RNGLike, check_count, check_number, resolve_seed
 from ..._compute.runner import within_n_jobs
+from ..contrasts import TrendTest
 from ..patterns import MAX_GENES, MIN_GENES, cluster_patterns
 from ..stored.tests import read_test, write_clusters
 from ..stored.trends import StoredTrends
@@ -24,7 +25,7 @@ _MAX_ITERATIONS = 10_000
 def trend_clusters(
     adata: AnnData,
     *,
-    test: str = "association",
+    test: TrendTest = "association",
     max_padj: float = 0.05,
     n_genes: int = 500,
     genes: Sequence[str] | None = None,
@@ -75,6 +76,21 @@ def trend_clusters(
     -------
     Sets `var[f"{key}_cluster"]` ("1", "2", ... or "unassigned"; missing for genes that were not chosen),
     `var[f"{key}_cluster_support"]` and `uns[f"{key}_clusters"]`; see :func:`~sincell_sc.get.trend_clusters`.
+
+    References
+    ----------
+    - Risso et al. 2018, PLoS Comput Biol 14:e1006378 (RSEC).
+    - Van den Berge et al. 2020, Nat Commun 11:1201 (tradeSeq).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("line", n_cells=200, n_genes=150)
+    >>> scs.tl.trends(adata, pseudotime="true_time", mask_var=None)
+    >>> scs.tl.trend_test(adata)
+    >>> scs.tl.trend_clusters(adata, n_iter=20)
+    >>> "1" in adata.var["trends_cluster"].cat.categories
+    True
     """
     _store.check_writable(adata, key)
     n_points = check_count("n_points", n_points, 3, 1000)

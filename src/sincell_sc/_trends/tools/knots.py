@@ -52,6 +52,22 @@ def trend_knots(
     Returns
     -------
     Sets `uns[f"{key}_knots"]`; see :func:`~sincell_sc.get.trend_knots` and :func:`~sincell_sc.pl.trend_knots`.
+
+    References
+    ----------
+    - Van den Berge et al. 2020, Nat Commun 11:1201 (tradeSeq).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("line", n_cells=200, n_genes=100)
+    >>> scs.tl.trends(adata, pseudotime="true_time", mask_var=None)
+    >>> scs.tl.trend_knots(adata, n_knots=[3, 5, 7], n_genes=20)
+    >>> aic = scs.get.trend_knots(adata)
+    >>> aic.shape
+    (20, 3)
+    >>> aic.columns.tolist()
+    [3, 5, 7]
     """
     _store.check_writable(adata, key)
     sizes = sorted({check_count("n_knots", size, 3, MAX_KNOTS) for size in (n_knots if np.iterable(n_knots) else ())})

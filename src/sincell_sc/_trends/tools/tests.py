@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ... import _store
 from ..._checks import check_choice, check_count, check_number, listing
 from ..._compute.runner import within_n_jobs
 from .. import Hypothesis, Model
-from ..contrasts import BASELINES, TESTS
+from ..contrasts import Baseline, TrendTest
 from ..fit import NOT_CONVERGED
 from ..model import taking_part
 from ..samples import MAX_SAMPLES, Samples, sample_test
@@ -24,7 +24,9 @@ from ..wald import wald_test
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_OWNERS = {
+Method = Literal["score", "wald"]
+
+_TESTS_OF_OPTION = {
     "knots": ("early", "condition"),
     "times": ("start_end",),
     "baseline": ("association",),
@@ -35,13 +37,13 @@ _OWNERS = {
 @within_n_jobs
 def trend_test(
     adata: AnnData,
-    test: str = "association",
+    test: TrendTest = "association",
     *,
-    method: str | None = None,
+    method: Method | None = None,
     min_log2fc: float = 0,
     knots: tuple[int, int] | None = None,
     times: tuple[float, float] | None = None,
-    baseline: str | None = None,
+    baseline: Baseline | None = None,
     sample_key: str | None = None,
     key: str = "trends",
     n_jobs: int | None = None,
@@ -81,18 +83,32 @@ def trend_test(
     Returns
     -------
     Sets `uns[f"{key}_{test}"]`; read it with :func:`~sincell_sc.get.trend_test`.
+
+    References
+    ----------
+    - Van den Berge et al. 2020, Nat Commun 11:1201 (tradeSeq).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("line", n_cells=200, n_genes=100)
+    >>> scs.tl.trends(adata, pseudotime="true_time", mask_var=None)
+    >>> scs.tl.trend_test(adata, "start_end")
+    >>> best = scs.get.trend_test(adata, "start_end")["gene"][:5]
+    >>> set(adata.var.loc[best, "program"]) <= {"up", "down", "transient"}
+    True
     """
     _store.check_writable(adata, key)
-    check_choice("test", test, TESTS)
+    check_choice("test", test, get_args(TrendTest))
     for name, value in {"knots": knots, "times": times, "baseline": baseline, "sample_key": sample_key}.items():
-        if value is not None and test not in _OWNERS[name]:
-            raise ValueError(f"`{name}` belongs to the tests {listing(_OWNERS[name])}. Leave it out.")
+        if value is not None and test not in _TESTS_OF_OPTION[name]:
+            raise ValueError(f"`{name}` belongs to the tests {listing(_TESTS_OF_OPTION[name])}. Leave it out.")
     min_log2fc = check_number("min_log2fc", min_log2fc)
-    method = _resolve_method(test, method, min_log2fc, sample_key)
+    resolved_method = _resolve_method(test, method, min_log2fc, sample_key)
     stored = StoredTrends.read(adata, key)
     fitted = stored.record.settings
     _check_comparable(test, fitted)
-    check_choice("baseline", baseline := baseline or "start", BASELINES)
+    check_choice("baseline", baseline := baseline or "start", get_args(Baseline))
     if knots is None and test == "early":
         knots = 1, (fitted["n_knots"] + 1) // 2
     window = None if knots is None else _knot_range(knots, fitted["n_knots"])
@@ -107,13 +123,13 @@ def trend_test(
         pooled = model.designs(fitted["n_knots"], pooled=True)
         outcome = sample_test(model.data, pooled, fold, samples, hypothesis, members, model.shape[1], n_jobs)
     else:
-        by_score = method == "score"
+        by_score = resolved_method == "score"
         outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)
         if by_score:
             scores = score_test(model.data, model.designs(fitted["n_knots"]), fold, members, n_jobs)
             outcome = replace(scores, effect=outcome.effect)
     settings = {
-        "method": method,
+        "method": resolved_method,
         "min_log2fc": min_log2fc,
         "knots": knots,
         "times": hypothesis.times,
@@ -127,7 +143,7 @@ def trend_test(
 
 
 def _resolve_method(test: str, method: str | None, min_log2fc: float, sample_key: str | None) -> str:
-    check_choice("method", method, ("score", "wald", None))
+    check_choice("method", method, (*get_args(Method), None))
     can_score = test == "association" and min_log2fc == 0
     if method == "score" and not can_score:
         raise ValueError('The score test is one of association, with no `min_log2fc`. Pass method="wald".')
@@ -163,7 +179,7 @@ def _knot_range(knots: Any, n_knots: int) -> tuple[int, int]:
 def _time_range(times: Any, stored: StoredTrends) -> tuple[float, float] | None:
     if times is None:
         return None
-    (start, end) = _pair("times", times)
+    start, end = _pair("times", times)
     knots = stored.frames[0].knots
     start = check_number("times[0]", start, -np.inf, knots[-1])
     return start, check_number("times[1]", end, max(start, knots[0]), above=True)

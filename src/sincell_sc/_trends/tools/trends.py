@@ -14,7 +14,15 @@ from ..._matrix import is_counts, take_columns
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.counts import read_counts
 from .. import Model, Observations, fit_trends
-from ..inputs import counts as trend_inputs
+from ..inputs.counts import (
+    MAX_KNOTS,
+    check_offsets,
+    check_size,
+    read_conditions,
+    read_observation_weights,
+    read_offsets,
+    standard_covariates,
+)
 from ..inputs.trajectory import Trajectory
 from ..model import taking_part
 from ..offsets import NORMALIZATIONS, detrended, levels_genes
@@ -100,23 +108,37 @@ def trends(
     `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]`, `obs[f"{key_added}_offset"]`, `var[f"{key_added}_row"]`,
     and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
     A cell with no counts is left out of the fit, and its time and offset are NaN.
+
+    References
+    ----------
+    - Van den Berge et al. 2020, Nat Commun 11:1201 (tradeSeq).
+    - Wood, Pya and Säfken 2016, JASA 111:1548 (the choice of smoothness).
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("line", n_cells=200, n_genes=100)
+    >>> scs.tl.trends(adata, pseudotime="true_time", mask_var=None)
+    >>> fits = scs.get.trend_fits(adata)
+    >>> bool((fits["status"] == "ok").all())
+    True
     """
     _store.check_writable(adata, key_added)
-    n_knots = check_count("n_knots", n_knots, 3, trend_inputs.MAX_KNOTS)
+    n_knots = check_count("n_knots", n_knots, 3, MAX_KNOTS)
     n_folds = check_count("n_folds", n_folds, 2, _MAX_FOLDS)
     seed = resolve_seed(rng)
     check_choice("hold_out", hold_out, (None, True, False))
     genes = _store.gene_mask(adata, mask_var)
     trajectory = Trajectory.resolve(adata, pseudotime, weights)
     chosen = trajectory.choose(lineages)
-    condition_codes, conditions = trend_inputs.read_conditions(adata, condition, len(chosen))
+    condition_codes, conditions = read_conditions(adata, condition, len(chosen))
     shape = len(chosen), max(len(conditions), 1)
-    trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
+    check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
     prefers_tmm = offset is None and trajectory.inferred is None  # tradeSeq's numbers, where they hold
     offset = "tmm_detrended" if offset is None else offset
-    entry_weights = trend_inputs.read_observation_weights(adata, observation_weights, genes)
+    entry_weights = read_observation_weights(adata, observation_weights, genes)
     counts = read_counts(adata, layer, whole=False)
-    offsets = trend_inputs.read_offsets(adata, offset, counts, genes)
+    offsets = read_offsets(adata, offset, counts, genes)
 
     usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
     assignments = [trajectory.assign(chosen, usable, seed)]
@@ -139,9 +161,9 @@ def trends(
     held_out = replay is not None
     cells = taking_part(assignments)
     del replay  # it holds a copy of the values
-    trend_inputs.check_offsets(adata, offset, data.offsets, cells)
-    columns = trend_inputs.standard_covariates(adata, covariates, cells)
-    trend_inputs.check_size(genes.sum(), shape[0] * shape[1], n_knots, len(columns.names))
+    check_offsets(adata, offset, data.offsets, cells)
+    columns = standard_covariates(adata, covariates, cells)
+    check_size(genes.sum(), shape[0] * shape[1], n_knots, len(columns.names))
     model, aliased = Model(data, assignments, fold, condition_codes, columns.values, shape).without_aliased(n_knots)
     confounded = list(dict.fromkeys(source for source, gone in zip(columns.sources, aliased, strict=True) if gone))
     if confounded:
