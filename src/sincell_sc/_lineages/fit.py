@@ -6,7 +6,7 @@ import numpy as np
 
 from .clusters import Clusters
 from .curves import CurveFit, fit_curves
-from .placing import Atlas
+from .placing import ReferenceCurves
 from .recipe import CurveRecipe, TreeRecipe
 from .shrinkage import Group
 from .tree import Tree
@@ -24,7 +24,7 @@ class Lineages:
     clusters: Clusters
     ends: list[int]  # the clusters that were forced to be leaves
     tree: Tree
-    atlas: Atlas
+    reference_curves: ReferenceCurves
     time: np.ndarray
     weights: np.ndarray
 
@@ -45,7 +45,7 @@ class Convergence:
 
 def fit_lineages(
     points: np.ndarray, clusters: Clusters, paths: list[list[int]], recipe: CurveRecipe, n_jobs: int | None = 1
-) -> tuple[Atlas, np.ndarray, np.ndarray, Convergence]:
+) -> tuple[ReferenceCurves, np.ndarray, np.ndarray, Convergence]:
     """Return the curves, and the pseudotime and weights (lineages x cells). Unlabelled cells are placed as new ones."""
     labelled = clusters.codes >= 0
     known = points
@@ -66,14 +66,15 @@ def fit_lineages(
             fit = held
             backward = steps
             unextended = True
-    atlas = Atlas.of(fit)
+    reference_curves = ReferenceCurves.of(fit)
     time, weights = np.empty((2, len(paths), len(points)))
     time[:, labelled] = [curve.time for curve in fit.curves]
     weights[:, labelled] = fit.weights
     if not labelled.all():
-        time[:, ~labelled], distance = atlas.project(points[~labelled], n_jobs)
-        weights[:, ~labelled] = atlas.weigh(distance)
-    return atlas, time, weights, Convergence(fit.loss, fit.n_iter, fit.converged, fit.broken, backward, unextended)
+        time[:, ~labelled], distance = reference_curves.project(points[~labelled], n_jobs)
+        weights[:, ~labelled] = reference_curves.weigh(distance)
+    convergence = Convergence(fit.loss, fit.n_iter, fit.converged, fit.broken, backward, unextended)
+    return reference_curves, time, weights, convergence
 
 
 def _median_times(fit: CurveFit, clusters: Clusters, paths: list[list[int]]) -> list[np.ndarray]:

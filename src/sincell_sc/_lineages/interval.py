@@ -6,7 +6,7 @@ import numpy as np
 
 from .._compute.runner import resample
 from .fit import Lineages, fit_lineages
-from .placing import Atlas
+from .placing import ReferenceCurves
 from .recipe import CurveRecipe, TreeRecipe
 from .replay import overlaps
 from .support import Draw, Part, recluster
@@ -49,7 +49,7 @@ def pseudotime_interval(
 def _noise_variance(points: np.ndarray, fit: Lineages, n_jobs: int | None) -> np.ndarray:
     """Return each cell's variance along a curve, taken to be that in one direction across its nearest curve."""
     freedom = points.shape[1] - 1
-    distance = np.where(fit.weights > 0, fit.atlas.project(points, n_jobs)[1], np.inf).min(axis=0)
+    distance = np.where(fit.weights > 0, fit.reference_curves.project(points, n_jobs)[1], np.inf).min(axis=0)
     return (distance + _POOLED_FREEDOM * distance.mean() / max(freedom, 1)) / (freedom + _POOLED_FREEDOM)
 
 
@@ -64,18 +64,18 @@ class _Refit:
     tree: TreeRecipe
     curves: CurveRecipe
 
-    def __call__(self, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, Atlas, np.ndarray]:
+    def __call__(self, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, ReferenceCurves, np.ndarray]:
         paths = draw.tree(self.tree, force_ends=True).paths
-        atlas, _, weights, _ = fit_lineages(draw.part.points[draw.cells], draw.clusters, paths, self.curves)
-        return draw.part.cells[draw.cells], atlas, weights
+        reference_curves, _, weights, _ = fit_lineages(draw.part.points[draw.cells], draw.clusters, paths, self.curves)
+        return draw.part.cells[draw.cells], reference_curves, weights
 
 
-def _deviations(reference: _Reference, replay: tuple[np.ndarray, Atlas, np.ndarray]) -> list[np.ndarray]:
+def _deviations(reference: _Reference, replay: tuple[np.ndarray, ReferenceCurves, np.ndarray]) -> list[np.ndarray]:
     """Return how far each lineage's cells move on the new curve that shares most of them, apart from a common shift."""
-    cells, atlas, weights = replay
+    cells, reference_curves, weights = replay
     partners = overlaps(reference.weights[:, cells], weights).argmax(axis=1)
     deviations = []
     for (points, time), partner in zip(reference.members, partners, strict=True):
-        moved = atlas.only(partner).project(points)[0][0] - time
+        moved = reference_curves.only(partner).project(points)[0][0] - time
         deviations.append(np.abs(moved - np.median(moved)).astype(np.float32))
     return deviations

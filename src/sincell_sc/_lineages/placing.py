@@ -19,7 +19,7 @@ _STEP_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Atlas:
+class ReferenceCurves:
     """Fitted curves (lineages x points x dimensions), the pseudotime at their ends, and how distances rank.
 
     The quantile of a squared distance D among those of the fit is `expit(intercept + slope * log(D + offset))`.
@@ -30,7 +30,7 @@ class Atlas:
     ranking: np.ndarray  # intercept, slope, offset
 
     @classmethod
-    def of(cls, fit: CurveFit) -> Atlas:
+    def of(cls, fit: CurveFit) -> ReferenceCurves:
         """Keep what it takes to place new cells."""
         spans = np.array([(curve.start, curve.stop) for curve in fit.curves])
         distance = np.array([curve.distance for curve in fit.curves])
@@ -43,9 +43,9 @@ class Atlas:
         ranking = [*_logistic(np.log(distance[::step] + offset), quantiles[::step]), offset]
         return cls(np.array([curve.points for curve in fit.curves]), spans, np.array(ranking))
 
-    def only(self, lineage: int) -> Atlas:
+    def only(self, lineage: int) -> ReferenceCurves:
         """Return one of the curves."""
-        return Atlas(self.curves[[lineage]], self.spans[[lineage]], self.ranking)
+        return ReferenceCurves(self.curves[[lineage]], self.spans[[lineage]], self.ranking)
 
     def project(self, points: np.ndarray, n_jobs: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
         """Return the pseudotime and the squared distance (lineages x cells), each from that cell alone."""

@@ -32,7 +32,7 @@ def lineages(
     kind: Kind = "curves",
     color: str | None = None,
     basis: str | None = None,
-    projection: str | None = None,
+    projection: Literal["2d", "3d"] | None = None,
     lineage: int | str | None = None,
     min_support: float = 0.5,
     labels: bool = True,

@@ -11,7 +11,7 @@ from .. import _store
 from .._store.keys import Keys
 from . import CurveRecipe
 from .curves import embed_curves
-from .stored.lineages import lineage_names, read_atlas, read_cells, read_lineages
+from .stored.lineages import lineage_names, read_cells, read_lineages, read_reference_curves
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,11 +126,11 @@ def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "line
     fit there is `pseudotime` too.
     """
     record = read_lineages(adata, key)
-    atlas = read_atlas(record)
+    reference_curves = read_reference_curves(record)
     settings = record.settings
-    names = np.array(lineage_names(len(atlas.curves)))
-    curves = atlas.curves
-    first, last = atlas.spans.T
+    names = np.array(lineage_names(len(reference_curves.curves)))
+    curves = reference_curves.curves
+    first, last = reference_curves.spans.T
     kept = np.arange(len(names))
     times = {"pseudotime": np.linspace(first, last, curves.shape[1]).T.ravel()}
     if basis is not None and not _is_own(adata, basis, settings["use_rep"]):

@@ -17,7 +17,7 @@ from .fit import Convergence
 from .inputs import check_size, cluster_numbers, read_clusters, read_coordinates
 from .interval import pseudotime_interval
 from .recipe import Center, Distance, Extension, ShrinkKernel
-from .stored.lineages import read_atlas, read_lineages, write_lineages, write_placed
+from .stored.lineages import read_lineages, read_reference_curves, write_lineages, write_placed
 from .support import Part, support
 
 if TYPE_CHECKING:
@@ -194,8 +194,8 @@ def lineages(
         tree = cluster_tree(points, clusters, tree_recipe, starts, ends)
         check_size(adata.n_obs, len(tree.paths))
         _warn_of_roots(tree, starts, names)
-        atlas, time, weights, convergence = fit_lineages(points, clusters, tree.paths, curve_recipe, n_jobs)
-        fit = Lineages(tree_recipe, curve_recipe, clusters, ends, tree, atlas, time, weights)
+        reference_curves, time, weights, convergence = fit_lineages(points, clusters, tree.paths, curve_recipe, n_jobs)
+        fit = Lineages(tree_recipe, curve_recipe, clusters, ends, tree, reference_curves, time, weights)
         _warn_of_order(convergence, names)
         found = interval = None
         if n_iter:
@@ -316,6 +316,6 @@ def place_on_lineages(
     if use_rep == "X" == record.settings["use_rep"] and any(adata.var_names[:n_dims] != reference.var_names[:n_dims]):
         raise ValueError("The new cells have other genes than `reference`. Pass `adata[:, reference.var_names]`.")
 
-    atlas = read_atlas(record)
-    time, distance = atlas.project(points, n_jobs)
-    write_placed(adata, key_added, record, use_rep, points, time, atlas.weigh(distance))
+    reference_curves = read_reference_curves(record)
+    time, distance = reference_curves.project(points, n_jobs)
+    write_placed(adata, key_added, record, use_rep, points, time, reference_curves.weigh(distance))

@@ -18,7 +18,7 @@ from .. import Clusters, CurveRecipe, Lineages, Tree, TreeRecipe
 from ..clusters import continuity
 from ..fit import branch_sets
 from ..inputs import read_clusters, read_coordinates
-from ..placing import Atlas
+from ..placing import ReferenceCurves
 from ..support import Support
 from ..weights import mean_time
 
@@ -59,7 +59,7 @@ def write_lineages(
         call="tl.lineages",
         revision=REVISION,
         settings=settings,
-        data={**_tables(points, fit, found), **asdict(fit.atlas)},
+        data={**_tables(points, fit, found), **asdict(fit.reference_curves)},
         fingerprint=fingerprint(*_inputs(points, fit.clusters, settings["clusters"])),
         **_cell_slots(key, fit.time, fit.weights, settings["branch_threshold"], interval),
     )
@@ -85,9 +85,9 @@ def read_lineages(adata: AnnData, key: str) -> Record:
     return read(adata, key, "tl.lineages", "tl.place_on_lineages")
 
 
-def read_atlas(record: Record) -> Atlas:
+def read_reference_curves(record: Record) -> ReferenceCurves:
     """Return the stored curves."""
-    return Atlas(*(np.array(record.data[name], np.float64) for name in ("curves", "spans", "ranking")))
+    return ReferenceCurves(*(np.array(record.data[name], np.float64) for name in ("curves", "spans", "ranking")))
 
 
 def read_cells(adata: AnnData, record: Record) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +126,7 @@ def read_replayable(adata: AnnData, key: str) -> Replayable:
     edges = record.data["edges"]
     tree = Tree(edges[["source", "target"]].to_numpy(np.int64), edges["distance"].to_numpy(), settings["paths"])
     recipes = TreeRecipe(**settings["tree"]), CurveRecipe(**settings["curves"])
-    fit = Lineages(*recipes, clusters, settings["end"], tree, read_atlas(record), *read_cells(adata, record))
+    fit = Lineages(*recipes, clusters, settings["end"], tree, read_reference_curves(record), *read_cells(adata, record))
     return Replayable(record, points, fit)
 
 
