@@ -100,11 +100,11 @@ def plan(
         if reference is not None:
             members = (labels == part[0]) | (labels == reference)
         comparison = Comparison.among(labels, members, part, joint)
-        comparisons.append(comparison if max_cells is None else _cap(comparison, max_cells, seed))
+        comparisons.append(comparison if max_cells is None else _subsample(comparison, max_cells, seed))
     return comparisons
 
 
-def _cap(comparison: Comparison, max_cells: int, seed: int) -> Comparison:
+def _subsample(comparison: Comparison, max_cells: int, seed: int) -> Comparison:
     rng = iteration_rng(seed, int(comparison.groups[0]))
     sides = comparison.codes
     drawn = [rng.permutation(np.flatnonzero(sides == side))[:max_cells] for side in np.unique(sides)]

@@ -28,7 +28,7 @@ def read_unnormalized(adata: AnnData, layer: str | None, *, whole: bool = False)
 
     Unless `whole`, estimated counts and values such as FPKM will do.
     """
-    fallback = _earlier(adata).get("counts_layer") or "counts"
+    fallback = _last_settings(adata).get("counts_layer") or "counts"
     if layer is None and fallback in adata.layers:
         if adata.X is not None and is_counts(matrix := read_matrix(adata)):
             return Counts(matrix, None)
@@ -65,7 +65,7 @@ def ranked_highly_variable(adata: AnnData) -> bool:
     """Say whether `var["highly_variable"]` is the choice of an earlier normalisation, and not the user's."""
     ours = adata.var.get(f"{_KEY}_genes")
     current = adata.var.get("highly_variable")
-    return bool(_earlier(adata).get("n_genes")) and ours is not None and ours.equals(current)
+    return bool(_last_settings(adata).get("n_genes")) and ours is not None and ours.equals(current)
 
 
 def write_normalized(
@@ -91,8 +91,8 @@ def write_normalized(
         write(adata, key, call=_CALL, settings=settings, layers={key_added: values}, **columns)
         return
 
-    keep_in, are_counts = _refuge(adata, source)
-    settings["counts_layer"] = keep_in if are_counts else _earlier(adata).get("counts_layer")
+    keep_in, are_counts = _backup_layer(adata, source)
+    settings["counts_layer"] = keep_in if are_counts else _last_settings(adata).get("counts_layer")
     # The record must not own the counts or `highly_variable`: the next run drops what it owns.
     write(adata, key, call=_CALL, settings=settings, **columns)
     if keep_in is not None and keep_in not in adata.layers:
@@ -111,17 +111,17 @@ def _key(key_added: str | None) -> str:
     return _KEY if key_added is None else f"{_KEY}_{key_added}"
 
 
-def _earlier(adata: AnnData) -> dict[str, Any]:
+def _last_settings(adata: AnnData) -> dict[str, Any]:
     """Return the settings of the run that last replaced `X`."""
     return read(adata, _KEY, _CALL).settings if _KEY in stored_keys(adata, _CALL) else {}
 
 
-def _refuge(adata: AnnData, source: str | None) -> tuple[str | None, bool]:
+def _backup_layer(adata: AnnData, source: str | None) -> tuple[str | None, bool]:
     """Return the layer that holds `X` or is free for it, and whether `X` counts as the counts."""
     if adata.X is None:
         return None, False
     are_counts = source is None or is_counts(read_matrix(adata))
-    if not are_counts and _earlier(adata):
+    if not are_counts and _last_settings(adata):
         return None, False  # it is an earlier result, which the counts give again
     names = chain(["counts"] * are_counts, ["before_normalize"], (f"before_normalize_{number}" for number in count(2)))
     name = next(name for name in names if name not in adata.layers or _same(adata.X, adata.layers[name]))
