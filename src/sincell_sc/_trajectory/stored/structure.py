@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._store.keys import Keys
-from ..._store.records import Record, read, write
+from ..._store.records import Record, read, stored_keys, write
 from ..structure import ALPHA, MIN_EFFECT
 
 if TYPE_CHECKING:
@@ -75,3 +75,10 @@ def read_structure(adata: AnnData, key: str) -> Structure:
         "held_fixed": lambda names: [str(name) for name in names],
     }
     return Structure(**{name: kinds.get(name, float)(data[name]) for name in Structure.__dataclass_fields__})  # type: ignore[operator]
+
+
+def cells_without_trajectory(adata: AnnData, key: str) -> np.ndarray | None:
+    """Return the cells whose order the stored verdict takes for noise; None if there is no verdict."""
+    if Keys(key).structure not in stored_keys(adata, "tl.structure"):
+        return None
+    return np.full(adata.n_obs, str(read(adata, Keys(key).structure, "tl.structure").data["verdict"]) == "none")
