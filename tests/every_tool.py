@@ -29,6 +29,7 @@ def with_every_result():
     scs.pp.metadata_pca(adata, ["true_time", "true_position", "true_edge"])
     scs.pp.normalize(adata, "rpm", key_added="rpm")
     log_normalize(adata)
+    scs.pp.declare(adata, "log")
     scs.pp.top_genes(adata, 100)
     scs.pp.distances(adata, "pearson")
     scs.pp.reduce(adata, n_comps=6, scale=False)

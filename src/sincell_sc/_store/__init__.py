@@ -1,9 +1,13 @@
 """The only layer that knows where things lie in an AnnData: inputs, result records and their staleness."""
 
+from .counts import read_counts
+from .depth import read_depth
 from .inputs import (
     HIGHLY_VARIABLE,
+    RAW,
     MaskVar,
     cell_positions,
+    find_group,
     gene_mask,
     gene_position,
     log_base,
@@ -14,22 +18,32 @@ from .inputs import (
     warn_if_not_logged,
 )
 from .records import Record, check_writable, fingerprint, read, stored_keys, write
+from .symbols import mitochondrial_genes, read_symbols
+from .values import read_kind, read_logs
 
 __all__ = [
     "HIGHLY_VARIABLE",
+    "RAW",
     "MaskVar",
     "Record",
     "cell_positions",
     "check_writable",
+    "find_group",
     "fingerprint",
     "gene_mask",
     "gene_position",
     "log_base",
+    "mitochondrial_genes",
     "read",
     "read_column",
+    "read_counts",
+    "read_depth",
     "read_embedding",
+    "read_kind",
     "read_labels",
+    "read_logs",
     "read_matrix",
+    "read_symbols",
     "stored_keys",
     "warn_if_not_logged",
     "write",
