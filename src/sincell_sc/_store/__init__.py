@@ -17,7 +17,7 @@ from .inputs import (
     read_matrix,
     warn_if_not_logged,
 )
-from .records import Record, check_writable, fingerprint, read, stored_keys, write
+from .records import Record, check_writable, fingerprint, read, result_behind, stored_keys, write
 from .symbols import mitochondrial_genes, read_symbols
 from .values import read_kind, read_logs
 
@@ -44,6 +44,7 @@ __all__ = [
     "read_logs",
     "read_matrix",
     "read_symbols",
+    "result_behind",
     "stored_keys",
     "warn_if_not_logged",
     "write",

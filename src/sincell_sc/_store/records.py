@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from scipy import sparse
 from .. import __version__
 from .._checks import listing
 from .._matrix import digest_rows
+from .digests import content_digest
+from .ownership import Written, digest_entries, embedding_name, named_inputs
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 1
 
 _ENTRY = "sincell_sc"
-_SLOTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "layers")
+_DIGESTS = "sincell_sc_digests"
+_SCANPY_COPY = "rank_genes_groups_filtered"  # older records do not name their key
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Record:
     data: Mapping[str, Any]
     n_cells: int
     fingerprint: str
-    token: str  # the same for two runs of one call on the same values
+    token: str  # the same for two runs of one call with the same outcome
     version: str
     revision: int  # of the algorithm; results from before revisions were stored have 0
 
@@ -90,8 +93,19 @@ def fingerprint(*arrays: Any) -> str:
     return f"{int(cells.sum()):016x}"
 
 
-def check_writable(adata: AnnData, key: str) -> None:
-    """Refuse, before any work, an `adata` or a `key` that the result could not be stored in."""
+def check_writable(
+    adata: AnnData,
+    key: str,
+    call: str | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    **slots: Iterable[str],
+) -> None:
+    """Refuse, before any work, an `adata` or a `key` that the result could not be stored in.
+
+    Given the `call`, the names of its entries (`obs=[...]`) and the `settings` that name its inputs, this also
+    refuses what `write` would: to replace an input, or anything but an unedited result of the same call.
+    """
     from anndata import AnnData
 
     if not isinstance(adata, AnnData):
@@ -100,6 +114,8 @@ def check_writable(adata: AnnData, key: str) -> None:
         raise ValueError("A view of a backed AnnData cannot take results. Call `.to_memory()` on it first.")
     if not isinstance(key, str) or not key.strip(".") or "/" in key:
         raise ValueError(f"key_added={key!r} cannot be saved in a file. Pass a name without '/'.")
+    if call is not None:
+        _check_free(adata, key, call, settings or {}, slots)
 
 
 def write(
@@ -117,10 +133,14 @@ def write(
     """Store a result of `call` (such as "tl.support"): all of it or, on any failure, none of it.
 
     `slots` are entries for `obs`, `var`, `obsm`, `varm`, `obsp`, `varp` and `layers`; those of an earlier result under
-    `key` are dropped. `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
+    `key` are dropped, unless the user has edited them. Nothing else is replaced: see `check_writable`.
+
+    `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
     as keys or columns. The result goes stale when one of its `parents` is rebuilt. A result that is replayed stores the
     `revision` of its algorithm, which rises whenever the same settings come to give another result.
     """
+    _check_free(adata, key, call, settings, slots)
+    digests = digest_entries(adata, slots)
     record = {
         "call": call,
         "settings": settings,
@@ -129,15 +149,20 @@ def write(
         "revision": revision,
         "parents": {parent.key: parent.token for parent in parents},
     }
-    record["token"] = hashlib.sha256(_to_json(record).encode()).hexdigest()[:16]
-    record |= {"version": __version__, "slots": {slot: list(entries) for slot, entries in slots.items()}}
-    entry = {**(data or {}), "schema_version": SCHEMA_VERSION, _ENTRY: _to_json(record)}
+    outcome = content_digest({"data": data or {}, **{slot: np.sort(digests[slot]) for slot in slots if slots[slot]}})
+    record["token"] = hashlib.sha256((_to_json(record) + outcome).encode()).hexdigest()[:16]
+    record |= {"key": key, "n_vars": adata.n_vars, "version": __version__}
+    record["slots"] = {slot: list(entries) for slot, entries in slots.items()}
+    entry = {**(data or {}), "schema_version": SCHEMA_VERSION, _ENTRY: _to_json(record), _DIGESTS: digests}
 
-    outdated = (read_header(adata, key) or {}).get("slots", {})
+    earlier = _written(adata, key)
+    inputs = _inputs(adata, settings)
     # `uns` comes first, because writing to it turns a view into a copy.
     changes: list[tuple[str, str, Any]] = [("uns", key, entry)]
     changes += [
-        (slot, name, None) for slot in _SLOTS for name in outdated.get(slot, ()) if name not in slots.get(slot, ())
+        (slot, name, None)
+        for slot, name in earlier.entries()
+        if name not in slots.get(slot, ()) and (slot, name) not in inputs and earlier.owns(slot, name)
     ]
     changes += [(slot, name, value) for slot, entries in slots.items() for name, value in entries.items()]
     before = [(slot, name, getattr(adata, slot).get(name)) for slot, name, _ in changes]
@@ -149,7 +174,7 @@ def write(
 
 
 def read(adata: AnnData, key: str, *calls: str) -> Record:
-    """Return the result that one of `calls` stored under `key`; refuse one whose parent has been rebuilt."""
+    """Return the result that one of `calls` stored under `key`; refuse a stale one."""
     header = read_header(adata, key)
     if header is None or header["call"] not in calls:
         others = stored_keys(adata, *calls)
@@ -165,31 +190,96 @@ def read(adata: AnnData, key: str, *calls: str) -> Record:
         )
     fields = ("call", "settings", "n_cells", "fingerprint", "token", "version")
     record = Record(key=key, data=entry, revision=header.get("revision", 0), **{name: header[name] for name in fields})
-    if rebuilt := _rebuilt_parent(adata, header):
-        raise ValueError(f"The result {key!r} rests on {rebuilt!r}, which has been rebuilt or removed. {record.rerun}")
+    if reason := _why_stale(adata, key):
+        raise ValueError(f"The result {key!r} {reason}. {record.rerun}")
     return record
+
+
+def result_behind(adata: AnnData, name: Any, *slots: str) -> Record | None:
+    """Return the result that wrote the entry `name` of `slots` (by default `obs` or `obsm`); refuse a stale one.
+
+    None means that the entry is the user's own, or that they have edited it. Pass a result on in `parents`, and what
+    is computed from the entry goes stale with it.
+    """
+    if not isinstance(name, str):
+        return None
+    for slot in slots or ("obs", "obsm"):
+        entry = embedding_name(adata, name) if slot == "obsm" else name
+        if entry not in getattr(adata, slot):
+            continue
+        for key in adata.uns:
+            if (header := read_header(adata, key)) and _written(adata, key).owns(slot, entry):
+                try:
+                    return read(adata, key, header["call"])
+                except ValueError as error:
+                    raise ValueError(f"`adata.{slot}[{entry!r}]` is out of date. {error}") from None
+        break
+    return None
 
 
 def stored_keys(adata: AnnData, *calls: str) -> list[str]:
     """Return the keys of the results of `calls` that are not stale."""
     headers = {key: read_header(adata, key) for key in sorted(adata.uns)}
-    return [
-        k for k, header in headers.items() if header and header["call"] in calls and not _rebuilt_parent(adata, header)
-    ]
-
-
-def _rebuilt_parent(adata: AnnData, header: dict[str, Any]) -> str | None:
-    for key, token in header["parents"].items():
-        parent = read_header(adata, key)
-        if parent is None or parent["token"] != token or _rebuilt_parent(adata, parent):
-            return key
-    return None
+    return [key for key, header in headers.items() if header and header["call"] in calls and not _why_stale(adata, key)]
 
 
 def read_header(adata: AnnData, key: str) -> dict[str, Any] | None:
-    """Return the JSON of a result as it is, stale or not; None if `uns[key]` is no result of ours."""
+    """Return the JSON of a result as it is, stale or not; None if `uns[key]` is no result of ours, or a copy of one."""
     entry = adata.uns.get(key)
-    return json.loads(str(entry[_ENTRY])) if isinstance(entry, Mapping) and _ENTRY in entry else None
+    if not isinstance(entry, Mapping) or _ENTRY not in entry:
+        return None
+    header = json.loads(str(entry[_ENTRY]))
+    return header if header.get("key", key) == key and key != _SCANPY_COPY else None
+
+
+def _written(adata: AnnData, key: str) -> Written:
+    header = read_header(adata, key) or {}
+    digests = adata.uns[key].get(_DIGESTS, {}) if header else {}
+    return Written(adata, header.get("slots", {}), digests, {"obs": header.get("n_cells"), "var": header.get("n_vars")})
+
+
+def _why_stale(adata: AnnData, key: str) -> str | None:
+    if _written(adata, key).has_other_cells():
+        return (
+            "was not computed on all of these cells: cells were added, as by `anndata.concat`, or values have changed"
+        )
+    for name, token in (read_header(adata, key) or {})["parents"].items():
+        parent = read_header(adata, name)
+        if parent is None or parent["token"] != token:
+            return f"rests on {name!r}, which has been rebuilt or removed"
+        if reason := _why_stale(adata, name):
+            return f"rests on {name!r}, which {reason}"
+    return None
+
+
+def _inputs(adata: AnnData, settings: Mapping[str, Any]) -> set[tuple[str, str]]:
+    return {(slot, embedding_name(adata, name) if slot == "obsm" else name) for slot, name in named_inputs(settings)}
+
+
+def _check_free(
+    adata: AnnData, key: str, call: str, settings: Mapping[str, Any], slots: Mapping[str, Iterable[str]]
+) -> None:
+    header = read_header(adata, key)
+    if header is not None and header["call"] != call:
+        raise ValueError(
+            f"`scs.{call}` would replace the result of `scs.{header['call']}` in `adata.uns[{key!r}]`. "
+            "Pass another `key_added`."
+        )
+    present = [(slot, name) for slot, names in slots.items() for name in names if name in getattr(adata, slot)]
+    if inputs := sorted(_inputs(adata, settings).intersection(present)):
+        raise ValueError(f"`scs.{call}` would replace its own input, {_spelled(inputs)}. Pass another `key_added`.")
+    earlier = _written(adata, key)
+    taken = [("uns", key)] if header is None and key in adata.uns else []
+    taken += [entry for entry in present if not earlier.owns(*entry)]
+    if taken:
+        raise ValueError(
+            f"`scs.{call}` would replace {_spelled(taken)}, which it has no record of writing or which you have "
+            "changed since. Pass another `key_added`, or rename or delete what is in the way."
+        )
+
+
+def _spelled(entries: list[tuple[str, str]]) -> str:
+    return ", ".join(f"`adata.{slot}[{name!r}]`" for slot, name in entries)
 
 
 def _to_json(record: Mapping[str, Any]) -> str:
