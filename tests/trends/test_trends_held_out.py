@@ -1,12 +1,16 @@
 """Trends on trajectories that the package inferred, which must not invent genes."""
 
+from dataclasses import replace
+
+import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import refused, round_trip, simulated
+from helpers import log_normalize, refused, round_trip, shared, simulated
 from trends_helpers import infer_lineages, infer_pseudotime, noise, run_test
 
 import sincell_sc as scs
+from sincell_sc._space import Expression
+from sincell_sc._trends.held_out import Placer
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +37,8 @@ def test_noise_of_uneven_depth_has_no_trends():
 
 def test_a_stored_pseudotime_is_the_default_without_lineages_and_is_held_out_too():
     sets = [infer_pseudotime(noise(600, 500, seed=seed)) for seed in range(4)]
-    assert np.mean([called(adata, hold_out=False, offset="tmm") for adata in sets]) > 0.15
-    assert np.mean([called(adata) for adata in sets]) <= 0.06
+    assert np.mean([called(adata, hold_out=False, offset="tmm", require_trajectory=False) for adata in sets]) > 0.15
+    assert np.mean([called(adata, require_trajectory=False) for adata in sets]) <= 0.06
     adata = infer_pseudotime(simulated("fork", n_cells=400, n_genes=200))
     for pseudotime, lineages in (None, ["1", "2"]), ("hierarchy_pseudotime", ["1"]):
         assert called(adata, pseudotime=pseudotime, n_folds=5)[adata.var["program"] != "none"].mean() > 0.85
@@ -52,20 +56,37 @@ def test_real_trends_are_kept(fork):
     assert min(fits.attrs["fold_agreement"]) > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:(?s).*pseudotime:UserWarning")
-def test_a_fold_has_not_seen_its_genes(fork):
-    options = {"start": fork.obs["cluster"][fork.uns["root_cell"]], "extend": "n", "stretch": 0, "n_iter": 0}
-    scs.tl.lineages(fork, "cluster", **options)
-    scs.tl.trends(fork, n_folds=4)
-    before, genes = fork.obsm["trends_held_out_time"], (scs.get.trend_fits(fork)["fold"] == 1).to_numpy()
-    for members in fork.obs.groupby("cluster").indices.values():  # within clusters, so that the tree stays
-        fork.X[np.ix_(members, genes)] = fork.X[np.ix_(members[::-1], genes)]
-    fork.obsm["X_pca"] = (fork.X - fork.X.mean(axis=0)) @ fork.varm["PCs"]
-    scs.tl.lineages(fork, "cluster", **options)
-    scs.tl.trends(fork, n_folds=4)
-    same_order = pd.DataFrame(before).corrwith(pd.DataFrame(fork.obsm["trends_held_out_time"]), method="spearman")
-    assert same_order[0] > 0.9999
-    assert same_order[1:].max() < 0.999
+def test_a_cell_is_placed_without_its_held_out_genes(fork):
+    stored = fork.obsm["lineages_pseudotime"], fork.obsm["lineages_weights"]
+    held_out = np.arange(fork.n_vars) % 4 == 0
+    values = fork.X.astype(np.float64)
+    placer = Placer.of(Expression(values.copy()), *stored)
+    values[:, held_out] = values[::-1, held_out]
+    shuffled = replace(placer, data=Expression(values))
+    np.testing.assert_allclose(shuffled.without(held_out), placer.without(held_out), atol=1e-6)
+    assert not np.allclose(shuffled.without(np.roll(held_out, 1))[1], placer.without(np.roll(held_out, 1))[1])
+
+
+def test_a_cell_has_no_vote_on_its_own_place(fork):
+    placer = Placer.of(
+        Expression(fork.X.astype(np.float64)), fork.obsm["lineages_pseudotime"], fork.obsm["lineages_weights"]
+    )
+    moved = replace(placer, time=placer.time + 100 * (np.arange(fork.n_obs) == 7)[:, None])
+    before, after = (each.without(np.arange(fork.n_vars) < 20)[0] for each in (placer, moved))
+    np.testing.assert_array_equal(after[7], before[7])
+    assert np.nanmax(after - before) > 1
+
+
+def test_every_fold_keeps_the_branches_of_the_bone_marrow():
+    adata = log_normalize(ad.read_h5ad(shared("data/bone_marrow.h5ad")))
+    scs.tl.hierarchy(adata)
+    scs.tl.pseudotime(adata, {"cell_type": "Multipotent progenitors"}, n_iter=0)
+    given, held_out = (
+        scs.tl.trends(adata, hold_out=hold_out) or run_test(adata, "diff_end")["padj"] for hold_out in (False, None)
+    )
+    assert (given < 1e-20).sum() > 40
+    assert held_out[given < 1e-20].max() < 1e-3
+    assert min(scs.get.trend_fits(adata).attrs["fold_agreement"]) > 0.95
 
 
 def test_genes_outside_the_pca_use_the_stored_trajectory(fork):

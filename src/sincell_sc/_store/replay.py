@@ -1,21 +1,19 @@
-"""How a stored trajectory offers to be inferred again without some of its genes."""
+"""What a stored trajectory was inferred from, so that its cells can be placed again without some of the genes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._space import Expression
+
 
 class NotReplayableError(ValueError):
-    """A trajectory cannot be inferred again from genes; the message says why."""
+    """The genes behind a trajectory cannot be read; the message says why."""
 
 
 @dataclass(frozen=True)
-class Replay:
-    """The `genes` (a mask over `var`) that a trajectory saw, and a way to infer it without those of another mask.
-
-    `without` pickles, and returns pseudotime and weights: cells x lineages, in the order of the stored columns.
-    """
+class Origin:
+    """The `genes` (a mask over `var`) that a trajectory saw, and their values."""
 
     genes: np.ndarray
-    without: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    data: Expression

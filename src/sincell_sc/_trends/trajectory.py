@@ -10,6 +10,11 @@ import numpy as np
 from .spline import Spline, place_knots
 
 _NEAR_ZERO = 0.01
+_COMPANY = 5  # cells that it takes to mark an end,
+_COMPANY_SHARE = 0.002  # or this share of a large lineage,
+_REACH = 0.2  # within this share of its length,
+_REACH_IN_SPACINGS = 6  # or within this many times the room that they would take if all were evenly spread
+_MOST_STRAYS = 0.05  # more cells than this at one end are a thin stretch of the lineage
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,44 @@ class Assignment:
         """The cells that have a lineage."""
         return np.flatnonzero(self.lineage >= 0)
 
+    def without_strays(self, condition: np.ndarray) -> Assignment:
+        """Leave out the few cells that lie far beyond the others of their lineage and condition, at either end."""
+        cells = self.cells
+        smoother = self.lineage[cells] * (condition.max() + 1) + condition[cells]
+        kept = np.zeros(len(self.time), bool)
+        for each in np.unique(smoother):
+            own = cells[smoother == each]
+            first, last = _populated_span(np.sort(self.time[own]))
+            kept[own] = (self.time[own] >= first) & (self.time[own] <= last)
+        return Assignment(np.where(kept, self.lineage, -1), np.where(kept, self.time, np.nan))
+
     def on_scale_of(self, other: Assignment) -> Assignment:
-        """Return the same order of cells, with the quantiles of the times of `other`. All lineages share the map."""
+        """Return the same order of cells, with the quantiles of the times of `other`.
+
+        All lineages share the map, so that their trunk stays in step. None reaches beyond its cells in `other`.
+        """
         _, inverse, repeats = np.unique(self.time[self.cells], return_inverse=True, return_counts=True)
         levels = (np.cumsum(repeats) - (repeats + 1) / 2) / max(len(inverse) - 1, 1)
         target = np.sort(other.time[other.cells])
         time = self.time.copy()
         time[self.cells] = np.interp(levels, np.linspace(0, 1, len(target)), target)[inverse]
+        for lineage in np.unique(other.lineage[other.cells]):
+            own = self.lineage == lineage
+            bounds = other.time[other.lineage == lineage]
+            time[own] = np.clip(time[own], bounds.min(), bounds.max())
         return Assignment(self.lineage, time)
+
+
+def _populated_span(time: np.ndarray) -> tuple[float, float]:
+    """Return the first and the last of sorted times that have company on their inner side."""
+    company = max(_COMPANY, int(_COMPANY_SHARE * len(time)))
+    most = max(company - 1, int(_MOST_STRAYS * len(time)))
+    if len(time) < 4 * company or time[most] == time[-1 - most]:
+        return time[0], time[-1]
+    reach = (time[-1 - most] - time[most]) * max(_REACH, _REACH_IN_SPACINGS * company / len(time))
+    close = time[company - 1 :] - time[: 1 - company] <= reach
+    early, late = (np.r_[side[:most], True].argmax() for side in (close, close[::-1]))
+    return time[early], time[-1 - late]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Stored trajectories, and how to infer them again without some of the genes."""
+"""The trajectories that this package stored: their entries, their names, their genes and their verdicts."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..._lineages.stored.replay import replay_lineages
+import numpy as np
+
+from ..._hierarchy.stored import read_replayable
+from ..._lineages.stored.replay import cells_in_a_cloud, lineages_origin
 from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys
-from ..._store.replay import Replay
-from ..._trajectory.stored.replay import replay_pseudotime
+from ..._store.replay import NotReplayableError, Origin
+from ..._trajectory.stored.structure import cells_without_trajectory
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -19,23 +22,37 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Inferred:
-    """A trajectory that this package stored: its `obsm` entries, its one-column summary in `obs`, and its replay."""
+    """A stored trajectory: its `obsm` entries, its one-column summary in `obs`, and readers of what lies behind it."""
 
     record: Record
     pseudotime: str
     weights: str
     summary: str
-    replay: Callable[[], Replay]
+    origin: Callable[[], Origin]
+    unordered_cells: Callable[[], np.ndarray | None]  # those that were found to form no trajectory
 
 
 def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
     """Yield the stored lineages and then the stored pseudotimes, those under the default keys first."""
     for key in sorted(stored_keys(adata, "tl.lineages"), key=lambda key: key != "lineages"):
         name = Keys(key).pseudotime
-        yield Inferred(
-            read(adata, key, "tl.lineages"), name, Keys(key).weights, name, partial(replay_lineages, adata, key)
-        )
+        readers = partial(lineages_origin, adata, key), partial(_unordered_on_lineages, adata, key)
+        yield Inferred(read(adata, key, "tl.lineages"), name, Keys(key).weights, name, *readers)
     for name in sorted(stored_keys(adata, "tl.pseudotime"), key=lambda name: name != "hierarchy_pseudotime"):
         record = read(adata, name, "tl.pseudotime")
-        time, weights = (f"{record.settings['key']}_lineage_{entry}" for entry in ("pseudotime", "weights"))
-        yield Inferred(record, time, weights, name, partial(replay_pseudotime, adata, record))
+        key = record.settings["key"]
+        readers = partial(_hierarchy_origin, adata, key), partial(cells_without_trajectory, adata, key)
+        yield Inferred(record, Keys(key).lineage_pseudotime, Keys(key).lineage_weights, name, *readers)
+
+
+def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:
+    """Ask the default hierarchy's verdict first: unlike the lineages' support, it allows for depth."""
+    unordered = cells_without_trajectory(adata, "hierarchy")
+    return cells_in_a_cloud(adata, key) if unordered is None else unordered
+
+
+def _hierarchy_origin(adata: AnnData, key: str) -> Origin:
+    stored = read_replayable(adata, key)
+    if stored.source.genes is None:
+        raise NotReplayableError(f"its hierarchy was built from use_rep={stored.source.use_rep!r}")
+    return Origin(stored.source.genes, stored.data)

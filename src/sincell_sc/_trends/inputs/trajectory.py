@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng, run
 from ..._lineages.stored.lineages import lineage_names
 from ..._store.inputs import read_labels
-from ..._store.replay import NotReplayableError, Replay
+from ..._store.replay import NotReplayableError, Origin
 from .. import Assignment
+from ..held_out import Placer
 from .replays import Inferred, inferred_trajectories
 
 if TYPE_CHECKING:
@@ -42,11 +43,9 @@ class Trajectory:
         _check_name("pseudotime", pseudotime)
         _check_name("weights", weights)
         inferred = _find_inferred(adata, pseudotime, weights)
-        if inferred is not None:
-            inferred.record.check_whole(adata)
-            if pseudotime != inferred.summary or pseudotime == inferred.pseudotime or weights is not None:
-                pseudotime = inferred.pseudotime
-                weights = inferred.weights
+        if inferred is not None and (pseudotime != inferred.summary or pseudotime == inferred.pseudotime or weights):
+            pseudotime = inferred.pseudotime
+            weights = inferred.weights
         if pseudotime is None:
             raise ValueError(
                 "`adata` has no trajectory. Run `scs.tl.lineages` or `scs.tl.pseudotime` first, or name your own "
@@ -81,16 +80,22 @@ class Trajectory:
             raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(self.names, 50)}.")
         return np.flatnonzero(np.isin(self.names, wanted))
 
-    def replay(self, hold_out: bool | None, n_folds: int) -> Replay | None:
-        """Return the replay, unless `hold_out` is False or, left open, cannot be met."""
+    def origin(self, hold_out: bool | None, n_folds: int) -> Origin | None:
+        """Return the genes to hold out from, unless `hold_out` is False or, left open, cannot be met."""
         if hold_out is False or (hold_out is None and self.inferred is None):
             return None
+        if self.inferred is not None and self.inferred.record.n_cells != len(self.weights):
+            raise ValueError(
+                f"The result {self.inferred.record.key!r} was computed on {self.inferred.record.n_cells:,} cells, but "
+                f"`adata` has {len(self.weights):,}, so genes cannot be held out of it. {self.inferred.record.rerun} "
+                "Or choose `lineages` on the whole data, or take the trajectory as given with `hold_out=False`."
+            )
         try:
             if self.inferred is None:
                 raise NotReplayableError("it does not come from `scs.tl.lineages` or `scs.tl.pseudotime`")
-            replay = self.inferred.replay()
-            if replay.genes.sum() < _LEAST_FOLD_GENES * n_folds:
-                raise NotReplayableError(f"it rests on only {replay.genes.sum()} genes")
+            origin = self.inferred.origin()
+            if origin.data.n_genes < _LEAST_FOLD_GENES * n_folds:
+                raise NotReplayableError(f"it rests on only {origin.data.n_genes} genes")
         except NotReplayableError as error:
             problem = f"Genes cannot be held out of this trajectory, because {error}."
             if hold_out:
@@ -100,11 +105,24 @@ class Trajectory:
                 "Infer it from genes or their current PCA, or accept this with `hold_out=False`."
             )
             return None
-        return replay
+        return origin
 
-    def assign(self, chosen: np.ndarray, usable: np.ndarray, seed: int) -> Assignment:
+    def where_ordered(self) -> Trajectory:
+        """Take the weight from the cells that a stored verdict takes for one cloud; refuse if those are all."""
+        unordered = None if self.inferred is None else self.inferred.unordered_cells()
+        if unordered is None or not unordered.any():
+            return self
+        if not self.weights[~unordered].any():
+            raise ValueError(
+                f"The cells of pseudotime={self.source['pseudotime']!r} cannot be told from one cloud, so there is no "
+                "trajectory for genes to follow: any genes that vary together would seem to. To describe them along "
+                "this order all the same, pass `require_trajectory=False`."
+            )
+        return replace(self, weights=self.weights * ~unordered[:, None])
+
+    def assign(self, chosen: np.ndarray, usable: np.ndarray, condition: np.ndarray, seed: int) -> Assignment:
         """Draw one of the `chosen` lineages for each `usable` cell."""
-        assignment = _draw(self.pseudotime, self.weights, chosen, usable, seed)
+        assignment = _draw(self.pseudotime, self.weights, chosen, usable, seed).without_strays(condition)
         if not _has_extent(assignment):
             raise ValueError(
                 f"pseudotime={self.source['pseudotime']!r} takes fewer than two values among the cells that have "
@@ -114,11 +132,12 @@ class Trajectory:
 
     def hold_out(
         self,
-        replay: Replay,
+        origin: Origin,
         tested: np.ndarray,
         stored: Assignment,
         chosen: np.ndarray,
         usable: np.ndarray,
+        condition: np.ndarray,
         *,
         n_folds: int,
         seed: int,
@@ -126,22 +145,21 @@ class Trajectory:
     ) -> tuple[list[Assignment], np.ndarray]:
         """Return the assignments, the `stored` one first, and for each `tested` gene one that has not seen it."""
         fold = np.zeros(len(tested), np.int64)
-        fold[replay.genes] = 1 + iteration_rng(seed, 0, _FOLD_STREAM).permutation(replay.genes.sum()) % n_folds
+        fold[origin.genes] = 1 + iteration_rng(seed, 0, _FOLD_STREAM).permutation(origin.genes.sum()) % n_folds
         needed = np.unique(np.r_[0, fold[tested]])
-        masks = [fold == each for each in needed[1:]]
+        masks = [fold[origin.genes] == each for each in needed[1:]]
+        everything = _draw(self.pseudotime, self.weights, chosen, usable, seed)
+        usable = usable & (everything.lineage == stored.lineage)  # a stray cell stays out
+        placer = Placer.of(origin.data, self.pseudotime, self.weights * usable[:, None])
         assignments = [stored]
-        for time, weights in run(replay.without, masks, n_jobs=n_jobs, description="Holding genes out"):
-            if self.source["weights"] is None:  # the one-column summary
-                total = weights.sum(axis=1, keepdims=True)
-                time = (np.nan_to_num(time) * weights).sum(axis=1, keepdims=True) / np.where(total > 0, total, 1)
-                weights = (total > 0) * 1.0
-            assignment = _draw(time, weights, chosen, usable & self.weights.any(axis=1), seed)
+        for time, weights in run(placer.without, masks, n_jobs=n_jobs, description="Holding genes out"):
+            assignment = _draw(time, weights, chosen, usable, seed)
             if not _has_extent(assignment):
                 raise ValueError(
-                    "The chosen lineages are not found again without a part of the genes, so their genes cannot be "
-                    "tested independently. Choose other `lineages`, or pass `hold_out=False` to describe them."
+                    "The chosen lineages have too few cells to be found without a part of the genes, so their genes "
+                    "cannot be tested fairly. Choose other `lineages`, or pass `hold_out=False` to describe them."
                 )
-            assignments.append(assignment.on_scale_of(stored))
+            assignments.append(assignment.on_scale_of(stored).without_strays(condition))
         return assignments, np.searchsorted(needed, fold[tested])
 
 

@@ -46,6 +46,7 @@ def trends(
     covariates: str | Sequence[str] | None = None,
     condition: str | None = None,
     observation_weights: str | None = None,
+    require_trajectory: bool = True,
     hold_out: bool | None = None,
     n_folds: int = 10,
     layer: str | None = None,
@@ -58,8 +59,8 @@ def trends(
 
     The model is a negative binomial regression on natural cubic splines, whose smoothness is chosen by REML. A gene
     that helped to infer a trajectory seems to change along it even if it is noise. So on a trajectory from
-    :func:`~sincell_sc.tl.lineages` or :func:`~sincell_sc.tl.pseudotime`, each gene is fitted on a replay that has not
-    seen it. Any other pseudotime is taken as given.
+    :func:`~sincell_sc.tl.lineages` or :func:`~sincell_sc.tl.pseudotime`, each gene is fitted on cells that were placed
+    on it again without that gene. Any other pseudotime is taken as given.
 
     Parameters
     ----------
@@ -87,8 +88,11 @@ def trends(
         A column of `obs`. Each lineage gets a smoother for each of its groups.
     observation_weights
         A layer with a weight for each count, as from a model of zero inflation.
+    require_trajectory
+        Leave out the cells that :func:`~sincell_sc.tl.structure`, or the support of :func:`~sincell_sc.tl.lineages`,
+        could not tell from one cloud, and refuse if those are all. False fits along their order all the same.
     hold_out
-        Whether to fit each gene on a trajectory that has not seen it. By default wherever that can be done.
+        Whether to place the cells without the gene that is fitted. By default wherever that can be done.
     n_folds
         The number of parts that the genes are held out in.
     layer
@@ -107,7 +111,7 @@ def trends(
     Sets `uns[key_added]`, which :func:`~sincell_sc.get.trends` and :func:`~sincell_sc.get.trend_fits` read;
     `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]`, `obs[f"{key_added}_offset"]`, `var[f"{key_added}_row"]`,
     and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
-    A cell with no counts is left out of the fit, and its time and offset are NaN.
+    A cell with no counts, or one of a few far beyond the end of a lineage, is left out of the fit; its time is NaN.
 
     References
     ----------
@@ -130,6 +134,8 @@ def trends(
     check_choice("hold_out", hold_out, (None, True, False))
     genes = _store.gene_mask(adata, mask_var)
     trajectory = Trajectory.resolve(adata, pseudotime, weights)
+    if require_trajectory:
+        trajectory = trajectory.where_ordered()
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = read_conditions(adata, condition, len(chosen))
     shape = len(chosen), max(len(conditions), 1)
@@ -141,7 +147,7 @@ def trends(
     offsets = read_offsets(adata, offset, counts, genes)
 
     usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
-    assignments = [trajectory.assign(chosen, usable, seed)]
+    assignments = [trajectory.assign(chosen, usable, condition_codes, seed)]
     fold = np.zeros(genes.sum(), np.int64)
     if offset == "tmm_detrended":
         plain = np.asarray(offsets)
@@ -153,14 +159,14 @@ def trends(
     data = Observations(matrix, offsets, entry_weights)
     reading = {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)}
     del counts  # it holds all genes
-    replay = trajectory.replay(None if hold_out is None else bool(hold_out), n_folds)
-    if replay is not None:
+    origin = trajectory.origin(None if hold_out is None else bool(hold_out), n_folds)
+    if origin is not None:
         assignments, fold = trajectory.hold_out(
-            replay, genes, assignments[0], chosen, usable, n_folds=n_folds, seed=seed, n_jobs=n_jobs
+            origin, genes, assignments[0], chosen, usable, condition_codes, n_folds=n_folds, seed=seed, n_jobs=n_jobs
         )
-    held_out = replay is not None
+    held_out = origin is not None
     cells = taking_part(assignments)
-    del replay  # it holds a copy of the values
+    del origin  # it holds a copy of the values
     check_offsets(adata, offset, data.offsets, cells)
     columns = standard_covariates(adata, covariates, cells)
     check_size(genes.sum(), shape[0] * shape[1], n_knots, len(columns.names))
