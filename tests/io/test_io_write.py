@@ -1,8 +1,10 @@
 """Files are written whole or not at all, and old versions of anndata open them."""
 
+import errno
 import json
 import os
 import subprocess
+import sys
 
 import anndata as ad
 import numpy as np
@@ -100,16 +102,47 @@ def test_a_failed_write_keeps_the_old_file(adata, entry, message, tmp_path):
     assert os.listdir(tmp_path) == ["out.h5ad"]
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
-def test_an_interrupted_write_keeps_the_old_file(adata, error, tmp_path, monkeypatch):
-    def fail(self, draft, **options):
-        draft.write_text("half")
-        raise error
+FAILING_WRITES = """
+import os, resource, signal, sys, anndata, numpy as np
+from scipy import sparse
+from sincell_sc import io
+from sincell_sc.io._hdf5 import _QuietFile
 
-    monkeypatch.setattr(ad.AnnData, "write_h5ad", fail)
+def attempt(adata, compression):
+    try:
+        io.write(adata, sys.argv[1], compression=compression)
+    except BaseException as error:
+        print(type(error).__name__, getattr(error, "errno", ""))
+
+values = np.random.default_rng(0).random((3000, 20))
+for adata in (anndata.AnnData(values), anndata.AnnData(sparse.csr_matrix(values))):
+    for compression in (None, "gzip"):
+        io.write(adata, whole := sys.argv[1] + ".whole", compression=compression)
+        size = os.path.getsize(whole)
+        os.remove(whole)
+        for room in (0, 2000, size // 2, size - 50_000, size - 1):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            attempt(adata, compression)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+def press_ctrl_c(file, data):
+    _QuietFile.write = write
+    os.kill(os.getpid(), signal.SIGINT)
+    return write(file, data)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+write = _QuietFile.write
+_QuietFile.write = press_ctrl_c
+attempt(adata, "gzip")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals and a limit on file size")
+def test_a_full_disk_and_ctrl_c_give_one_error_and_keep_the_old_file(tmp_path):
     (path := tmp_path / "out.h5ad").write_text("old")
-    with pytest.raises(error):
-        io.write(adata, path)
+    done = subprocess.run([sys.executable, "-c", FAILING_WRITES, path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == [f"OSError {errno.EFBIG}"] * 20 + ["KeyboardInterrupt "]
     assert path.read_text() == "old"
     assert os.listdir(tmp_path) == ["out.h5ad"]
 

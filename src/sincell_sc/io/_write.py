@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._checks import check_choice
 from ._atomic import replacing
+from ._hdf5 import save
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -43,10 +44,13 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
     check_choice("compression", compression, (None, "gzip", "lzf"))
     if Path(path).suffix.lower() in {".zarr", ".csv", ".tsv", ".txt", ".gz", ".loom"}:
         raise ValueError(f"{path} would hold h5ad, whatever its name says. End the name in '.h5ad'.")
-    with replacing(path) as draft, anndata.settings.override(allow_write_nullable_strings=False):
+    with replacing(path) as draft:
         try:
-            _portable_copy(adata).write_h5ad(draft, compression=compression, convert_strings_to_categoricals=False)
-        except OSError:
+            save(_portable_copy(adata), draft, compression)
+        except OSError as error:
+            cause = error.strerror or error
+            raise OSError(error.errno, f"{path} was not written: {cause}. Make room, or choose another disk.") from None
+        except MemoryError:
             raise
         except Exception as error:  # anndata raises many types, some private, and names the entry in a note
             cause = " ".join(" ".join([str(error), *getattr(error, "__notes__", ())]).split())
