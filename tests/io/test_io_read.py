@@ -24,6 +24,7 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 @pytest.fixture
 def read(tmp_path):
     def call(content, name="table.csv", **options):
+        options.setdefault("cells", "rows")
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return io.read(tmp_path / name, **options)
 
@@ -147,15 +148,13 @@ def test_sparse_counts_stay_sparse_and_repeated_names_are_numbered(read):
         (CLEAN.replace("\nc1", "\ntype,T,B,T\nc1"), {}, "'T' in line 2"),
         ("cell,a,b\n,1,2\n,1,3\n", {}, "nothing below"),
         (CLEAN + "Total,5.5,2.25,1003\n", {}, "'Total' is a summary"),
-        ("id,symbol,a,b\nE1,Sox2,1,2\n", {}, "'Sox2' in line 2, column 'symbol'"),
+        ("id,a,kind,b\nE1,1,coding,2\n", {}, "'coding' in line 2, column 'kind'"),
+        ("id,a,b\nE1,1,12%\nE2,1,5%\n", {}, "'12%' in line 2"),
         ("g1,g2\n1,5\n2,6\n", {}, "may be names or values"),
         (";a;b\nc;1.234;5\n", {}, "'1.234' in line 2 may mark decimals or thousands"),
         (',a,b\nc,"1,234",5\n', {}, "decimals or thousands"),
         (";a;b\nc;1.234;5,5\n", {}, "both"),
         (EUROPEAN, {"decimal": "."}, "'1,5' in line 2"),
-        ("Gene" + CLEAN, {}, "rows seem to be genes"),
-        (",a,b\nActb,1,2\nSox2,3,4\n", {}, "rows seem to be genes"),
-        (",AAACCTGAGAAGGCCT-1,b\nx,1,2\n", {}, "rows seem to be genes"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         pytest.param(gzip.compress(CLEAN.encode(), mtime=0)[:-9], {"name": "table.csv.gz"}, "damaged", id="cut gzip"),
         (CLEAN, {"name": "table.xlsx"}, "Save the sheet"),

@@ -1,50 +1,42 @@
 """Where the header, the names and the values of a table lie, judged from its first lines."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ._names import is_label, is_never_values
 from ._numbers import is_missing, is_number
-
-#: What people call a column of genes, and any column of names.
-GENE_LABEL = re.compile(
-    r"#?\s*(gene|feature|symbol|ensembl|entrez|hgnc|mgi|transcript|tracking)([_. ]?(gene|short|id|name|symbol))*s?",
-    re.IGNORECASE,
-)
-_LABEL = re.compile(
-    rf"{GENE_LABEL.pattern}|#?\s*((cell|sample|barcode|well|row|obs)s?[_. ]?)?(id|name|barcode)?s?|index|x|unnamed: 0",
-    re.IGNORECASE,
-)
 
 _SEPARATORS = "\t;,| "
 _HEAD_LINES = 500
 _LEAST_LINES = 20
 _HEAD_CHARACTERS = 500_000
 _TELLING_FIELDS = 100
+_PLAIN_LABELS = {"", "gene", "genes", "gene_id", "gene_name", "symbol", "cell", "cell_id", "barcode", "sample"}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The form of a table. A row has `margin` empty fields, and from `first_value` on a value for each of `columns`."""
+    """The form of a table. A row has `margin` empty fields, and then annotation `before` and `after` its values."""
 
     sep: str
-    header_line: int  # from 1
+    first_line: int  # of the rows, from 1
     margin: int
-    first_value: int
-    corner: str  # the header's first field
+    before: list[str]
     columns: list[str]
+    after: list[str]
+    has_header: bool  # if not, the names are those of the first row
+
+    @property
+    def first_value(self) -> int:
+        """The place of a row's first value."""
+        return self.margin + len(self.before)
 
     @property
     def width(self) -> int:
         """The number of fields in a row."""
-        return self.first_value + len(self.columns)
-
-    @property
-    def named(self) -> bool:
-        """Whether the field before a row's first value is its name."""
-        return self.first_value > self.margin
+        return self.first_value + len(self.columns) + len(self.after)
 
 
 def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
@@ -53,9 +45,7 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
     if not head:
         raise ValueError("it is empty.")
     splits = {each: {number: split(line, each) for number, line in head.items()} for each in sep or _SEPARATORS}
-    sep = max(
-        splits, key=lambda each: sum(sum(map(is_number, row[1:_TELLING_FIELDS])) for row in splits[each].values())
-    )
+    sep = max(splits, key=lambda each: _merit(list(splits[each].values())))
     rows = {number: row for number, row in splits[sep].items() if row}
     data = [row for row in rows.values() if any(map(is_number, row[1:]))]
     if not data:
@@ -71,17 +61,23 @@ def find_layout(lines: Iterable[str], sep: str | None) -> Layout:
     if any(rows[line][:margin]):
         raise ValueError(f"the first column has a header in line {line}, but nothing below. Fill it in, or remove it.")
     header = rows[line][margin:]
-    # R leaves out the field above the names. A header that starts with a label has instead lost a name.
-    if len(header) == width - 1 and header[0] and not _is_plain_label(header[0]):
-        header = ["", *header]
-    if len(header) != width:
-        raise ValueError(f"the header in line {line} has {len(header)} fields, but the rows have {width}. Mend it.")
-    _check_header(header, line, margin)
     below = [row[margin:] for number, row in rows.items() if number > line and row[margin:]]
     if not below:
         raise ValueError(f"it has no rows below the header in line {line}.")
-    n_names = _count_name_columns(header, below)
-    return Layout(sep, line, margin, margin + n_names, header[0], header[n_names:])
+    if len(header) == width - 1 and _lacks_corner(header, below):
+        header = ["", *header]
+    if len(header) != width and not (len(header) > width and len(header) in map(len, below)):
+        raise ValueError(f"the header in line {line} has {len(header)} fields, but the rows have {width}. Mend it.")
+
+    start, stop = _find_values(header, below)
+    columns = header[start:stop]
+    if "" in columns:
+        raise ValueError(
+            f"column {margin + header.index('', start) + 1} has no name in line {line}. Name or remove it."
+        )
+    numbers = [name for name in columns if is_number(name)]
+    has_header = 2 * len(numbers) <= len(columns) or (is_label(header[0]) and len(set(numbers)) == len(numbers))
+    return Layout(sep, line + has_header, margin, header[:start], columns, header[stop:], has_header)
 
 
 def split(line: str, sep: str) -> list[str]:
@@ -95,25 +91,45 @@ def split(line: str, sep: str) -> list[str]:
     return fields
 
 
-def _check_header(header: list[str], line: int, margin: int) -> None:
-    corner, *columns = header
-    if "" in columns:
-        raise ValueError(f"column {margin + header.index('', 1) + 1} has no name in line {line}. Name or remove it.")
-    numbers = [name for name in columns if is_number(name)]
-    if 2 * len(numbers) > len(columns) and not (_LABEL.fullmatch(corner) and len(set(numbers)) == len(numbers)):
-        raise ValueError(
-            f"line {line} holds numbers where the header should be. Add a line of names or, if the numbers are "
-            "names, empty its first field."
-        )
+def _merit(rows: list[list[str]]) -> tuple[bool, int]:
+    """Rate a separator. featureCounts lists all exons in one field, which gives the semicolon many numbers."""
+    has_positions = any({"Chr", "Start", "End"} <= set(row[:_TELLING_FIELDS]) for row in rows)
+    return has_positions, sum(sum(map(is_number, row[1:_TELLING_FIELDS])) for row in rows)
 
 
-def _count_name_columns(header: list[str], rows: list[list[str]]) -> int:
-    """Return 1, or 0 if the first column holds values, or 2 if R or pandas put row numbers before the names."""
-    if not _LABEL.fullmatch(header[0]) and 2 * sum(is_number(row[0]) for row in rows) > len(rows):
-        return 0
-    first, second = [*rows[0], ""][:2]
-    is_text = not is_number(second) and not is_missing(second)
-    return 2 if not header[0] and first.isdigit() and is_text and len(header) > 2 else 1
+def _lacks_corner(header: list[str], rows: list[list[str]]) -> bool:
+    """Say whether R left out the field above its row names. A header that starts with a label may have lost a name."""
+    if header[0].lower() not in _PLAIN_LABELS:
+        return True
+    return _is_text(1, rows) or _counts_rows(0, rows)
+
+
+def _find_values(header: list[str], rows: list[list[str]]) -> tuple[int, int]:
+    """Return where the values start and stop, between the columns that are annotation by their header or their text."""
+
+    def holds_values(at: int) -> bool:
+        if at == 0:
+            has_numbers = 2 * sum(is_number(row[0]) for row in rows) > len(rows)
+            return has_numbers and not is_label(header[0]) and not is_never_values(header[0])
+        # "X" is R's name for row numbers that were read back, and may also be a cell's.
+        if is_never_values(header[at]) or (header[at] in {"X", "X.1"} and _counts_rows(at, rows)):
+            return False
+        return not _is_text(at, rows)
+
+    places = range(len(header))
+    if (start := next(filter(holds_values, places), None)) is None:
+        raise ValueError("it has only names and annotation. Check that it is a table of expression values.")
+    return start, next(filter(holds_values, reversed(places))) + 1
+
+
+def _counts_rows(at: int, rows: list[list[str]]) -> bool:
+    return any(all(row[at : at + 1] == [str(n)] for n, row in enumerate(rows, first)) for first in (0, 1))
+
+
+def _is_text(at: int, rows: list[list[str]]) -> bool:
+    """Say whether a column has words and no number. "12%" and "1 234" are neither, and are refused as values."""
+    fields = [row[at] for row in rows if len(row) > at and not is_missing(row[at])]
+    return any(field[0].isalpha() for field in fields) and not any(map(is_number, fields))
 
 
 def _head(lines: Iterable[str]) -> dict[int, str]:
@@ -131,7 +147,3 @@ def _head(lines: Iterable[str]) -> dict[int, str]:
 def _fills_table(row: list[str], width: int) -> bool:
     """Say whether a row is too wide for a title or a comment."""
     return len(row) == width or (sum(map(bool, row)) > min(width / 2, width - 2) and not row[0].startswith("#"))
-
-
-def _is_plain_label(name: str) -> bool:
-    return name.lower() in {"gene", "genes", "gene_id", "gene_name", "symbol", "cell", "cell_id", "barcode", "sample"}

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _ZARR_FILES = ("zarr.json", ".zgroup")
+_MATRIX = "10x or bustools output"
 _SPREADSHEET = "Save the sheet as 'CSV UTF-8'."
 _R = "Save the counts in R with `write.csv`, or convert it to h5ad."
 _REMEDIES = {
@@ -26,7 +28,7 @@ _REMEDIES = {
 def read(
     path: str | os.PathLike[str], *, cells: str | None = None, sep: str | None = None, decimal: str | None = None
 ) -> AnnData:
-    """Read an h5ad file, a zarr store, 10x Genomics output, or a table of numbers.
+    """Read an h5ad file, a zarr store, 10x Genomics or bustools output, or a table of numbers.
 
     A table may be as spreadsheets and R save it. Where it could be read in two ways, a `ValueError` names the line and
     the option that decides.
@@ -34,11 +36,11 @@ def read(
     Parameters
     ----------
     path
-        An `.h5ad` file; a zarr folder; a 10x `.h5` file, folder or `matrix.mtx`; or a UTF-8 text table with a header,
+        An `.h5ad` file; a zarr folder; a 10x `.h5` file, folder or `.mtx` file; or a UTF-8 text table,
         which may be compressed (`.gz`, `.bz2`, `.xz`).
     cells
-        Whether a table's cells are its `"rows"` or its `"columns"`. By default the rows, and a table whose names say
-        otherwise is refused.
+        Whether a table's cells are its `"rows"` or its `"columns"`. It is needed where the names do not tell, and
+        for a square `.mtx` file.
     sep
         The character between a table's fields. By default a tab, semicolon, comma, bar or space is found.
     decimal
@@ -46,7 +48,7 @@ def read(
 
     Returns
     -------
-    Annotated data in memory, with a row for each cell.
+    Annotated data in memory, with a row for each cell. A table's annotation and tallies are in `obs` and `var`.
     """
     check_choice("cells", cells, (None, "rows", "columns"))
     check_choice("decimal", decimal, (None, ".", ","))
@@ -57,10 +59,10 @@ def read(
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
 
-    if (found := _reader(path)) is None:
+    if (found := _reader(path, cells)) is None:
         return read_table(path, cells, sep, decimal)
     kind, reader = found
-    if sep or decimal or cells == "columns":
+    if sep or decimal or (cells == "columns" and kind != _MATRIX):
         raise ValueError(f"{path} is {kind}, not a table. Leave out `cells`, `sep` and `decimal`.")
     try:
         return reader(path)
@@ -75,7 +77,7 @@ def is_zarr(path: Path) -> bool:
     return path.is_dir() and (path.suffix.lower() == ".zarr" or any((path / name).exists() for name in _ZARR_FILES))
 
 
-def _reader(path: Path) -> tuple[str, Callable[[Path], AnnData]] | None:
+def _reader(path: Path, cells: str | None) -> tuple[str, Callable[[Path], AnnData]] | None:
     """Return what `path` is and its reader, or None for a table."""
     import anndata
 
@@ -83,7 +85,7 @@ def _reader(path: Path) -> tuple[str, Callable[[Path], AnnData]] | None:
     if is_zarr(path):
         return "a zarr store", anndata.read_zarr
     if path.is_dir() or is_matrix(path):
-        return "10x output", read_mtx
+        return _MATRIX, partial(read_mtx, cells=cells)
     if name.endswith(".h5ad"):
         return "an h5ad file", anndata.read_h5ad
     if name.endswith((".h5", ".hdf5")):

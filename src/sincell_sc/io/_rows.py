@@ -29,14 +29,14 @@ _EXACTLY: dict[str, Any] = {} if _IS_EXACT else {"float_precision": "round_trip"
 class _Row(NamedTuple):
     number: int
     line: str  # without the empty fields at its end
-    name: str
+    notes: list[str]  # the fields around the values
     values: str  # one a line
 
 
-def read_rows(file: Iterable[str], layout: Layout, decimal: str | None) -> tuple[sparse.csr_matrix, list[str]]:
-    """Return the values below the header, as float32 if that keeps them, and the rows' names ("" without any)."""
+def read_rows(file: Iterable[str], layout: Layout, decimal: str | None) -> tuple[sparse.csr_matrix, pd.DataFrame]:
+    """Return the values below the header, as float32 if that keeps them, and the other columns as text."""
     marks = Marks(decimal, layout.sep)
-    names = []
+    notes = []
     parts = []
     rows = _rows(file, layout, marks)
     while block := list(islice(rows, 1 + _BLOCK_FIELDS // layout.width)):
@@ -44,32 +44,34 @@ def read_rows(file: Iterable[str], layout: Layout, decimal: str | None) -> tuple
             at = bisect_left(range(1, len(block)), True, key=lambda stop: _parse(block[:stop], layout, marks) is None)
             raise ValueError(_describe_fault(block[at].number, block[at].line, layout, marks))
         parts.append(values)
-        names += [row.name for row in block]
+        notes += [row.notes for row in block]
     marks.check()
-    return sparse.vstack(parts, format="csr"), names
+    return sparse.vstack(parts, format="csr"), pd.DataFrame(notes, columns=layout.before + layout.after, dtype=object)
 
 
 def _rows(file: Iterable[str], layout: Layout, marks: Marks) -> Iterator[_Row]:
-    lines = islice(enumerate(file, 1), layout.header_line, None)
+    lines = islice(enumerate(file, 1), layout.first_line - 1, None)
     for number, line in tqdm(lines, "Reading", unit=" rows", delay=1, leave=False, file=sys.stderr):
         if end := len(line.rstrip(f'{layout.sep}" \t\n\xa0')):
             yield _row(number, line[:end] + line[end:].split(layout.sep)[0].rstrip(), layout, marks)
 
 
 def _row(number: int, line: str, layout: Layout, marks: Marks) -> _Row:
-    """Part a row's name from its values. Only a row that is not plain is looked at field by field."""
+    """Part a row's annotation from its values. Only a row that is not plain is looked at field by field."""
     sep = layout.sep
     first = layout.first_value
     values = line.split(sep, first)[-1]
     is_doubtful = any(mark in values for mark in marks.doubtful if mark != sep)
-    is_plain = line.count(sep) == layout.width - 1 and values.isascii() and not is_doubtful
+    is_plain = line.count(sep) == layout.width - 1 and values.isascii() and not is_doubtful and not layout.after
+    stop = first if is_plain else first + len(layout.columns)
     # An open quote swallows the field that is added here, so the row comes out short.
     fields = split(f"{line.removesuffix(values)}0" if is_plain else f"{line}{sep}0", sep)[:-1]
-    is_whole = len(fields) == (first if is_plain else layout.width) and not any(fields[: layout.margin])
-    if not is_whole or (layout.named and not fields[first - 1]):
+    is_whole = stop <= len(fields) <= stop + len(layout.after) and not any(fields[: layout.margin])
+    if not is_whole or (layout.before and not any(fields[:first])):
         raise ValueError(_describe_fault(number, line, layout, marks))
-    values = values.replace(sep, "\n") if is_plain else marks.admit(fields[first:], number)
-    return _Row(number, line, fields[first - 1] if layout.named else "", values)
+    values = values.replace(sep, "\n") if is_plain else marks.admit(fields[first:stop], number)
+    after = fields[stop:] + [""] * (stop + len(layout.after) - len(fields))
+    return _Row(number, line, fields[layout.margin : first] + after, values)
 
 
 def _parse(rows: list[_Row], layout: Layout, marks: Marks) -> sparse.csr_matrix | None:
@@ -103,19 +105,19 @@ def _describe_fault(number: int, line: str, layout: Layout, marks: Marks) -> str
     fields = split(line, layout.sep)
     if line.count('"') % 2:
         return f"a quote in line {number} is not closed on that line. Close or remove it."
-    if len(fields) != layout.width or any(fields[: layout.margin]):
+    if not 0 <= layout.width - len(fields) <= len(layout.after) or any(fields[: layout.margin]):
         return (
             f"line {number}, which starts with {line.split(layout.sep)[0][:40]!r}, has {len(fields) - layout.margin} "
             f"fields where {layout.width - layout.margin} are expected. Fill in its values, or remove it."
         )
-    if layout.named and not fields[layout.first_value - 1]:
+    if layout.before and not any(fields[: layout.first_value]):
         return f"line {number} has nothing in its first column. Fill it in."
-    for field, column in zip(fields[layout.first_value :], layout.columns, strict=True):
+    for field, column in zip(fields[layout.first_value :], layout.columns, strict=False):
         wrong = f"{field[:40]!r} in line {number}, column {column!r}, is not a number."
         if is_missing(field):
             return f"line {number} has no value ({field!r}) in the column {column!r}. Fill it in; 0 means not seen."
         if not is_number(field):
-            return f"{wrong} Keep one line of names, one column of names, and plain numbers."
+            return f"{wrong} Keep one line of names, and plain numbers with no text between them."
         if field.count(marks.decimal) > 1:
             return f'{wrong} If a mark groups thousands, set `decimal` to the other one, "." or ",".'
     return f"line {number} has a number that is too large, or an invisible character. Type it again."
