@@ -1,10 +1,12 @@
 """Reading gene sets and matching them to gene names."""
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 
 from sincell_sc._store import gene_sets
+from sincell_sc._store.gene_lists import match_gene_list
 from sincell_sc._store.gene_sets import match_gene_sets, read_gene_sets
 
 SETS = {"cell cycle": ["CDK1", "TOP2A", "NA"], "muscle": ["MYOG", "MYH3"]}
@@ -32,6 +34,11 @@ def gmt(folder, content):
         CLEAN.replace("cell cycle", '"cell cycle"').replace("about it", '"about, it'),
         "My sets\t\t\t\n" + CLEAN,
         "# made by hand\n" + CLEAN + CLEAN,
+        CLEAN.replace("about it\t", "").replace("\t\t", "\t"),
+        CLEAN.replace("\t\t", "\t"),
+        CLEAN.replace("CDK1", "CDK1,1.0").replace("TOP2A", "TOP2A, -2e-3").replace("MYOG", "MYOG:0.5"),
+        "cell cycle\tCDK1,1\tTOP2A,0,5\tNA,1\nmuscle\tMYOG;2\tMYH3|.5\n",
+        CLEAN.replace("about it", "https://example.org/a").replace("\t\t", "\tna\t"),
     ],
 )
 def test_gmt_files_as_people_save_them(tmp_path, text):
@@ -46,13 +53,39 @@ def test_gmt_files_as_people_save_them(tmp_path, text):
         (CLEAN + "muscle\t\tDES\n", "Two different gene sets are named 'muscle'"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("source\ttarget\na\tCDK1\n", "is a table"),
-        ("a\tCDK1\n", "lists no genes"),
+        ("a\tabout it\n", "lists no genes"),
         ("", "lists no genes"),
     ],
 )
 def test_unreadable_files_name_the_cause(tmp_path, content, match):
     with pytest.raises(ValueError, match=match):
         read_gene_sets(gmt(tmp_path, content))
+
+
+def test_a_gene_that_describes_its_set_is_no_member_and_an_id_has_no_weight(tmp_path):
+    sets = read_gene_sets(gmt(tmp_path, "MYC_UP\tMYC\tHGNC:5\nSOX2_UP\tSOX2\tMGI:7\n"))
+    assert sets == {"MYC_UP": ["HGNC:5"], "SOX2_UP": ["MGI:7"]}
+
+
+@pytest.mark.parametrize(
+    "var",
+    [
+        pd.DataFrame({"feature_name": ["ACTB", "MYH3", "CDK1", "MYOG"]}, [f"ENSG{n:011d}.2" for n in range(4)]),
+        pd.DataFrame({"gene_ids": [f"ENSG{n:011d}" for n in range(4)]}, ["ACTB", "MYH3", "CDK1", "MYOG"]),
+        pd.DataFrame(
+            {"gene_ids": [f"hg19_ENSG{n:011d}" for n in range(4)]},
+            ["mm10___Actb", "hg19_MYH3", "hg19_CDK1", "hg19_MYOG"],
+        ),
+    ],
+)
+def test_sets_and_lists_match_by_symbol_and_by_id(var, tmp_path):
+    adata = ad.AnnData(var=var)
+    genes = ["MYOG", "ENSG00000000001", "MYH3"]
+    matched = match_gene_sets({"muscle": genes}, adata.var_names[1:], min_size=2, adata=adata)
+    assert matched.members["muscle"].tolist() == [0, 2]
+    (path := tmp_path / "genes.csv").write_text("id,symbol\nENSG00000000003,MYOG\nENSG00000000001,MYH3\n")
+    for listed in (genes, path):
+        np.testing.assert_array_equal(match_gene_list(listed, adata.var_names, adata=adata), [np.nan, 1, np.nan, 0])
 
 
 def test_missing_and_oversized_files(tmp_path, monkeypatch):

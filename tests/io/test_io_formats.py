@@ -50,6 +50,8 @@ def check(adata, expected=COUNTS):
         '"gene"\t"A"\t"B"\t"C"\n"1"\t"Sox2"\t1\t0\t2\n"7"\t"Myc"\t3\t4\t0\n',
         '"","X","gene","A","B","C"\n"1",1,"Sox2",1,0,2\n"2",2,"Myc",3,4,0\n',
         ",Unnamed: 0,gene,A,B,C\n0,0,Sox2,1,0,2\n1,1,Myc,3,4,0\n",
+        "kind,Sox2,Myc,cell\nT,1,3,A\nT,0,4,B\nB,2,0,C\n",
+        "Sox2,Myc,cell\n1,3,A\n0,4,B\n2,0,C\n",
         "cell,batch,Sox2,Myc,n_counts,kind\nA,1,1,3,4,T\nB,1,0,4,4,T\nC,2,2,0,2,B\n",
         ",Sox2,Myc,barcode\n0,1,3,A\n1,0,4,B\n2,2,0,C\n",
     ],
@@ -134,7 +136,7 @@ def test_names_tell_the_axis(read, table):
 
 def write_folder(folder, values, features, names=("matrix.mtx", "features.tsv", "barcodes.tsv"), cells="ABC"):
     mmwrite(folder / names[0], sparse.coo_matrix(np.asarray(values)))
-    (folder / names[1]).write_text("\n".join(features) + "\n")
+    (folder / names[1]).write_text("\n".join(features) + "\n", "utf-8")
     (folder / names[2]).write_text("\n".join(cells) + "\n")
     return folder
 
@@ -150,7 +152,7 @@ def test_feature_lists_and_either_layout(tmp_path, line, values):
 
 
 def test_an_antibody_does_not_rename_its_gene(tmp_path):
-    features = ["Myc\tAntibody Capture", "Sox2\tGene Expression", "Myc\tGene Expression"]
+    features = ["Myc\tAntibody Capture", "Sox2\tGene Expression", "Myc\tgene\xa0expression"]
     check(io.read(write_folder(tmp_path, [[9, 9, 9], *COUNTS.T.to_numpy()], features)))
 
 

@@ -7,30 +7,55 @@ import gzip
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from .._checks import listing, warn
+from .symbols import read_symbols, without_genome
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 GeneList: TypeAlias = str | os.PathLike[str] | Iterable[str]
 
 _MAX_CHARACTERS = 50_000_000
+_VERSIONED_ID = r".*(ENS[A-Z]*G\d{11}).*"
 # "x" and "V1" are what R calls an unnamed column, and "0" what pandas does.
 _HEADER = re.compile(r"(gene|feature|marker)?s?[ _.]?(name|symbol|id|list)?s?|x|v1|0", re.IGNORECASE)
 
 
-def match_gene_list(genes: GeneList, var_names: pd.Index) -> np.ndarray:
+def index_genes(names: Iterable[str], adata: AnnData | None, gene_symbols: str | None) -> dict[str, list[int]]:
+    """Return the positions in `names` of all that a user may call them. `adata` has these genes, and their symbols.
+
+    A gene's name comes first, then its symbol, then that without a genome's name, and last its unversioned ID.
+    """
+    names = [str(name) for name in names]
+    known = pd.Index(names if adata is None else adata.var_names, dtype=object).astype(str)
+    symbols = known if adata is None else read_symbols(adata, gene_symbols)
+    ids = known if adata is None else pd.Index(adata.var.get("gene_ids", known)).astype(str)
+    positions: dict[str, list[int]] = {}
+    for spellings in (known, symbols, without_genome(symbols), ids.str.replace(_VERSIONED_ID, r"\1", regex=True)):
+        spelled = dict(zip(known, spellings, strict=True))
+        found: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            found.setdefault(str(spelled.get(name, name)), []).append(position)
+        positions |= {spelling: at for spelling, at in found.items() if spelling not in positions}
+    return positions
+
+
+def match_gene_list(
+    genes: GeneList, names: pd.Index, *, adata: AnnData | None = None, gene_symbols: str | None = None
+) -> np.ndarray:
     """Return each gene's place in the list, from 0, or NaN. Letter case counts only where it tells genes apart."""
-    names = var_names.astype(str)
-    exact = set(names)
-    spellings = Counter(name.lower() for name in set(names))
+    exact = index_genes(names, adata, gene_symbols)
+    spellings = Counter(name.lower() for name in exact)
     folded = {name.lower(): name for name in exact if spellings[name.lower()] == 1}
     if isinstance(genes, str | os.PathLike):
-        listed = _read_gene_list(Path(genes).expanduser(), set(spellings))
+        listed = _read_gene_list(Path(genes).expanduser(), {name.lower(): at for name, at in exact.items()})
     elif isinstance(genes, Iterable) and not isinstance(genes, pd.DataFrame):
         listed = [str(gene) for gene in (sorted(genes) if isinstance(genes, set | frozenset) else genes)]
     else:
@@ -46,11 +71,13 @@ def match_gene_list(genes: GeneList, var_names: pd.Index) -> np.ndarray:
         )
     if missing:
         warn(f"{len(missing)} of the {len(matches)} listed genes are not in `adata.var_names`: {listing(missing)}.")
-    places = pd.Index(found).get_indexer(names)
-    return np.where(places < 0, np.nan, places)
+    places = np.full(len(names), np.nan)
+    for place, name in reversed(list(enumerate(found))):
+        places[exact[name]] = place
+    return places
 
 
-def _read_gene_list(path: Path, known: set[str]) -> list[str]:
+def _read_gene_list(path: Path, known: dict[str, list[int]]) -> list[str]:
     """Return the names in the one column, or the one row, of a file that holds `known` (lower-case) genes."""
     if not path.is_file():
         raise FileNotFoundError(f"genes={str(path)!r} is not a file. Pass a path, or a list of names.")
@@ -80,8 +107,11 @@ def _read_gene_list(path: Path, known: set[str]) -> list[str]:
     hits = Counter(column for row in rows for column, field in enumerate(row) if field.lower() in known)
     column, *others = [column for column, count in hits.most_common() if 10 * count >= max(hits.values())]
     listed = [row[column] for row in rows if len(row) > column and row[column]]
-    for other in others:  # a copy of the column, such as row names, is harmless
-        if any(len(row) > other and row[other].lower() in known and row[other] not in row[column:][:1] for row in rows):
+    for other in others:  # the same genes again, as row names or under their IDs, are harmless
+        pairs = (
+            [known.get(row[at].lower()) for at in (column, other)] for row in rows if len(row) > max(column, other)
+        )
+        if any(one and another and set(one).isdisjoint(another) for one, another in pairs):
             raise ValueError(
                 f"{path} has genes in columns {min(column, other) + 1} and {max(column, other) + 1}. "
                 "Keep one column, with one gene a line."
@@ -97,5 +127,5 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
     return [row for row in ([field.strip().strip("'") for field in row] for row in rows) if any(row)]
 
 
-def _is_header(field: str, known: set[str]) -> bool:
+def _is_header(field: str, known: Container[str]) -> bool:
     return field.lower() not in known and bool(_HEADER.fullmatch(field))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from .._checks import check_count, listing, warn
+from .gene_lists import index_genes
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 #: A dict from name to genes, a table with the columns `source` and `target`, the path of a GMT file, or one list.
 GeneSets: TypeAlias = Mapping[str, Iterable[str]] | pd.DataFrame | str | PathLike[str] | Collection[str]
@@ -20,6 +25,9 @@ GeneSets: TypeAlias = Mapping[str, Iterable[str]] | pd.DataFrame | str | PathLik
 MAX_GMT_BYTES = 500_000_000
 
 _GMT_FORMAT = "Each line of a GMT file holds a set's name, a description and its genes, separated by tabs."
+# As in "CDK1,0.8". After a colon only a fraction is a weight, since "HGNC:1722" is a name.
+_WEIGHT = re.compile(r"\s*([,;|=]\s*[-+]?\d*[.,]?|:[-+]?\d*\.)\d+([eE][-+]?\d+)?$")
+_NO_GENE = re.compile(r"|.*(\s|://).*|na|n/a|null|none|desc(ription)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -66,27 +74,27 @@ def match_gene_sets(
     min_size: int,
     max_size: int | None = None,
     among: str = "the genes of the data",
+    adata: AnnData | None = None,
+    gene_symbols: str | None = None,
 ) -> MatchedSets:
     """Find each set's genes in `names`, which messages call `among`. A name that repeats gives all its positions.
 
-    Sets with too few or too many positions are skipped; if that leaves none, it is an error. Letter case counts, and
-    a set that is written in another gets a warning.
+    Genes are also found by their symbols in `adata`. Sets with too few or too many positions are skipped; if that
+    leaves none, it is an error. Letter case counts, and a set that is written in another gets a warning.
     """
     min_size = check_count("min_size", min_size)
     most = np.inf if max_size is None else check_count("max_size", max_size, least=min_size)
-    positions: dict[str, list[int]] = {}
-    for position, gene in enumerate(names):
-        positions.setdefault(str(gene), []).append(position)
+    positions = index_genes(names, adata, gene_symbols)
     spelling = {gene.casefold(): gene for gene in positions}
 
-    found = {name: [at for gene in genes for at in positions.get(gene, ())] for name, genes in sets.items()}
+    found = {name: sorted({at for gene in genes for at in positions.get(gene, ())}) for name, genes in sets.items()}
     miscased = {
         name: others
         for name, genes in sets.items()
         if len(others := [gene for gene in genes if gene not in positions and gene.casefold() in spelling])
         > len(found[name])
     }
-    members = {name: np.sort(np.array(at, np.int64)) for name, at in found.items() if min_size <= len(at) <= most}
+    members = {name: np.array(at, np.int64) for name, at in found.items() if min_size <= len(at) <= most}
     if not members:
         if miscased:
             raise ValueError(f"{_too_few(found, min_size, max_size, among)} {_case_advice(miscased, spelling)}")
@@ -116,10 +124,24 @@ def _read_gmt(path: Path) -> list[tuple[str, list[str]]]:
         if not sets and {"source", "target"} <= {field.lower() for field in fields}:
             raise ValueError(f"{path.name} is a table, not a GMT file. Read it with `pandas.read_table` and pass that.")
         if any(fields[1:]):  # else a title, which a spreadsheet has padded with tabs
-            sets.append((fields[0], fields[2:]))
+            sets.append((fields[0], fields[1:]))
+    sets = _without_descriptions(sets)
     if not any(any(genes) for _, genes in sets):
         raise ValueError(f"{path.name} lists no genes. {_GMT_FORMAT}")
-    return sets
+    return [(name, [gene if gene.isalnum() else _WEIGHT.sub("", gene) for gene in genes]) for name, genes in sets]
+
+
+def _without_descriptions(sets: list[tuple[str, list[str]]]) -> list[tuple[str, list[str]]]:
+    """Drop each set's first field, unless it may be a gene. A description that is kept matches no gene, and is idle.
+
+    The exception is a file that describes every set by a word of its name, as "MYC" does "MYC_TARGETS".
+    """
+    is_prose = [bool(_NO_GENE.fullmatch(_WEIGHT.sub("", first))) or first == name for name, (first, *_) in sets]
+    is_described = all(
+        prose or first in re.split(r"[\s_]", name) or first == str(sum(map(bool, rest)))
+        for prose, (name, (first, *rest)) in zip(is_prose, sets, strict=True)
+    )
+    return [(name, fields[prose or is_described :]) for prose, (name, fields) in zip(is_prose, sets, strict=True)]
 
 
 def _read_table(table: pd.DataFrame) -> Iterable[tuple[Any, Any]]:

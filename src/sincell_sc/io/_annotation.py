@@ -31,6 +31,7 @@ def name_rows(notes: pd.DataFrame) -> pd.DataFrame:
         for at, (header, column) in enumerate(columns)
         if at not in counters and not is_fact(header) and (at == 0 or is_label(header) or _are_names(column))
     ]
+    names.sort(key=lambda at: (not _are_names(columns[at][1]), not is_label(columns[at][0])))
     chosen = [*names, *counters, None][0]
     index = [str(number) for number in range(len(notes))] if chosen is None else list(columns[chosen][1])
     kept = {

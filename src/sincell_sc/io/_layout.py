@@ -101,7 +101,7 @@ def _lacks_corner(header: list[str], rows: list[list[str]]) -> bool:
     """Say whether R left out the field above its row names. A header that starts with a label may have lost a name."""
     if header[0].lower() not in _PLAIN_LABELS:
         return True
-    return _is_text(1, rows) or _counts_rows(0, rows)
+    return _is_text(1, rows, are_names=True) or _counts_rows(0, rows)
 
 
 def _find_values(header: list[str], rows: list[list[str]]) -> tuple[int, int]:
@@ -114,7 +114,8 @@ def _find_values(header: list[str], rows: list[list[str]]) -> tuple[int, int]:
         # "X" is R's name for row numbers that were read back, and may also be a cell's.
         if is_never_values(header[at]) or (header[at] in {"X", "X.1"} and _counts_rows(at, rows)):
             return False
-        return not _is_text(at, rows)
+        are_names = is_label(header[at]) or (at == 1 and _counts_rows(0, rows))
+        return not _is_text(at, rows, are_names=are_names)
 
     places = range(len(header))
     if (start := next(filter(holds_values, places), None)) is None:
@@ -126,10 +127,12 @@ def _counts_rows(at: int, rows: list[list[str]]) -> bool:
     return any(all(row[at : at + 1] == [str(n)] for n, row in enumerate(rows, first)) for first in (0, 1))
 
 
-def _is_text(at: int, rows: list[list[str]]) -> bool:
-    """Say whether a column has words and no number. "12%" and "1 234" are neither, and are refused as values."""
+def _is_text(at: int, rows: list[list[str]], *, are_names: bool) -> bool:
+    """Say whether a column has words, and no number unless among names. "12%" is neither, and is refused as a value."""
     fields = [row[at] for row in rows if len(row) > at and not is_missing(row[at])]
-    return any(field[0].isalpha() for field in fields) and not any(map(is_number, fields))
+    n_words = sum(field[0].isalpha() for field in fields)
+    n_numbers = sum(map(is_number, fields))
+    return n_words >= max(n_numbers, 1) and (are_names or not n_numbers)
 
 
 def _head(lines: Iterable[str]) -> dict[int, str]:

@@ -17,7 +17,7 @@ from scipy import sparse
 from .._matrix import is_counts
 from ._annotation import annotate, name_rows
 from ._layout import Layout, find_layout
-from ._names import ONE_SAMPLE, check_names, find_cells, is_tally
+from ._names import ONE_SAMPLE, check_names, find_cells, is_label, is_tally
 from ._rows import read_rows
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def read_table(path: Path, cells: str | None, sep: str | None, decimal: str | No
             check_names(layout.columns)
             file.seek(0)
             matrix, notes = read_rows(file, layout, decimal)
-        if layout.has_header and not layout.before:
+        if layout.has_header and not layout.before and not any(map(is_label, layout.after)):
             _check_first_column(layout.columns[0], matrix[:, 0].toarray())
         if layout.has_header:
             columns = pd.DataFrame(index=layout.columns)

@@ -16,8 +16,8 @@ from ._names import ENSEMBL_ID, is_tally
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_GENES = "Gene Expression"
-_FEATURE_TYPES = {_GENES, "Antibody Capture", "CRISPR Guide Capture", "Multiplexing Capture", "Peaks", "Custom"}
+_GENES = "gene expression"
+_FEATURE_TYPES = {_GENES, "antibody capture", "crispr guide capture", "multiplexing capture", "peaks", "custom"}
 
 
 def is_matrix(path: Path) -> bool:
@@ -104,7 +104,7 @@ def _read_features(path: Path) -> pd.DataFrame:
     if len(columns) == 1 and columns[0].str.contains(r"[,;]|^ENS\S+ ").all():
         raise ValueError(f"{path.name} has no tabs between its columns. Save it with tabs.")
     var = pd.DataFrame()
-    last = set(columns[-1])
+    last = set(_plain(columns[-1]))
     if len(columns) == 3 or (len(columns) == 2 and (last & _FEATURE_TYPES or len(last) == 1 < len(columns[0]))):
         var["feature_types"] = columns.pop()
     ids, symbols = sorted([columns[0], columns[-1]], key=lambda names: not names.str.match(ENSEMBL_ID).any())
@@ -116,10 +116,16 @@ def _read_features(path: Path) -> pd.DataFrame:
     return var.set_axis(list(symbols.where(symbols != "", ids)))
 
 
+def _plain(types: pd.Series) -> pd.Series:
+    return types.str.lower().str.replace(r"[\s_]", " ", regex=True)
+
+
 def _genes_only(adata: AnnData) -> AnnData:
     is_gene = ~adata.var_names.map(is_tally).to_numpy(bool)
-    if _GENES in set(kinds := adata.var.get("feature_types", ())):
-        is_gene &= (kinds == _GENES).to_numpy()
+    if "feature_types" in adata.var:
+        kinds = _plain(adata.var["feature_types"])
+        if _GENES in set(kinds):
+            is_gene &= kinds.isin([_GENES, ""]).to_numpy()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Variable names are not unique")
         adata = adata if is_gene.all() else adata[:, is_gene].copy()
