@@ -43,6 +43,7 @@ def check(adata, expected=COUNTS):
         ",A,B,C\nN_unmapped,9,8,7\nN_noFeature,5,6,4\nSox2,1,0,2\nMyc,3,4,0\n",
         "gene,effective_length,A,B,C\nSox2,2457.5,1,0,2\nMyc,2399,3,4,0\n",
         "gene,A,Length,B,C,gc_content\nSox2,1,9,0,2,0.4\nMyc,3,9,4,0,0.5\n",
+        "gene,exonic_length,NCBI_id,A,B,C\nSox2,9,20674,1,0,2\nMyc,8,17869,3,4,0\n",
         "gene,EntrezID,A,B,C\nSox2,20674,1,0,2\nMyc,NA,3,4,0\n",
         'gene,A,B,C,about\nSox2,1,0,2,"SRY-box 2, a factor"\nMyc,3,4,0,\n',
         "gene,A,B,C\ncluster,1,1,2\nSox2,1,0,2\nMyc,3,4,0\n",
@@ -89,7 +90,7 @@ def test_entrez_ids_after_row_numbers(read):
 
 
 def test_genes_that_look_like_annotation_stay(read):
-    genes = ["GC", "ID1", "SET", "MAX", "Tpm1", "timeless", "Lengsin", "PC", "C3", "N", "NA"]
+    genes = ["GC", "ID1", "IDS", "MAX", "Tpm1", "timeless", "Lengsin", "PC", "C3", "N", "NA"]
     table = pd.DataFrame(np.arange(22).reshape(2, 11), ["cell1", "cell2"], genes)
     check(read(table.to_csv()), table)
     check(read(table.T.to_csv()), table)

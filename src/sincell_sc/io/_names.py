@@ -18,13 +18,13 @@ GENE_LABEL = _any_of(
 )
 _CELL_LABEL = _any_of("(cell|sample|barcode|well|obs)s?(~(id|name|barcode)s?)?")
 #: What pandas and R call row names that were saved and read again.
-_INDEX_LABEL = _any_of(r"index|ids?|unnamed: 0(\.\d)?|\.\.\.1|no\.|row~names")
+_INDEX_LABEL = _any_of(r"index|id|unnamed: 0(\.\d)?|\.\.\.1|no\.|row~names")
 ROW_LABEL = _any_of(_INDEX_LABEL.pattern, r"(rows?~)?(ids?|names?)?|x(\.\d)?")
 #: Headers of gene symbols, the surest first. GTEx and GCT files have them under "Description".
 SYMBOL_LABELS = (_any_of(".*symbols?"), _any_of(".*(gene|feature).*names?"), _any_of("genes?|name|description"))
 
 _GENE_FACT = _any_of(
-    "(gene~|transcript~|exon~|eff~|effective~|feature~)?(length|len)(~k?bp?)?|(gene~)?width|gene~size|base~mean",
+    "(.*~)?length(~k?bp?)?|(eff~|gene~)?len|(ncbi|refseq|locus|probe)~id|(gene~)?width|gene~size|base~mean",
     "chr|chrom|chromosome(~name)?|seqnames?|strand|(gene~|tx~|chrom~)?(start|end|stop)(~pos(ition)?)?",
     "gc~(content|percent)|(percent(age)?|pct)~(gene~)?gc.*|(gene~)?biotype|gene~type|n~cells(~by~counts)?",
 )
