@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 from helpers import DATA
 from scipy import sparse, special
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
 
 def reference(name):
@@ -45,6 +47,13 @@ def umi_cells(
         obs["donor"] = np.char.add("d", donor.astype(str))
     theta = rng.uniform(1, 6, n_genes)
     return annotated(rng.poisson(rng.gamma(theta, np.exp(log_mean) / theta)), obs)
+
+
+def cut(adata, n_clusters):
+    """Set the groups to k-means clusters of the leading components."""
+    points = PCA(20, random_state=0).fit_transform(adata.X.toarray())
+    adata.obs["group"] = pd.Categorical(KMeans(n_clusters, n_init=1, random_state=0).fit_predict(points).astype(str))
+    return adata
 
 
 def read_counts_of(magnitudes, models, rng):

@@ -95,7 +95,9 @@ def test_negbinom_matches_glm_nb():
 def test_samples_match_limma_and_deseq2(method, peer, tolerance):
     if method == "deseq2":
         pytest.importorskip("pydeseq2")
-    table, expected = a_against_b(load("donors"), method=method, sample_key="donor"), reference("donors_pseudobulk")
+    size_factors = "total" if method == "t" else "robust"
+    table = a_against_b(load("donors"), method=method, sample_key="donor", size_factors=size_factors)
+    expected = reference("donors_pseudobulk")
     table, expected = table[table["tested"]], expected[table["tested"]]
     assert (table["log10_pvalue"] - np.log10(expected[f"{peer}_p"])).abs().median() < tolerance
     assert (table["log2fc"] - expected[f"{peer}_log2fc"]).abs().quantile(1 if method == "t" else 0.5) < 1e-3

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from .._compute.runner import iteration_rng
 from .._matrix import blocks
@@ -72,6 +73,11 @@ class Options:
     seed: int = 0
     n_jobs: int | None = None
     n_iter: int = 150
+    depth: np.ndarray | None = None  # of every cell, if its counts are of a part of the genes only
+
+    def totals(self, counts: sparse.csr_array) -> np.ndarray:
+        """Return each cell's total over all the genes that were measured."""
+        return counts.sum(axis=1) if self.depth is None else self.depth
 
 
 def plan(

@@ -37,11 +37,16 @@ def deseq2_on_cells(counts: sparse.csr_array, comparison: Comparison, options: O
         )
     comparison = comparison.take(np.diff(counts.indptr)[comparison.cells] > 0)
     table = counts[comparison.cells].toarray()
-    return side_by_side([deseq2(Bulk(table, comparison.design(g)), options.n_jobs) for g in comparison.contrasts])
+    totals = options.totals(counts)[comparison.cells]
+    bulks = (Bulk(table, comparison.design(groups), totals) for groups in comparison.contrasts)
+    return side_by_side([deseq2(bulk, options.n_jobs, by_depth=options.depth is not None) for bulk in bulks])
 
 
-def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
-    """Test the design's last column, without Cook's cut-off or independent filtering."""
+def deseq2(bulk: Bulk, n_jobs: int | None, *, by_depth: bool) -> Columns:
+    """Test the design's last column, without Cook's cut-off or independent filtering.
+
+    `by_depth` makes the depths the size factors, in place of DESeq2's median of ratios.
+    """
     from pydeseq2.dds import DeseqDataSet
     from pydeseq2.default_inference import DefaultInference
     from pydeseq2.ds import DeseqStats
@@ -58,15 +63,15 @@ def deseq2(bulk: Bulk, n_jobs: int | None) -> Columns:
     counts = pd.DataFrame(bulk.counts[:, expressed].astype(np.int64), names).add_prefix("g")
     n_expressed = counts.shape[1]
     # With zeros in most genes, a median of ratios is missing or underrates the depth. A control gene that holds the
-    # totals makes those the size factors.
-    by_totals = bulk.counts.all(axis=0).sum() < _LEAST_ZERO_FREE_SHARE * n_expressed
+    # depths makes those the size factors.
+    by_depth |= bulk.counts.all(axis=0).sum() < _LEAST_ZERO_FREE_SHARE * n_expressed
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # about its own fallbacks; a gene that it cannot fit is flagged
         data = DeseqDataSet(
-            counts=counts.assign(total=counts.sum(axis=1)) if by_totals else counts,
+            counts=counts.assign(total=np.ceil(bulk.depth).astype(np.int64)) if by_depth else counts,
             metadata=design,
             design=design,
-            control_genes=["total"] if by_totals else None,
+            control_genes=["total"] if by_depth else None,
             refit_cooks=False,
             inference=inference,
             quiet=True,

@@ -24,7 +24,7 @@ def likelihood_ratio(null: glm.Fit, full: glm.Fit, coefficient: int = -1) -> Col
 
 def count_model(family: str, counts: sparse.csr_array, comparison: Comparison, options: Options) -> Columns:
     """Test the group in a Poisson or negative binomial model whose offset is the log of a cell's total."""
-    totals = counts.sum(axis=1)[comparison.cells]
+    totals = options.totals(counts)[comparison.cells]
     offset = np.log(np.maximum(totals, 1))
     weights = totals > 0
     null, *full = (Design(comparison.design(groups), offset, weights) for groups in (None, *comparison.contrasts))

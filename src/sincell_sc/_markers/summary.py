@@ -16,6 +16,8 @@ from .._matrix import blocks
 #: A sum of squared deviations under this share of the sum of squares is rounding error.
 ROUNDING = 1e-10
 
+_SCANPY_PSEUDOCOUNT = 1e-9
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -35,16 +37,14 @@ class Sums:
         codes: np.ndarray,
         n_jobs: int | None,
         *,
-        log_base: float | None = None,
-        factors: np.ndarray | None = None,
+        logged: bool = False,
     ) -> Sums:
-        """Sum the `cells` by their `codes`. Without a `log_base`, `linear` sums the values times a cell's factor."""
+        """Sum the `cells` by their `codes`. `linear` is summed only for values that are `logged`, to base e."""
         sizes = np.bincount(codes)
         members = np.split(cells[np.argsort(codes, kind="stable")], np.cumsum(sizes)[:-1])
         width = values.nnz // values.shape[0]
         parts = [(code, own[part]) for code, own in enumerate(members) for part in blocks(len(own), width)]
-        factors = np.ones(values.shape[0]) if factors is None else factors
-        task = partial(_sum_cells, values, math.log(log_base) if log_base else 0.0, factors)
+        task = partial(_sum_cells, values, logged)
         sums = np.zeros((len(sizes), values.shape[1], 4))
         workers = n_jobs if values.nnz > 2**19 else 1  # starting threads would take longer
         for part, (code, _) in zip(in_threads(task, [own for _, own in parts], n_jobs=workers), parts, strict=True):
@@ -79,10 +79,15 @@ class Sums:
         """log2(mean + 1) on the linear scale. The difference of two is the fold change."""
         return np.log2(self.linear / self.n_cells + 1)
 
+    @property
+    def geometric_level(self) -> np.ndarray:
+        """log2 of the mean log value with its logarithm undone. The difference of two is scanpy's fold change."""
+        return np.log2(np.expm1(np.maximum(self.values, 0) / self.n_cells) + _SCANPY_PSEUDOCOUNT)
 
-def _sum_cells(values: sparse.csr_array, log_base: float, factors: np.ndarray, cells: np.ndarray) -> np.ndarray:
+
+def _sum_cells(values: sparse.csr_array, logged: bool, cells: np.ndarray) -> np.ndarray:
     sums = np.zeros((values.shape[1], 4))
-    _sum_rows(values.indptr, values.indices, values.data, cells, log_base, factors, sums)
+    _sum_rows(values.indptr, values.indices, values.data, cells, logged, sums)
     return sums
 
 
@@ -92,8 +97,7 @@ def _sum_rows(
     genes: np.ndarray,
     values: np.ndarray,
     cells: np.ndarray,
-    log_base: float,
-    factors: np.ndarray,
+    logged: bool,
     sums: np.ndarray,
 ) -> None:
     for cell in cells:
@@ -103,4 +107,4 @@ def _sum_rows(
             sums[gene, 0] += 1
             sums[gene, 1] += value
             sums[gene, 2] += value * value
-            sums[gene, 3] += math.exp(value * log_base) - 1 if log_base else value * factors[cell]
+            sums[gene, 3] += math.exp(value) - 1 if logged else 0.0

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .. import _store
 from .._checks import check_count, check_number, listing
+from .._store.symbols import read_symbols, symbol_column
 from .stored.enrichment import read_enrichment
+from .stored.markers import read_markers
 
 if TYPE_CHECKING:
-    import pandas as pd
     from anndata import AnnData
 
 
@@ -27,6 +27,7 @@ def markers(
     min_log2fc: float = 0,
     only_positive: bool = False,
     n_genes: int | None = None,
+    gene_symbols: str | None = None,
     key: str = "markers",
 ) -> pd.DataFrame:
     """Return the marker genes, best first within each group.
@@ -52,6 +53,8 @@ def markers(
         Keep genes that are higher in the group.
     n_genes
         Keep this many genes of each group, after the other filters.
+    gene_symbols
+        The `var` column with the genes' symbols; by default one with a usual name, such as `feature_name`.
     key
         The `key_added` of the test.
 
@@ -60,9 +63,10 @@ def markers(
     One row for each group and gene, with the columns `group`, `gene`, `statistic`, `df`, `pvalue`, `padj`
     (Benjamini-Hochberg, within the group), `log2fc`, `log10_pvalue` (finite where `pvalue` is 0), `score` (a signed z),
     `pct_group`, `pct_reference`, `tested` (False for a constant gene), `converged`, and the method's own estimates.
-    `attrs` holds the settings.
+    Clusters also have `nominal_pvalue`, which ignores that they were found in these counts, and `symbol` follows `gene`
+    if `var` has symbols. `attrs` holds the settings, and in `attrs["populations"]` the clusters that are pieces of one.
     """
-    record = _store.read(adata, key, "tl.markers")
+    record = read_markers(adata, key)
     table = select_groups(record.data["table"], group)
     inside = table["pct_group"].round(3)
     outside = table["pct_reference"].round(3)
@@ -80,6 +84,9 @@ def markers(
     if n_genes is not None:
         table = table.groupby("group", observed=True).head(check_count("n_genes", n_genes))
     table = table.astype({"gene": str}).reset_index(drop=True)
+    if symbol_column(adata, gene_symbols) is not None:
+        symbols = dict(zip(adata.var_names, read_symbols(adata, gene_symbols), strict=True))
+        table.insert(2, "symbol", table["gene"].map(symbols).fillna(table["gene"]))
     table.attrs = dict(record.settings)
     return table
 

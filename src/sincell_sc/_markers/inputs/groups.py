@@ -1,4 +1,4 @@
-"""The groups, values and comparisons of a marker test."""
+"""The groups and comparisons of a marker test."""
 
 from __future__ import annotations
 
@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._checks import listing, warn
-from ..._matrix import by_cell, is_logged, stored_values
 from ..._stats.design import independent_columns
-from ..._store.counts import layer_name, read_counts
 from ..._store.design import read_covariates
-from ..._store.inputs import log_base, read_column, read_labels, read_matrix, warn_if_not_logged
+from ..._store.inputs import find_group, read_column, read_labels
 from ..comparison import Comparison, plan
 from ..methods import METHODS
 from ..summary import Sums
 from ..wilcoxon import MAX_GROUPS
+from .values import Values, detected_before_slicing
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -83,23 +81,14 @@ class Groups:
 
 
 def _known(given: Any, sizes: dict[str, int], argument: str, groupby: str) -> list[str]:
-    names = list(dict.fromkeys(map(str, given if pd.api.types.is_list_like(given) else [given])))
+    labels = pd.Categorical([], list(sizes))
+    codes = {str(name): find_group(labels, name) for name in (given if pd.api.types.is_list_like(given) else [given])}
+    names = list(dict.fromkeys(name if code is None else labels.categories[code] for name, code in codes.items()))
     if unknown := [name for name in names if name not in sizes]:
         raise ValueError(
             f"`{argument}` names {listing(unknown)}, but the groups of {groupby!r} are {listing(sizes, 30)}."
         )
     return names
-
-
-def read_log_values(adata: AnnData, layer: str | None) -> sparse.csr_array:
-    """Return the values that a test on the log scale reads, in which 0 must mean that a gene was not detected."""
-    values = by_cell(read_matrix(adata, layer))
-    if values.data.min(initial=0) < 0:
-        raise ValueError(
-            f"{layer_name(layer)} holds negative values, as scaled data and residuals do, but the test needs "
-            "log-normalised ones. Name the `layer` that holds them, or pass `adata.raw.to_adata()`."
-        )
-    return values
 
 
 def read_comparisons(
@@ -115,14 +104,14 @@ def read_comparisons(
         max_cells=settings["max_cells"],
         seed=settings["rng"],
     )
-    rates = n_detected if settings["cdr"] else None
-    return [_add_covariates(adata, comparison, groups, settings["covariates"], rates) for comparison in planned]
+    rates = detected_before_slicing(adata, n_detected) if settings["cdr"] else None
+    return [_add_covariates(adata, comparison, groups, settings, rates) for comparison in planned]
 
 
 def _add_covariates(
-    adata: AnnData, comparison: Comparison, groups: Groups, covariates: list[str], n_detected: np.ndarray | None
+    adata: AnnData, comparison: Comparison, groups: Groups, settings: dict[str, Any], n_detected: np.ndarray | None
 ) -> Comparison:
-    read = read_covariates(adata, covariates, comparison.cells)
+    read = read_covariates(adata, settings["covariates"], comparison.cells, sample_key=settings["sample_key"])
     continuous = ~np.isin(read.values, (0, 1)).all(axis=0)
     columns = read.values.copy()
     columns[:, continuous] = (columns[:, continuous] - columns[:, continuous].mean(axis=0)) / columns[
@@ -147,41 +136,16 @@ def _add_covariates(
     return with_rate
 
 
-def read_values(adata: AnnData, layer: str | None, on_counts: bool) -> tuple[sparse.csr_array, str | None]:
-    """Return the counts or the log values, and the layer that they came from."""
-    if on_counts:
-        counts = read_counts(adata, layer)
-        values = by_cell(counts.matrix)
-        layer = counts.layer
-    else:
-        values = read_log_values(adata, layer)
-        warn_if_not_logged(values)
-    if not values.nnz:
-        raise ValueError(f"{layer_name(layer)} holds only zeros. Name the `layer` with the expression values.")
-    return values, layer
-
-
-def read_sums(
-    adata: AnnData, values: sparse.csr_array, layer: str | None, on_counts: bool, groups: Groups, n_jobs: int | None
-) -> tuple[Sums, Sums]:
+def read_sums(values: Values, groups: Groups, n_jobs: int | None) -> tuple[Sums, Sums]:
     """Return the groups' sums of the values that give the fold change, and of those that were tested."""
     members = (
         groups.codes >= 0 if groups.reference is None else np.isin(groups.codes, [*groups.targets, groups.reference])
     )
     everyone = Comparison.among(groups.codes, members, groups.targets)
-
-    def of(matrix: sparse.csr_array, **scale: Any) -> Sums:
-        return Sums.of(matrix, everyone.cells, everyone.codes, n_jobs, **scale)
-
-    if not on_counts:
-        sums = of(values, log_base=log_base(adata) if is_logged(values) else None)
-        return sums, sums
-    sums = of(values, factors=1e4 / np.maximum(values.sum(axis=1), 1))
-    if layer is not None and adata.X is not None:
-        shown = read_matrix(adata)
-        if stored_values(shown).min(initial=0) >= 0 and is_logged(shown := by_cell(shown)):
-            return of(shown, log_base=log_base(adata)), sums
-    return sums, sums
+    shown = Sums.of(values.logs, everyone.cells, everyone.codes, n_jobs, logged=True)
+    if values.tested is values.logs:
+        return shown, shown
+    return shown, Sums.of(values.tested, everyone.cells, everyone.codes, n_jobs)
 
 
 def warn_about_depth(comparisons: list[Comparison], n_detected: np.ndarray, groups: Groups, method: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,18 @@ from scipy import sparse
 from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng
 from ..._stats.columns import Columns, side_by_side, stack
-from ..._store.counts import layer_name
+from ..._store.inputs import layer_name
 from .. import scde
 from ..comparison import Comparison, Options
 from ..deseq2 import deseq2
-from ..samples import SampleSums, moderated_t
+from ..samples import SampleSums, moderated_t, without_composition
 from ..scde_models import ErrorModels, fit_error_models
 from .groups import Groups
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_PANEL_GENES = 1000  # fewer, picked from more, may be picked because they change: most of them are no yardstick
 
 
 def run_on_samples(
@@ -29,18 +31,24 @@ def run_on_samples(
     comparisons: list[Comparison],
     samples: np.ndarray,
     groups: Groups,
-    method: str,
-    min_cells: int,
+    settings: dict[str, Any],
     options: Options,
 ) -> tuple[Columns, Groups]:
     """Return the tests of the groups that have enough samples, and those groups."""
+    min_cells = settings["min_cells"]
+    by_totals = settings["size_factors"] == "total" or (options.depth is not None and counts.shape[1] < _PANEL_GENES)
+    totals = options.totals(counts)
     tests = {}
     for comparison in comparisons:
-        sums = SampleSums.of(counts, comparison, samples)
+        sums = SampleSums.of(counts, comparison, samples, totals)
         for code, group in enumerate(comparison.groups.tolist()):
             if (bulk := sums.bulk(code, min_cells)) is not None:
                 rng = iteration_rng(options.seed, group, stream=1)
-                tests[group] = moderated_t(bulk, rng) if method == "t" else deseq2(bulk, options.n_jobs)
+                bulk = bulk if by_totals else without_composition(bulk, rng)
+                if settings["method"] == "t":
+                    tests[group] = moderated_t(bulk, rng)
+                else:
+                    tests[group] = deseq2(bulk, options.n_jobs, by_depth=by_totals)
     if skipped := groups.named([group for group in groups.targets if group not in tests]):
         problem = (
             f"The groups {listing(skipped, 30)} have too few samples: a test needs two or more on each side, of "

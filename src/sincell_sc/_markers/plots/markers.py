@@ -26,6 +26,7 @@ def markers(
     min_log2fc: float = 0.25,
     n_labels: int = 10,
     labels: str | Sequence[str] | None = None,
+    gene_symbols: str | None = None,
     key: str = "markers",
     ax: Axes | None = None,
 ) -> Axes:
@@ -46,7 +47,9 @@ def markers(
     n_labels
         The number of the best coloured genes to name, where there is room.
     labels
-        The genes to name instead.
+        The genes to name instead, by name or symbol.
+    gene_symbols
+        The `var` column with the genes' symbols; by default one with a usual name, such as `feature_name`.
     key
         The `key_added` of the test.
     ax
@@ -56,8 +59,9 @@ def markers(
     -------
     The axes.
     """
-    table = tables.markers(adata, group, key=key)
+    table = tables.markers(adata, group, gene_symbols=gene_symbols, key=key)
     settings = table.attrs
+    table = table.assign(symbol=table.get("symbol", table["gene"]))
     group = table["group"].iloc[0]
     table = table[(table["group"] == group) & table["tested"]]
     by_area = settings["method"] == "roc"
@@ -84,13 +88,13 @@ def markers(
         title=plain(f"{settings['groupby']}: {contrast}"),
     )
     legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], [UP, DOWN], None if by_area else f"FDR ≤ {max_padj:g}")
-    label_points(ax, named[["log2fc", "height"]].to_numpy(), list(named["gene"]))
+    label_points(ax, named[["log2fc", "height"]].to_numpy(), list(named["symbol"]))
     return ax
 
 
 def _named(table: pd.DataFrame, labels: str | Sequence[str]) -> pd.DataFrame:
     genes = list(labels) if pd.api.types.is_list_like(labels) else [labels]
-    known = set(table["gene"])
+    known = {*table["gene"], *table["symbol"]}
     if unknown := [gene for gene in genes if gene not in known]:
         raise ValueError(f"`labels` names {listing(unknown)}, which were not tested. Check the spelling.")
-    return table[table["gene"].isin(genes)]
+    return table[table["gene"].isin(genes) | table["symbol"].isin(genes)]
