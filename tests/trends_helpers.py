@@ -61,6 +61,7 @@ def infer_pseudotime(adata, seed=0):
 
 
 def run_test(adata, test="association", part="global", **options):
-    """Run a test, and return its table in the order of the genes."""
+    """Run a test, and return its table in the order of the genes. Without samples, cells are the replicates."""
+    options.setdefault("replicates", "samples" if options.get("sample_key") else "cells")
     scs.tl.trend_test(adata, test, **options)
     return scs.get.trend_test(adata, test, part=part).set_index("gene").loc[scs.get.trend_fits(adata)["gene"]]

@@ -31,7 +31,7 @@ def _complete():
     adata.var_names = ["$g_0^$", *adata.var_names[1:]]
     scs.tl.trends(adata, **GIVEN, condition="condition", covariates="batch")
     for test in TESTS:
-        scs.tl.trend_test(adata, test)
+        scs.tl.trend_test(adata, test, replicates="cells")
     scs.tl.trend_knots(adata, n_knots=[3, 4, 6], n_genes=20)
     scs.tl.trend_clusters(adata, n_iter=5, merge=0.85)
     return adata
@@ -315,7 +315,9 @@ def test_bad_fits_are_refused(adata, options, message):
         ("pattern", {}, "only one was fitted"),
         ("association", {"method": "score", "min_log2fc": 1}, "no `min_log2fc`"),
         ("association", {"knots": (1, 2)}, "belongs to"),
-        ("condition", {"knots": (0, 2)}, "from 1 to 5"),
+        ("condition", {"knots": (0, 2), "sample_key": "sample"}, "from 1 to 5"),
+        ("condition", {}, "Pass `sample_key`"),
+        ("condition", {"sample_key": "sample", "replicates": "cells"}, "ignores the samples"),
         ("start_end", {"times": (2, 3)}, "out of range"),
         ("start_end", {"times": 1}, "not a pair"),
         ("condition", {"sample_key": "condition"}, "leaves no replicates"),

@@ -100,13 +100,14 @@ def test_tests(run):
         )
         if peer_is_wrong:
             continue
-        scs.tl.trend_test(adata, test, min_log2fc=int(threshold), **OPTIONS.get(name, {}))
+        scs.tl.trend_test(adata, test, min_log2fc=int(threshold), replicates="cells", **OPTIONS.get(name, {}))
         found = scs.get.trend_test(adata, test, part=part.removeprefix("lineage"))
         assert_same_test(found, wanted)
         if wanted["log_fc"].notna().all():
-            effect = found.set_index("gene")["log2fc"][wanted["gene"]].to_numpy() * np.log(2)
+            column = "log2fc" if test.endswith("end") else "overall_log2fc"
+            effect = found.set_index("gene")[column][wanted["gene"]].to_numpy() * np.log(2)
             effect *= 2 if run == "conditions" and test != "association" else 1  # it sums the conditions' curves
-            assert_mostly((effect if test.endswith("end") else np.abs(effect)) - wanted["log_fc"], 0.01)
+            assert_mostly(effect - wanted["log_fc"], 0.01)
         checked.add(test)
     assert len(checked) == {"one_lineage": 2, "conditions": 6}.get(run, 5)
 
@@ -122,7 +123,7 @@ def test_the_condition_test_differs_only_in_leaving_out_knots_past_the_end(name)
     outcome = wald_test(stored.fit, stored.frames, stored.fold, hypothesis, [[0, 1]])
     found = pd.DataFrame({"gene": stored.adata.var_names, "statistic": outcome.statistic[:, 0], "df": outcome.df[:, 0]})
     assert_same_test(found, wanted[(wanted["test"] == name) & (wanted["part"] == "global")])
-    assert [len(rows) for rows in Hypothesis("condition").contrasts(stored.frames[0])] == [6, 5]
+    assert [len(rows[0]) for rows in Hypothesis("condition").sides(stored.frames[0])] == [6, 5]
 
 
 def test_the_aic_table():

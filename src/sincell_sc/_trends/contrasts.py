@@ -57,29 +57,49 @@ class Hypothesis:
                 parts.setdefault(name, []).append(index)
         return parts
 
-    def contrasts(self, frame: Frame) -> Iterator[np.ndarray]:
-        """Yield rows x smoothers x knots for each of the `units`; no rows where the cells are lacking."""
+    def comparisons(self, lineages: Sequence[str], conditions: Sequence[str]) -> list[tuple[str, str, str]]:
+        """Return for each of the `units` what it compares, and its two sides: a positive effect favours the first."""
+        named = []
+        for unit in self.units(len(lineages), max(len(conditions), 1)):
+            place = f"{lineages[unit[0]]}: "
+            if self.test == "association":
+                place += f"{conditions[unit[1]]}: " if conditions else ""
+                sides = {"start": ("later", "start"), "end": ("end", "earlier")}.get(
+                    self.baseline, ("later", "earlier")
+                )
+            elif self.test == "start_end":
+                sides = (f"time {self.times[1]:g}", f"time {self.times[0]:g}") if self.times else ("end", "start")
+            elif self.test == "condition":
+                sides = conditions[unit[1]], conditions[unit[2]]
+            else:
+                place = ""
+                sides = lineages[unit[0]], lineages[unit[1]]
+            named.append((f"{place}{sides[0]} vs {sides[1]}", place + sides[0], place + sides[1]))
+        return named
+
+    def sides(self, frame: Frame) -> Iterator[np.ndarray]:
+        """Yield 2 x rows x smoothers x knots for each of the `units`: the log means that it compares, row by row.
+
+        There are no rows where the cells are lacking.
+        """
         for unit in self.units(*frame.present.shape):
             terms = list(getattr(self, f"_{self.test}")(frame, *unit))
-            rows = np.zeros((len(terms[0][2]) if terms else 0, *frame.present.shape, len(frame.knots)))
-            for lineage, shares, time in terms:
-                rows[:, lineage] += shares[:, None] * frame.spline.basis(time)[:, None]
-            yield rows.reshape(len(rows), frame.present.size, len(frame.knots))
+            rows = np.zeros((2, len(terms[0][2]) if terms else 0, *frame.present.shape, len(frame.knots)))
+            for side, (lineage, shares, time) in enumerate(terms):
+                rows[side, :, lineage] = shares[:, None] * frame.spline.basis(time)[:, None]
+            yield rows.reshape(*rows.shape[:2], frame.present.size, len(frame.knots))
 
-    def effect(self, estimates: np.ndarray) -> np.ndarray:
-        """Return one signed log fold change from each gene's row of contrasts."""
-        sizes = np.abs(estimates)
-        if self.test in {"start_end", "diff_end"}:
-            return estimates[np.arange(len(estimates)), sizes.argmax(axis=1)]
-        size = np.median(sizes, axis=1) if self.test in {"pattern", "early"} else sizes.mean(axis=1)
-        return np.copysign(size, estimates.sum(axis=1))
+    def size(self, differences: np.ndarray) -> np.ndarray:
+        """Return tradeSeq's unsigned log fold change from each gene's row of differences."""
+        summaries = {"start_end": np.max, "diff_end": np.max, "pattern": np.median, "early": np.median}
+        return summaries.get(self.test, np.mean)(np.abs(differences), axis=1)
 
     def window(self, frame: Frame, *spans: tuple[float, float]) -> tuple[float, float]:
         """Return the times between the chosen knots that all `spans` cover; NaN if a span is."""
         bounds = np.array([frame.knots[list(self.knots or (0, -1))], *spans])
         return bounds[:, 0].max(), bounds[:, 1].min()
 
-    # Each of these yields the terms of a contrast: a lineage, the factors of its conditions' curves, and the times.
+    # Each of these yields the two sides of a comparison: a lineage, the shares of its conditions' curves, and the times.
 
     def _association(self, frame: Frame, lineage: int, condition: int) -> Iterator[_Term]:
         start, end = frame.span(lineage)
@@ -88,15 +108,15 @@ class Hypothesis:
             own = np.eye(frame.present.shape[1])[condition]
             later = time[:-1] if self.baseline == "end" else time[1:]
             base = {"start": np.full_like(later, start), "end": np.full_like(later, end), "previous": time[:-1]}
-            sign = -1 if self.baseline == "end" else 1  # so that a rise is always positive
-            yield from ((lineage, sign * own, later), (lineage, -sign * own, base[self.baseline]))
+            sides = (lineage, own, later), (lineage, own, base[self.baseline])
+            yield from sides[::-1] if self.baseline == "end" else sides  # so that a rise is always positive
 
     def _start_end(self, frame: Frame, lineage: int) -> Iterator[_Term]:
         span = frame.span(lineage)
         start, end = span if self.times is None else np.clip(self.times, *span)
         if end > start:
             shares = _shares(frame, lineage)
-            yield from ((lineage, shares, np.array([end])), (lineage, -shares, np.array([start])))
+            yield from ((lineage, shares, np.array([end])), (lineage, shares, np.array([start])))
 
     def _diff_end(self, frame: Frame, *pair: int) -> Iterator[_Term]:
         yield from _difference(frame, pair, [np.array(frame.span(lineage)[1:]) for lineage in pair])
@@ -113,7 +133,8 @@ class Hypothesis:
         start, end = self.window(frame, frame.span(lineage, later), frame.span(lineage, first))
         if end >= start:
             own = np.eye(frame.present.shape[1])
-            yield lineage, own[later] - own[first], np.unique(np.clip(frame.knots, start, end))
+            time = np.unique(np.clip(frame.knots, start, end))
+            yield from ((lineage, own[later], time), (lineage, own[first], time))
 
 
 _Term = tuple[int, np.ndarray, np.ndarray]
@@ -132,4 +153,4 @@ def _shares(frame: Frame, *lineages: int) -> np.ndarray:
 def _difference(frame: Frame, pair: tuple[int, ...], times: list[np.ndarray]) -> Iterator[_Term]:
     shares = _shares(frame, *pair)
     if shares.any():
-        yield from ((pair[0], shares, times[0]), (pair[1], -shares, times[1]))
+        yield from ((pair[0], shares, times[0]), (pair[1], shares, times[1]))

@@ -13,17 +13,22 @@ GLOBAL = "global"
 
 @dataclass(frozen=True)
 class Outcome:
-    """Genes x parts of a test, the global one first; NaN where there is nothing to test. Logarithms are natural."""
+    """Genes x parts of a test, the global one first; NaN where there is nothing to test. Logarithms are natural.
+
+    `effect` is that of one comparison, the `leading` unit of the hypothesis. `size` sums up all that the part holds.
+    """
 
     statistic: np.ndarray
     df: np.ndarray
     log_p: np.ndarray
     effect: np.ndarray
+    leading: np.ndarray
+    size: np.ndarray
 
     @classmethod
     def empty(cls, n_genes: int, n_parts: int) -> Outcome:
         """Return room for the results."""
-        return cls(*np.full((4, n_genes, n_parts), np.nan))
+        return cls(*np.full((len(fields(cls)), n_genes, n_parts), np.nan))
 
     def fill(self, genes: np.ndarray, other: Outcome) -> None:
         """Copy in the results of some `genes`."""

@@ -98,6 +98,8 @@ def sample_test(
         outcome.df[genes, part] = 1
         outcome.statistic[genes, part] = own_squares[best]
         outcome.effect[genes, part] = own_effects[best]
+        outcome.leading[genes, part] = np.asarray(members)[best[1] // log_p.shape[2]]
+        outcome.size[genes, part] = np.abs(own_effects[best])
     return outcome
 
 

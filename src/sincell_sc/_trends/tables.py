@@ -161,8 +161,10 @@ def trend_test(
     Returns
     -------
     One row a `gene`, the most significant first: `statistic`, `df`, `pvalue`, `padj` (Benjamini-Hochberg, within the
-    part), `log2fc`, `log10_pvalue` and `status`. `log2fc` is positive for a rise along a lineage, for a higher first
-    lineage of a pair, and for a higher later condition. A gene that cannot be tested has NaN, and its status says why.
+    part), `log2fc`, `log10_pvalue`, `status`, `comparison`, `higher` and `overall_log2fc`. `log2fc` belongs to the one
+    `comparison` in the part with the largest difference in counts, such as "2: end vs start" or "1 vs 3", and is
+    positive if the first side is the `higher`. `overall_log2fc` is tradeSeq's unsigned summary of all comparisons in
+    the part. A gene that cannot be tested has NaN, and its status says why.
     `attrs` holds the settings; `attrs["trajectory"]` is "held out" or "as given".
     """
     record, table = read_test(adata, key, test, part)

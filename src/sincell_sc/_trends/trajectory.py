@@ -14,7 +14,7 @@ _COMPANY = 5  # cells that it takes to mark an end,
 _COMPANY_SHARE = 0.002  # or this share of a large lineage,
 _REACH = 0.2  # within this share of its length,
 _REACH_IN_SPACINGS = 6  # or within this many times the room that they would take if all were evenly spread
-_MOST_STRAYS = 0.05  # more cells than this at one end are a thin stretch of the lineage
+_MOST_STRAYS = 0.05  # at each end; the length of a lineage is measured without them
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def _populated_span(time: np.ndarray) -> tuple[float, float]:
     reach = (time[-1 - most] - time[most]) * max(_REACH, _REACH_IN_SPACINGS * company / len(time))
     close = time[company - 1 :] - time[: 1 - company] <= reach
     early, late = (np.r_[side[:most], True].argmax() for side in (close, close[::-1]))
-    return time[early], time[-1 - late]
+    # The strays may have stretched the reach, so what is left is judged again.
+    return _populated_span(time[early : len(time) - late]) if early or late else (time[0], time[-1])
 
 
 @dataclass(frozen=True)

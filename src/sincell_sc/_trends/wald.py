@@ -17,6 +17,7 @@ from .trajectory import Frame
 
 _KEPT_VARIANCE = 0.01  # of the largest, in a truncated test
 _RANK_TOLERANCE = 1e-8
+_LARGEST_LOG = 600
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,14 @@ def wald_test(
 ) -> Outcome:
     """Test each gene in the frame that its `fold` names. `parts` are sets of the hypothesis's units."""
     contrasts = []
+    sides = []
     items = []
     in_order = hypothesis.threshold > 0 and not hypothesis.truncated
     usable = fit.status <= NOT_CONVERGED if effects_only else fit.status < NOT_CONVERGED
     for index, frame in enumerate(frames):
         genes = np.flatnonzero((fold == index) & usable)
-        units = list(hypothesis.contrasts(frame))
+        sides.append(list(hypothesis.sides(frame)) if len(genes) else [])
+        units = [first - second for first, second in sides[-1]]
         stacks = [np.concatenate([units[unit] for unit in part]) for part in parts] if len(genes) else []
         contrasts.append([_Contrast.of(rows, in_order) if rows.any() else None for rows in stacks])
         items += [(index, genes[part]) for part in blocks(len(genes), fit.coefficients[0].size ** 2, 2**18)]
@@ -68,7 +71,30 @@ def wald_test(
     task = partial(_test_block, fit, contrasts, hypothesis, effects_only)
     for (_, genes), result in zip(items, run(task, items, n_jobs=n_jobs, description="Testing trends"), strict=True):
         outcome.fill(genes, result)
+    for index, genes in items:
+        outcome.leading[genes], outcome.effect[genes] = _leading_effects(fit[genes], sides[index], hypothesis, parts)
     return outcome
+
+
+def _leading_effects(
+    fit: Fit, sides: Sequence[np.ndarray], hypothesis: Hypothesis, parts: Sequence[Sequence[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each part's unit with the largest difference in counts, and that unit's signed log fold change.
+
+    On the log scale, a fall from a few counts to none would outweigh the rise that a gene is known for.
+    """
+    gaps, effects = np.full((2, len(fit.status), len(sides)), np.nan)
+    for unit, rows in enumerate(sides):
+        if rows.any():
+            used = rows.any(axis=(0, 1, 3))
+            logs = np.tensordot(fit.coefficients[:, used], rows[:, :, used], ([1, 2], [2, 3]))
+            means = np.exp(np.minimum(logs + fit.mean_offset[:, None, None], _LARGEST_LOG))
+            gaps[:, unit] = np.abs(means[:, 0] - means[:, 1]).mean(axis=1)
+            excess = (means[:, 0] - means[:, 1]).sum(axis=1)
+            effects[:, unit] = np.copysign(hypothesis.size(logs[:, 0] - logs[:, 1]), excess)
+    leading = np.column_stack([np.take(part, np.nan_to_num(gaps[:, part], nan=-1).argmax(axis=1)) for part in parts])
+    effect = np.take_along_axis(effects, leading, axis=1)
+    return np.where(np.isnan(effect), np.nan, leading), effect
 
 
 def _test_block(
@@ -84,7 +110,7 @@ def _test_block(
         if contrast is None:
             continue
         estimates = np.tensordot(fit.coefficients[:, contrast.smoothers], contrast.rows, ([1, 2], [1, 2]))
-        outcome.effect[:, part] = hypothesis.effect(estimates)
+        outcome.size[:, part] = hypothesis.size(estimates)
         if effects_only:
             continue
         excess = np.copysign(np.maximum(np.abs(estimates) - hypothesis.threshold, 0), estimates) @ contrast.reduction.T

@@ -29,7 +29,7 @@ UNASSIGNED = "unassigned"
 def write_test(stored: StoredTrends, test: str, settings: dict[str, Any], outcome: Outcome) -> None:
     """Store every part of a test, and the global one as a gene table too."""
     arrays = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
-    data = {"table": _table(stored, arrays, 0).reset_index(drop=True), "parts": arrays}
+    data = {"table": _table(stored, settings, arrays, 0).reset_index(drop=True), "parts": arrays}
     key = Keys(stored.record.key).named(test)
     parents = (stored.record,)
     write(stored.adata, key, call="tl.trend_test", settings={"test": test, **settings}, data=data, parents=parents)
@@ -45,12 +45,13 @@ def read_test(adata: AnnData, key: str, test: str, part: Any = GLOBAL) -> tuple[
     parts = record.settings["parts"]
     if str(part) not in parts:
         raise ValueError(f"part={part!r} is not a part of the {test} test. Choose one of {listing(parts, 50)}.")
-    return record, _table(stored, record.data["parts"], parts.index(str(part)))
+    return record, _table(stored, record.settings, record.data["parts"], parts.index(str(part)))
 
 
-def _table(stored: StoredTrends, arrays: dict[str, np.ndarray], part: int) -> pd.DataFrame:
+def _table(stored: StoredTrends, settings: dict[str, Any], arrays: dict[str, np.ndarray], part: int) -> pd.DataFrame:
     """Return the most significant genes first."""
-    statistic, df, log_p, effect = (np.asarray(arrays[field.name])[:, part] for field in fields(Outcome))
+    columns = {name: np.asarray(values)[:, part] for name, values in arrays.items()}
+    statistic, df, log_p, effect = (columns[name] for name in ("statistic", "df", "log_p", "effect"))
     status = np.where(np.isnan(log_p) & (stored.fit.status < NOT_CONVERGED), len(STATUSES), stored.fit.status)
     table = pd.DataFrame(
         {
@@ -63,10 +64,23 @@ def _table(stored: StoredTrends, arrays: dict[str, np.ndarray], part: int) -> pd
             "status": pd.Categorical.from_codes(status, [*STATUSES, _NO_CELLS]),
         }
     )
+    if "comparisons" in settings:  # results in older files have none
+        table = table.assign(**_directions(settings["comparisons"], columns["leading"], effect))
+        table["overall_log2fc"] = columns["size"] / np.log(2)
     positions = stored.locate(None)
     table = table.iloc[stored.rows[positions]].set_axis(positions)
     table.insert(0, "gene", stored.adata.var_names[positions])
     return table.sort_values("log10_pvalue", kind="stable")
+
+
+def _directions(comparisons: list[list[str]], leading: np.ndarray, effect: np.ndarray) -> dict[str, pd.Categorical]:
+    """Return what each effect compares, and the side on which the gene is higher."""
+    names = np.array([*comparisons, [None] * 3], object)
+    rows = np.nan_to_num(leading, nan=-1).astype(np.int64)
+    return {
+        "comparison": pd.Categorical(names[rows, 0], list(dict.fromkeys(names[:-1, 0]))),
+        "higher": pd.Categorical(names[rows, np.where(effect < 0, 2, 1)], list(dict.fromkeys(names[:-1, 1:].ravel()))),
+    }
 
 
 def write_clusters(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 Method = Literal["score", "wald"]
+Replicates = Literal["samples", "cells"]
 
 _TESTS_OF_OPTION = {
     "knots": ("early", "condition"),
@@ -45,6 +46,7 @@ def trend_test(
     times: tuple[float, float] | None = None,
     baseline: Baseline | None = None,
     sample_key: str | None = None,
+    replicates: Replicates = "samples",
     key: str = "trends",
     n_jobs: int | None = None,
 ) -> None:
@@ -73,8 +75,10 @@ def trend_test(
     baseline
         What the association test measures changes from: `"start"` (the default), `"end"` or the `"previous"` point.
     sample_key
-        The column of `obs` that names each cell's sample, such as the donor. The condition test then has samples as
-        its replicates. Without it cells are the replicates, and chance differences between samples count as effects.
+        The column of `obs` that names each cell's sample, such as the donor. The condition test needs it.
+    replicates
+        `"cells"` lets the condition test run without samples, as in tradeSeq. Its p-values then hold for these cells
+        alone: chance differences between samples count as effects, often for a third of the genes.
     key
         The `key_added` of the trends.
     n_jobs
@@ -108,6 +112,7 @@ def trend_test(
     stored = StoredTrends.read(adata, key)
     fitted = stored.record.settings
     _check_comparable(test, fitted)
+    _check_replicates(test, replicates, sample_key)
     check_choice("baseline", baseline := baseline or "start", get_args(Baseline))
     if knots is None and test == "early":
         knots = 1, (fitted["n_knots"] + 1) // 2
@@ -127,7 +132,7 @@ def trend_test(
         outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)
         if by_score:
             scores = score_test(model.data, model.designs(fitted["n_knots"]), fold, members, n_jobs)
-            outcome = replace(scores, effect=outcome.effect)
+            outcome = replace(outcome, statistic=scores.statistic, df=scores.df, log_p=scores.log_p)
     settings = {
         "method": resolved_method,
         "min_log2fc": min_log2fc,
@@ -138,6 +143,7 @@ def trend_test(
         "replicates": "cells" if sample_key is None else "samples",
         "trajectory": fitted["trajectory"],
         "parts": list(parts),
+        "comparisons": hypothesis.comparisons(fitted["lineages"], fitted["conditions"]),
     }
     write_test(stored, test, settings, outcome)
 
@@ -161,6 +167,18 @@ def _check_comparable(test: str, fitted: dict[str, Any]) -> None:
         raise ValueError(
             f"The effect of the conditions cannot be told from that of the covariates {listing(fitted['confounded'])}. "
             "Fit the trends without them; if they name the samples, pass them here as `sample_key`."
+        )
+
+
+def _check_replicates(test: str, replicates: str, sample_key: str | None) -> None:
+    check_choice("replicates", replicates, get_args(Replicates))
+    if replicates == "cells" and sample_key is not None:
+        raise ValueError('replicates="cells" ignores the samples. Leave out either it or `sample_key`.')
+    if test == "condition" and replicates == "samples" and sample_key is None:
+        raise ValueError(
+            "Cells of one sample are no replicates of a condition: chance differences between samples would count as "
+            "effects. Pass `sample_key`, the column of `obs` with each cell's donor, animal or well. To compare just "
+            'these cells, pass replicates="cells".'
         )
 
 
