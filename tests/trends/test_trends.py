@@ -148,8 +148,7 @@ def test_offsets_come_from_all_genes(adata):
     adata.var["highly_variable"] = np.arange(6) == 3
     scs.tl.trends(adata, **GIVEN | {"offset": None})
     pd.testing.assert_frame_equal(scs.get.trends(adata), scs.get.trends(adata, "g3", key="all"))
-    with pytest.raises(ValueError, match="'g1' were not fitted"):
-        scs.get.trends(adata, ["g1", "g3"])
+    pd.testing.assert_frame_equal(scs.get.trends(adata, ["g1", "g3"]), scs.get.trends(adata, ["g1", "g3"], key="all"))
 
 
 def test_many_cells_lineages_and_conditions():
@@ -268,11 +267,10 @@ def test_an_intercept_and_aliased_covariates_are_dropped(adata):
         scs.tl.trend_test(adata, "condition")
 
 
-def test_negative_values_raise_and_fractions_warn(adata):
+def test_negative_values_raise_and_fractional_counts_are_counts(adata):
     expected = curves(adata)
     adata.X = adata.X + 1e-4 * (adata.X > 0)
-    with pytest.warns(UserWarning, match="raw counts"):
-        np.testing.assert_allclose(curves(adata), expected, rtol=2e-3)
+    np.testing.assert_allclose(curves(adata), expected, rtol=2e-3)
     assert run_test(adata)["pvalue"].notna().all()
     adata.X[0, 0] = -1
     with refused(adata, "negative"):

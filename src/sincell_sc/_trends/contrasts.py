@@ -15,16 +15,22 @@ from .trajectory import Frame
 TrendTest = Literal["association", "start_end", "diff_end", "pattern", "early", "condition"]
 Baseline = Literal["start", "end", "previous"]
 
+LARGEST_LOG = 600  # its exponential is still a number
+
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """A `test` with its options. `threshold` is a natural log; `knots` are the first and last to use, from 0."""
+    """A `test` with its options. `threshold` is a natural log; `knots` are the first and last to use, from 0.
+
+    With a `log_base` the smoothers were fitted to logarithms, for want of counts.
+    """
 
     test: str
     threshold: float = 0.0
     knots: tuple[int, int] | None = None
     times: tuple[float, float] | None = None
     baseline: str = "start"
+    log_base: float | None = None
 
     @property
     def truncated(self) -> bool:
@@ -89,6 +95,13 @@ class Hypothesis:
                 rows[side, :, lineage] = shares[:, None] * frame.spline.basis(time)[:, None]
             yield rows.reshape(*rows.shape[:2], frame.present.size, len(frame.knots))
 
+    def expression(self, fitted: np.ndarray) -> np.ndarray:
+        """Return the natural log of the expression that the smoothers' `fitted` values stand for."""
+        if self.log_base is None:
+            return fitted
+        mean_log = np.exp(np.clip(fitted, -LARGEST_LOG, np.log(LARGEST_LOG))) * np.log(self.log_base)
+        return mean_log + np.log(-np.expm1(-mean_log))
+
     def size(self, differences: np.ndarray) -> np.ndarray:
         """Return tradeSeq's unsigned log fold change from each gene's row of differences."""
         summaries = {"start_end": np.max, "diff_end": np.max, "pattern": np.median, "early": np.median}
@@ -99,7 +112,7 @@ class Hypothesis:
         bounds = np.array([frame.knots[list(self.knots or (0, -1))], *spans])
         return bounds[:, 0].max(), bounds[:, 1].min()
 
-    # Each of these yields the two sides of a comparison: a lineage, the shares of its conditions' curves, and the times.
+    # Each of these yields the two sides of a comparison: a lineage, its conditions' shares, and the times.
 
     def _association(self, frame: Frame, lineage: int, condition: int) -> Iterator[_Term]:
         start, end = frame.span(lineage)

@@ -19,7 +19,7 @@ _ALIASED_SD = 1e-6  # a covariate that keeps less spread beside the smoothers fo
 class Model:
     """The observations, and the trajectories that the genes are fitted on.
 
-    The first of `assignments` is that of the trajectory as given; each other one comes from a replay without some
+    The first of `assignments` is that of the trajectory as given; each other one is placed without some
     genes. A gene's `fold` says which one it is fitted on.
     """
 
@@ -51,7 +51,7 @@ class Model:
         return replace(self, covariates=self.covariates[:, ~aliased]), aliased
 
     def agreement(self) -> list[float]:
-        """Return Spearman's correlation of each replay's times with those of the trajectory as given."""
+        """Return Spearman's correlation of each fold's times with those of the trajectory as given."""
         stored = self.assignments[0]
         correlations = []
         for assignment in self.assignments[1:]:

@@ -13,8 +13,9 @@ from .. import _store
 from .._checks import check_count, check_number
 from .._matrix import dense
 from .._store.keys import Keys
+from .._store.symbols import read_symbols, symbol_column
 from . import STATUSES
-from .contrasts import TrendTest
+from .contrasts import LARGEST_LOG, TrendTest
 from .stored.tests import read_clusters, read_test
 from .stored.trends import StoredTrends
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _MAX_POINTS = 10_000
-_LARGEST_LOG = 600
 _SIDES = {"mean": 0, "low": -1, "high": 1}
 
 
@@ -35,14 +35,14 @@ def trends(
     level: float = 0.95,
     key: str = "trends",
 ) -> pd.DataFrame:
-    """Return fitted curves with their bands. The counts are not read.
+    """Return fitted curves with their bands.
 
     Parameters
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
-        A gene or a list of genes; by default all that were fitted.
+        A gene or a list of genes, by name or symbol; by default all that were fitted. Others are fitted on the spot.
     n_points
         The number of even points from the start to the end of each smoother.
     level
@@ -56,7 +56,7 @@ def trends(
     count of a cell with the mean offset and average covariates, and `low` and `high` bound it. They are NaN for a gene
     with too few counts. `attrs` holds the settings and the `knots`.
     """
-    stored = StoredTrends.read(adata, key)
+    stored = StoredTrends.read(adata, key).covering(genes)
     grids = stored.grids(check_count("n_points", n_points, 2, _MAX_POINTS))
     z = NormalDist().inv_cdf((1 + check_number("level", level, 0, 0.9999, above=True)) / 2)
     positions = stored.locate(genes)
@@ -72,7 +72,7 @@ def trends(
             "gene": pd.Categorical.from_codes(np.repeat(codes, len(grids) * n_points), names),
             **stored.labels(lineage, condition),
             "time": np.tile(np.concatenate(list(grids.values())), len(positions)),
-            **{name: np.exp(np.minimum(log_mean + side * z * error, _LARGEST_LOG)) for name, side in _SIDES.items()},
+            **{name: np.exp(np.minimum(log_mean + side * z * error, LARGEST_LOG)) for name, side in _SIDES.items()},
         }
     )
     table.attrs = {**settings, "knots": stored.frames[0].knots.tolist()}
@@ -87,7 +87,7 @@ def trend_cells(adata: AnnData, gene: str, *, key: str = "trends") -> pd.DataFra
     adata
         Annotated data after :func:`~sincell_sc.tl.trends`, or a subset of it.
     gene
-        The gene.
+        The gene, by name or symbol.
     key
         The `key_added` of the trends.
 
@@ -96,7 +96,7 @@ def trend_cells(adata: AnnData, gene: str, *, key: str = "trends") -> pd.DataFra
     One row a cell, with its `lineage`, `condition` (if there are any) and `time` on the trajectory that this gene was
     fitted on, its `count`, and that count `scaled` to the mean offset, as the curves are.
     """
-    stored = StoredTrends.read(adata, key)
+    stored = StoredTrends.read(adata, key).covering([gene], "gene")
     (position,) = stored.locate([gene], "gene")
     row = stored.rows[position]
     data = stored.observations(np.arange(adata.n_vars) == position)
@@ -164,10 +164,12 @@ def trend_test(
     part), `log2fc`, `log10_pvalue`, `status`, `comparison`, `higher` and `overall_log2fc`. `log2fc` belongs to the one
     `comparison` in the part with the largest difference in counts, such as "2: end vs start" or "1 vs 3", and is
     positive if the first side is the `higher`. `overall_log2fc` is tradeSeq's unsigned summary of all comparisons in
-    the part. A gene that cannot be tested has NaN, and its status says why.
+    the part. A gene that cannot be tested has NaN, and its status says why. If `var` has symbols, so does `symbol`.
     `attrs` holds the settings; `attrs["trajectory"]` is "held out" or "as given".
     """
     record, table = read_test(adata, key, test, part)
+    if symbol_column(adata) is not None:
+        table["symbol"] = read_symbols(adata)[table.index]
     table = table.reset_index(drop=True)
     table.attrs = {**record.settings, "part": str(part)}
     return table

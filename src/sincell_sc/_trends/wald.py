@@ -10,14 +10,13 @@ import numpy as np
 
 from .._compute.runner import run
 from .._matrix import blocks
-from .contrasts import Hypothesis
+from .contrasts import LARGEST_LOG, Hypothesis
 from .fit import NOT_CONVERGED, Fit
 from .outcome import Outcome
 from .trajectory import Frame
 
 _KEPT_VARIANCE = 0.01  # of the largest, in a truncated test
 _RANK_TOLERANCE = 1e-8
-_LARGEST_LOG = 600
 
 
 @dataclass(frozen=True)
@@ -68,40 +67,48 @@ def wald_test(
         contrasts.append([_Contrast.of(rows, in_order) if rows.any() else None for rows in stacks])
         items += [(index, genes[part]) for part in blocks(len(genes), fit.coefficients[0].size ** 2, 2**18)]
     outcome = Outcome.empty(len(fold), len(parts))
-    task = partial(_test_block, fit, contrasts, hypothesis, effects_only)
-    for (_, genes), result in zip(items, run(task, items, n_jobs=n_jobs, description="Testing trends"), strict=True):
-        outcome.fill(genes, result)
+    task = partial(_test_block, fit, contrasts, hypothesis)
+    if not effects_only:
+        results = run(task, items, n_jobs=n_jobs, description="Testing trends")
+        for (_, genes), result in zip(items, results, strict=True):
+            outcome.fill(genes, result)
     for index, genes in items:
-        outcome.leading[genes], outcome.effect[genes] = _leading_effects(fit[genes], sides[index], hypothesis, parts)
+        found = _effects(fit[genes], sides[index], hypothesis, parts)
+        outcome.leading[genes], outcome.effect[genes], outcome.size[genes] = found
     return outcome
 
 
-def _leading_effects(
+def _effects(
     fit: Fit, sides: Sequence[np.ndarray], hypothesis: Hypothesis, parts: Sequence[Sequence[int]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each part's unit with the largest difference in counts, and that unit's signed log fold change.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each part's unit with the largest difference in counts, that unit's log fold change, and the part's size.
 
     On the log scale, a fall from a few counts to none would outweigh the rise that a gene is known for.
     """
     gaps, effects = np.full((2, len(fit.status), len(sides)), np.nan)
+    differences = {}
     for unit, rows in enumerate(sides):
-        if rows.any():
+        if (rows[0] != rows[1]).any():
             used = rows.any(axis=(0, 1, 3))
-            logs = np.tensordot(fit.coefficients[:, used], rows[:, :, used], ([1, 2], [2, 3]))
-            means = np.exp(np.minimum(logs + fit.mean_offset[:, None, None], _LARGEST_LOG))
-            gaps[:, unit] = np.abs(means[:, 0] - means[:, 1]).mean(axis=1)
-            excess = (means[:, 0] - means[:, 1]).sum(axis=1)
-            effects[:, unit] = np.copysign(hypothesis.size(logs[:, 0] - logs[:, 1]), excess)
+            fitted = np.tensordot(fit.coefficients[:, used], rows[:, :, used], ([1, 2], [2, 3]))
+            first, second = hypothesis.expression(fitted + fit.mean_offset[:, None, None]).swapaxes(0, 1)
+            excess = np.exp(np.minimum(first, LARGEST_LOG)) - np.exp(np.minimum(second, LARGEST_LOG))
+            differences[unit] = first - second
+            gaps[:, unit] = np.abs(excess).mean(axis=1)
+            effects[:, unit] = np.copysign(hypothesis.size(differences[unit]), excess.sum(axis=1))
+    sizes = np.full((len(fit.status), len(parts)), np.nan)
+    for index, part in enumerate(parts):
+        if own := [differences[unit] for unit in part if unit in differences]:
+            sizes[:, index] = hypothesis.size(np.hstack(own))
     leading = np.column_stack([np.take(part, np.nan_to_num(gaps[:, part], nan=-1).argmax(axis=1)) for part in parts])
     effect = np.take_along_axis(effects, leading, axis=1)
-    return np.where(np.isnan(effect), np.nan, leading), effect
+    return np.where(np.isnan(effect), np.nan, leading), effect, sizes
 
 
 def _test_block(
     fit: Fit,
     contrasts: list[list[_Contrast | None]],
     hypothesis: Hypothesis,
-    effects_only: bool,
     item: tuple[int, np.ndarray],
 ) -> Outcome:
     fit, n_knots = fit[item[1]], fit.coefficients.shape[2]
@@ -110,9 +117,6 @@ def _test_block(
         if contrast is None:
             continue
         estimates = np.tensordot(fit.coefficients[:, contrast.smoothers], contrast.rows, ([1, 2], [1, 2]))
-        outcome.size[:, part] = hypothesis.size(estimates)
-        if effects_only:
-            continue
         excess = np.copysign(np.maximum(np.abs(estimates) - hypothesis.threshold, 0), estimates) @ contrast.reduction.T
         roots = (contrast.reduction @ contrast.rows.swapaxes(0, 1)) @ fit.root[:, contrast.smoothers]
         own = roots[..., :n_knots].swapaxes(1, 2).reshape(*excess.shape, -1)

@@ -10,6 +10,7 @@ import numpy as np
 from ..._checks import listing
 from ..._matrix import Matrix, stored_values, take_columns
 from ..._store.counts import Counts
+from ..._store.depth import depth_before_slicing
 from ..._store.design import Covariates, read_covariates
 from ..._store.inputs import read_labels, read_matrix
 from ..offsets import NORMALIZATIONS
@@ -25,13 +26,24 @@ MAX_COEFFICIENTS = 600
 MAX_FIT_BYTES = 8e9
 
 _LARGEST_OFFSET_RANGE = 30
+_LEAST_BALANCING_GENES = 1000  # a smaller selection may well be of genes that all change
+
+
+def default_offset(adata: AnnData, counts: Counts) -> str:
+    """Return the offset that suits the counts. TMM takes most genes for steady, which chosen genes are not."""
+    is_selection = adata.n_vars < _LEAST_BALANCING_GENES and depth_before_slicing(adata, counts.totals) is not None
+    return "depth" if is_selection else "tmm_detrended"
 
 
 def read_offsets(adata: AnnData, offset: str, counts: Counts, genes: np.ndarray) -> Matrix:
     """Return log offsets for each cell (NaN for an empty one), or for each cell and each of the `genes`."""
-    if isinstance(offset, str) and offset in NORMALIZATIONS:
+    if not isinstance(offset, str):
+        raise TypeError("`offset` names a method, a column of `adata.obs` or a layer. Store the values there.")
+    if offset == "depth" and (recorded := depth_before_slicing(adata, counts.totals)) is not None:
+        return np.log(np.where(recorded > 0, recorded, np.nan))
+    if offset in NORMALIZATIONS:
         return NORMALIZATIONS[offset](counts.matrix)
-    if isinstance(offset, str) and offset in adata.layers:
+    if offset in adata.layers:
         return read_matrix(adata, offset, genes)
     values = read_numbers(adata, offset, "offset")[0]
     if values.shape[1] not in {1, adata.n_vars}:

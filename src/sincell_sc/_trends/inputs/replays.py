@@ -31,6 +31,12 @@ class Inferred:
     origin: Callable[[], Origin]
     unordered_cells: Callable[[], np.ndarray | None]  # those that were found to form no trajectory
 
+    def entries(self, pseudotime: str | None, weights: str | None) -> tuple[str, str | None]:
+        """Return the entries that a user means. The summary, unless it comes with the stored weights, is one column."""
+        if pseudotime == self.summary != self.pseudotime and weights != self.weights:
+            return self.summary, weights
+        return self.pseudotime, weights or self.weights
+
 
 def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
     """Yield the stored lineages and then the stored pseudotimes, those under the default keys first."""

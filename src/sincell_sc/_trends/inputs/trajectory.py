@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,7 @@ from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng, run
 from ..._lineages.stored.lineages import lineage_names
 from ..._store.inputs import read_labels
+from ..._store.records import Record, result_behind
 from ..._store.replay import NotReplayableError, Origin
 from .. import Assignment
 from ..held_out import Placer
@@ -36,16 +36,19 @@ class Trajectory:
     names: list[str]
     source: dict[str, str | None]
     inferred: Inferred | None
+    parents: tuple[Record, ...]  # the results that wrote those entries
+    has_own_weights: bool  # the user's, such as labels, which the genes need not tell
 
     @classmethod
     def resolve(cls, adata: AnnData, pseudotime: str | None, weights: str | None) -> Trajectory:
         """Read the entries that the user named, or else the stored lineages or pseudotime."""
         _check_name("pseudotime", pseudotime)
         _check_name("weights", weights)
+        timed_by = result_behind(adata, pseudotime, "obsm", "obs")
+        weighed_by = result_behind(adata, weights, "obsm", "obs")
         inferred = _find_inferred(adata, pseudotime, weights)
-        if inferred is not None and (pseudotime != inferred.summary or pseudotime == inferred.pseudotime or weights):
-            pseudotime = inferred.pseudotime
-            weights = inferred.weights
+        if inferred is not None:
+            pseudotime, weights = inferred.entries(pseudotime, weights)
         if pseudotime is None:
             raise ValueError(
                 "`adata` has no trajectory. Run `scs.tl.lineages` or `scs.tl.pseudotime` first, or name your own "
@@ -58,24 +61,27 @@ class Trajectory:
                 f"pseudotime={pseudotime!r} has {time.shape[1]} columns and weights={weights!r} has "
                 f"{shares.shape[1]}. Pass one column for each lineage in both."
             )
-        columns = time_names or lineage_names(time.shape[1])
-        if names and set(names) == set(columns):
-            time = time[:, [columns.index(name) for name in names]]
+        names, columns = _name_lineages(time_names, names, time.shape[1], shares.shape[1])
+        time = time[:, columns]
         time = np.broadcast_to(time, shares.shape)
         if (bad := ((shares > 0) & ~np.isfinite(time)).any(axis=1)).any():
             raise ValueError(
                 f"pseudotime={pseudotime!r} is missing or infinite for {bad.sum():,} cells that have weight there "
                 f"({listing(adata.obs_names[bad], 5)}). Set those weights to 0."
             )
-        names = names or (time_names if len(time_names or ()) == shares.shape[1] else None)
         source = {"pseudotime": pseudotime, "weights": weights}
-        return cls(time, shares, names or lineage_names(shares.shape[1]), source, inferred)
+        parents = tuple(filter(None, (timed_by, weighed_by, inferred and inferred.record)))
+        has_own_weights = weighed_by is None and weights not in {None, inferred and inferred.weights}
+        return cls(time, shares, names, source, inferred, parents, has_own_weights)
 
     def choose(self, lineages: Any) -> np.ndarray:
         """Return the columns of the named `lineages`, or of all that have cells."""
         if lineages is None:
             return np.flatnonzero(self.weights.any(axis=0) | (not self.weights.any()))
         wanted = [str(name) for name in (lineages if pd.api.types.is_list_like(lineages) else [lineages])]
+        if self.inferred is not None and not self.has_own_weights:  # stored lineages answer to their numbers too
+            numbered = dict(zip(lineage_names(len(self.names)), self.names, strict=True))
+            wanted = [name if name in self.names else numbered.get(name, name) for name in wanted]
         if not wanted or not set(wanted) <= set(self.names):
             raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(self.names, 50)}.")
         return np.flatnonzero(np.isin(self.names, wanted))
@@ -150,9 +156,11 @@ class Trajectory:
         masks = [fold[origin.genes] == each for each in needed[1:]]
         everything = _draw(self.pseudotime, self.weights, chosen, usable, seed)
         usable = usable & (everything.lineage == stored.lineage)  # a stray cell stays out
-        placer = Placer.of(origin.data, self.pseudotime, self.weights * usable[:, None])
+        votes = np.isfinite(self.pseudotime) * 1.0 if self.has_own_weights else self.weights
+        placer = Placer.of(origin.data, self.pseudotime, votes * usable[:, None])
         assignments = [stored]
-        for time, weights in run(placer.without, masks, n_jobs=n_jobs, description="Holding genes out"):
+        for time, voted in run(placer.without, masks, n_jobs=n_jobs, description="Holding genes out"):
+            weights = self.weights * (voted > 0) if self.has_own_weights else voted
             assignment = _draw(time, weights, chosen, usable, seed)
             if not _has_extent(assignment):
                 raise ValueError(
@@ -198,10 +206,19 @@ def _read_weights(adata: AnnData, name: str) -> tuple[np.ndarray, list[str] | No
     return np.nan_to_num(values), names
 
 
+def _name_lineages(
+    of_time: list[str] | None, of_weights: list[str] | None, n_times: int, n_lineages: int
+) -> tuple[list[str], list[int]]:
+    """Return the lineages' names, and the column of pseudotime for each. Every table and figure has them from here."""
+    columns = of_time or lineage_names(n_times)
+    names = of_weights or (columns if n_times == n_lineages else lineage_names(n_lineages))
+    return names, [columns.index(name) for name in names] if set(names) == set(columns) else list(range(n_times))
+
+
 def _find_inferred(adata: AnnData, pseudotime: str | None, weights: str | None) -> Inferred | None:
     for inferred in inferred_trajectories(adata):
-        names: Sequence[str | None] = None, inferred.record.key, inferred.pseudotime, inferred.summary
-        if pseudotime in names and weights in {None, inferred.weights}:
+        is_named = pseudotime in {inferred.record.key, inferred.pseudotime, inferred.summary}
+        if is_named or (pseudotime is None and weights in {None, inferred.weights}):
             return inferred
     return None
 

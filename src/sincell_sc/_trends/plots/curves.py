@@ -11,10 +11,13 @@ import pandas as pd
 from ..._checks import check_count, check_number, listing
 from ..._plotting.cells import cell_size
 from ..._plotting.style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, color_bar, legend, name_rows, palette, plain
+from ..._store.inputs import gene_position
+from ..._store.symbols import read_symbols
 from .. import tables
 from ..contrasts import TrendTest
 from ..patterns import standardise
 from ..stored.tests import UNASSIGNED
+from ..stored.trends import StoredTrends
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -39,6 +42,7 @@ def trends(
     cells: bool = True,
     knots: bool = False,
     level: float = 0.95,
+    gene_symbols: str | None = None,
     key: str = "trends",
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Axes | np.ndarray:
@@ -49,7 +53,7 @@ def trends(
     adata
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
-        A gene, or a list of genes to draw in one panel each.
+        A gene, or a list of genes to draw in one panel each. Those outside `mask_var` are fitted on the spot.
     lineages
         The lineages to draw; all by default.
     cells
@@ -58,6 +62,8 @@ def trends(
         Mark the knots, with the numbers that :func:`~sincell_sc.tl.trend_test` takes.
     level
         The coverage of the bands.
+    gene_symbols
+        The column of `var` with the genes' symbols; by default one with a usual name.
     key
         The `key_added` of the trends.
     ax
@@ -70,7 +76,8 @@ def trends(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not 1 <= len(names) <= _MAX_PANELS:
         raise ValueError(f"Pass from 1 to {_MAX_PANELS} genes, or use `scs.pl.trend_heatmap` for more.")
-    curves = [tables.trends(adata, name, level=level, key=key) for name in names]
+    names, labels = _names_and_symbols(adata, names, gene_symbols)
+    curves = [_curves_among_cells(adata, name, level, key) for name in names]
     fitted = curves[0].attrs["lineages"]
     shown = fitted if lineages is None else [str(name) for name in np.atleast_1d(np.array(lineages, object))]
     if not shown or not set(shown) <= set(fitted):
@@ -82,14 +89,29 @@ def trends(
     colors = {name: colors[name] for name in drawn}
 
     panels = _panels(ax, len(names))
-    for panel, name, curve, scatter in zip(panels, names, curves, points, strict=True):
+    for panel, label, curve, scatter in zip(panels, labels, curves, points, strict=True):
         _draw_gene(panel, curve, scatter, colors)
-        panel.set_title(plain(name), style="italic")
+        panel.set_title(plain(label), style="italic")
         if knots:
             _mark_knots(panel, curve.attrs["knots"])
     if len(smoothers) > 1:
         legend(panels[min(len(panels), _COLUMNS) - 1], list(colors), list(colors.values()), smoother_title(curves[0]))
     return panels[0] if isinstance(genes, str) else panels
+
+
+def _names_and_symbols(adata: AnnData, genes: list[str], gene_symbols: str | None) -> tuple[list[str], list[str]]:
+    positions = [gene_position(adata, gene, "genes", gene_symbols) for gene in genes]
+    return list(adata.var_names[positions]), list(read_symbols(adata, gene_symbols)[positions])
+
+
+def _curves_among_cells(adata: AnnData, gene: str, level: float, key: str) -> pd.DataFrame:
+    """Return a gene's curves without the level stretches beyond the cells of its own fold."""
+    curves = tables.trends(adata, gene, level=level, key=key)
+    stored = StoredTrends.read(adata, key)
+    if (row := stored.rows[gene_position(adata, gene, "genes")]) >= 0:
+        reach = stored.reach(row)
+        curves["time"] = np.clip(curves["time"], *np.repeat(reach, len(curves) // len(reach), axis=0).T)
+    return curves
 
 
 def _panels(ax: Any, n_panels: int) -> np.ndarray:
@@ -152,6 +174,7 @@ def trend_heatmap(
     n_genes: int = 40,
     genes: str | Sequence[str] | None = None,
     cmap: str = "RdBu_r",
+    gene_symbols: str | None = None,
     key: str = "trends",
     ax: Axes | None = None,
 ) -> Axes:
@@ -171,6 +194,8 @@ def trend_heatmap(
         Genes to draw in place of those that a test chooses.
     cmap
         The colour map.
+    gene_symbols
+        The column of `var` with the genes' symbols; by default one with a usual name.
     key
         The `key_added` of the trends.
     ax
@@ -189,6 +214,7 @@ def trend_heatmap(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not names:
         raise ValueError("`genes` is empty. Name at least one.")
+    names, symbols = _names_and_symbols(adata, names, gene_symbols)
     values, time, smoothers, _ = read_patterns(adata, names, _HEATMAP_POINTS, key)
     order = _order_by_peak(np.nan_to_num(values), time)
 
@@ -203,7 +229,7 @@ def trend_heatmap(
     ax.set(xlim=(0, lefts[-1] + widths[-1]), xlabel="Pseudotime →", ylabel="" if named else f"{len(names):,} genes")
     labels = [plain(f"Lineage {name}") for name in smoothers]
     ax.set_xticks(lefts + widths / 2, labels, rotation=90 if len(labels) > 8 else 0)
-    ax.set_yticks(range(len(names) * named), [plain(names[row]) for row in order if named], style="italic", size=8)
+    ax.set_yticks(range(len(names) * named), [plain(symbols[row]) for row in order if named], style="italic", size=8)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
     color_bar(ax, image, "Scaled log mean", shrink=0.5, aspect=14)

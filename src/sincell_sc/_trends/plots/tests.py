@@ -9,6 +9,7 @@ import numpy as np
 from ..._checks import check_count, check_number
 from ..._plotting.labels import label_points
 from ..._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from ..._store.symbols import read_symbols
 from .. import tables
 from ..contrasts import TrendTest
 
@@ -25,6 +26,7 @@ _TITLES = {
     "condition": "Differences between conditions",
 }
 
+_MOST_GROUPS = 12  # more colours cannot be told apart
 _TELLING_RANGE = 2  # a gene whose AIC varies less has no preference
 
 
@@ -35,6 +37,7 @@ def trend_test(
     part: str | int = "global",
     max_padj: float = 0.05,
     n_labels: int = 8,
+    gene_symbols: str | None = None,
     key: str = "trends",
     ax: Axes | None = None,
 ) -> Axes:
@@ -49,9 +52,11 @@ def trend_test(
     part
         `"global"`, a lineage or a pair; see :func:`~sincell_sc.get.trend_test`.
     max_padj
-        Genes that reach this adjusted p-value are coloured.
+        Genes that reach this adjusted p-value are coloured, by where they are higher.
     n_labels
         The number of top genes to name, where there is room.
+    gene_symbols
+        The column of `var` with the genes' symbols; by default one with a usual name.
     key
         The `key_added` of the trends.
     ax
@@ -65,16 +70,22 @@ def trend_test(
     passes = (table["padj"] <= check_number("max_padj", max_padj, 0, 1)).to_numpy()
     n_labels = min(check_count("n_labels", n_labels, 0), passes.sum())
     points = np.column_stack([table["log2fc"], -table["log10_pvalue"]])
-    colors = [palette(1)[0], MUTED]
+    groups = table["higher"][passes].value_counts(sort=False).loc[lambda n: n > 0] if "higher" in table else ()
+    is_split = 0 < len(groups) <= _MOST_GROUPS
+    shown = {name: passes & (table["higher"] == name).to_numpy() for name in dict(groups)} if is_split else {}
+    shown = (shown or {f"≤ {max_padj:g}": passes}) | {f"adjusted p > {max_padj:g}" if is_split else "above": ~passes}
+    colors = [*palette(len(shown) - 1), MUTED]
 
     ax = axes(ax)
-    for shown, color in ((~passes, colors[1]), (passes, colors[0])):
-        ax.scatter(*points[shown].T, color=color, s=9, linewidths=0, rasterized=len(points) > MAX_VECTOR_ITEMS)
+    for genes, color in reversed(list(zip(shown.values(), colors, strict=True))):
+        ax.scatter(*points[genes].T, color=color, s=9, linewidths=0, rasterized=len(points) > MAX_VECTOR_ITEMS)
     ax.margins(x=0.1)
     title = _TITLES[test] + ("" if part == "global" else f" ({plain(part)})")
     ax.set(xlabel="log$_2$ fold change", ylabel="−log$_{10}$ p", title=title)
-    legend(ax, [f"≤ {max_padj:g} ({passes.sum():,})", f"above ({(~passes).sum():,})"], colors, "Adjusted p")
-    label_points(ax, points[:n_labels], list(table["gene"][:n_labels]))
+    labels = [f"{name} ({genes.sum():,})" for name, genes in shown.items()]
+    legend(ax, labels, colors, "Higher in" if is_split else "Adjusted p")
+    symbols = dict(zip(adata.var_names, read_symbols(adata, gene_symbols), strict=True))
+    label_points(ax, points[:n_labels], [symbols[gene] for gene in table["gene"][:n_labels]])
     return ax
 
 

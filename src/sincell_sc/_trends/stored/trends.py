@@ -6,7 +6,7 @@ The fits lie in `uns`, one row a fitted gene, and `var[f"{key}_row"]` says which
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ from ..._store.counts import Counts, read_counts
 from ..._store.inputs import gene_position, read_labels, read_matrix
 from ..._store.keys import Keys
 from ..._store.records import Record, fingerprint, read, write
-from .. import Assignment, Fit, Frame, Model, Observations
+from .. import Assignment, Fit, Frame, Model, Observations, fit_trends
 from ..inputs.counts import read_observation_weights, read_offsets, standard_covariates
 from ..model import taking_part
 from ..patterns import standardise
@@ -70,6 +70,7 @@ class StoredTrends:
 
     adata: AnnData
     record: Record
+    added: np.ndarray | None = None  # the positions in `var` of genes that were fitted later, in the last rows
 
     @classmethod
     def read(cls, adata: AnnData, key: str) -> StoredTrends:
@@ -83,7 +84,7 @@ class StoredTrends:
 
     @cached_property
     def frames(self) -> list[Frame]:
-        """The frame of the trajectory as given, then those of its replays."""
+        """The frame of the trajectory as given, then those of its folds."""
         knots, extents = (np.asarray(self.record.data[name]) for name in ("knots", "extents"))
         return [Frame(*arrays) for arrays in zip(knots, extents, strict=True)]
 
@@ -95,7 +96,26 @@ class StoredTrends:
     @property
     def rows(self) -> np.ndarray:
         """The fit of each gene of `adata`, or -1."""
-        return self._slot("var", "row").to_numpy(np.int64)
+        rows = self._slot("var", "row").to_numpy(np.int64, copy=True)
+        if self.added is not None:
+            rows[self.added] = np.arange(len(self.fold) - len(self.added), len(self.fold))
+        return rows
+
+    def covering(self, genes: str | Sequence[str] | None, argument: str = "genes") -> StoredTrends:
+        """Return the trends with fits for the named genes too, made on the trajectory as given. Nothing is stored."""
+        wanted = np.zeros(self.adata.n_vars, bool)
+        wanted[self._positions(() if genes is None else genes, argument)] = True
+        wanted &= self.rows < 0
+        if not wanted.any():
+            return self
+        self.record.check_whole(self.adata)
+        n_knots = self.record.settings["n_knots"]
+        model = self._model(self.observations(wanted), np.zeros(wanted.sum(), np.int64)).without_aliased(n_knots)[0]
+        designs = replace(model, assignments=model.assignments[:1]).designs(n_knots)
+        fit = fit_trends(model.data, designs, model.fold, n_jobs=1)
+        joined = {name: np.concatenate([values, getattr(fit, name)]) for name, values in vars(self.fit).items()}
+        data = {**self.record.data, "fit": joined, "fold": np.r_[self.fold, model.fold]}
+        return StoredTrends(self.adata, replace(self.record, data=data), np.flatnonzero(wanted))
 
     def locate(self, genes: str | Sequence[str] | None, argument: str = "genes") -> np.ndarray:
         """Return the positions in `var` of named genes, or of all that were chosen."""
@@ -103,10 +123,7 @@ class StoredTrends:
         names = self.adata.var_names
         if genes is None:
             return np.flatnonzero(rows >= 0)
-        wanted = [genes] if isinstance(genes, str) else list(genes)
-        positions = names.get_indexer(wanted) if names.is_unique else np.full(len(wanted), -1)
-        for index in np.flatnonzero(positions < 0):
-            positions[index] = gene_position(self.adata, wanted[index], argument)
+        positions = self._positions(genes, argument)
         if (rows[positions] < 0).any():
             raise ValueError(
                 f"The genes {listing(names[positions][rows[positions] < 0])} were not fitted. "
@@ -121,6 +138,11 @@ class StoredTrends:
         for index in np.unique(fold):
             values[:, fold == index] = self.fit[rows[fold == index]].curve(self.frames[index], smoother, time)
         return values
+
+    def reach(self, row: int) -> np.ndarray:
+        """Return the first and last time of the cells of one fit, for each smoother that has `grids`."""
+        frame = self.frames[self.fold[row]]
+        return np.array([frame.span(*smoother) for smoother in np.argwhere(self.frames[0].present)])
 
     def grids(self, n_points: int) -> dict[int, np.ndarray]:
         """Return even times along each smoother that has cells."""
@@ -165,7 +187,7 @@ class StoredTrends:
         settings = self.record.settings
         try:
             if settings["whole_counts"]:  # they may have moved from `X` to a layer since
-                counts = read_counts(adata, settings["layer"], genes)
+                counts = read_counts(adata, settings["layer"], genes, whole=False)
             else:
                 counts = Counts(read_matrix(adata, settings["layer"], genes), settings["layer"])
             if settings["offset_by_gene"]:
@@ -187,16 +209,28 @@ class StoredTrends:
         data = self.observations(rows >= 0)
         order = np.argsort(rows[rows >= 0])
         data = Observations(*(_reordered(getattr(data, field.name), order) for field in fields(data)))
-        assignments = [self.assignment(fold) for fold in range(len(self.frames))]
-        for source in settings["covariates"]:
-            self.record.slot(self.adata, "obs", source)
-        covariates = standard_covariates(self.adata, settings["covariates"], taking_part(assignments))
-        model = Model(data, assignments, self.fold, self.conditions(), covariates.values, self.frames[0].present.shape)
+        model = self._model(data, self.fold)
         if _fingerprint(self.adata, settings, model) != self.record.fingerprint:
             raise ValueError(
                 f"The values behind the result {self.record.key!r} have changed since it was made. {self.record.rerun}"
             )
         return model.without_aliased(settings["n_knots"])[0]
+
+    def _model(self, data: Observations, fold: np.ndarray) -> Model:
+        sources = self.record.settings["covariates"]
+        assignments = [self.assignment(index) for index in range(len(self.frames))]
+        for source in sources:
+            self.record.slot(self.adata, "obs", source)
+        covariates = standard_covariates(self.adata, sources, taking_part(assignments))
+        return Model(data, assignments, fold, self.conditions(), covariates.values, self.frames[0].present.shape)
+
+    def _positions(self, genes: str | Sequence[str], argument: str) -> np.ndarray:
+        names = self.adata.var_names
+        wanted = [genes] if isinstance(genes, str) else list(genes)
+        positions = names.get_indexer(wanted) if names.is_unique else np.full(len(wanted), -1)
+        for index in np.flatnonzero(positions < 0):
+            positions[index] = gene_position(self.adata, wanted[index], argument)
+        return positions
 
     def _slot(self, slot: str, name: str) -> Any:
         return self.record.slot(self.adata, slot, Keys(self.record.key).named(name))

@@ -117,7 +117,10 @@ def trend_test(
     if knots is None and test == "early":
         knots = 1, (fitted["n_knots"] + 1) // 2
     window = None if knots is None else _knot_range(knots, fitted["n_knots"])
-    hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, _time_range(times, stored), baseline)
+    log_base = fitted.get("log_base")
+    if log_base and min_log2fc:
+        raise ValueError("`min_log2fc` needs trends of counts, but these are of logarithms. Name the counts' `layer`.")
+    hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, _time_range(times, stored), baseline, log_base)
     parts = hypothesis.parts(fitted["lineages"], fitted["conditions"])
     members = list(parts.values())
     model = stored.model()
@@ -127,6 +130,9 @@ def trend_test(
         samples = _read_samples(adata, sample_key, model)
         pooled = model.designs(fitted["n_knots"], pooled=True)
         outcome = sample_test(model.data, pooled, fold, samples, hypothesis, members, model.shape[1], n_jobs)
+        if log_base:  # a ratio of logarithms is no fold change
+            curves = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=True)
+            outcome = replace(curves, statistic=outcome.statistic, df=outcome.df, log_p=outcome.log_p)
     else:
         by_score = resolved_method == "score"
         outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)

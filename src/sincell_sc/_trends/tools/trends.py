@@ -10,7 +10,7 @@ import numpy as np
 from ... import _store
 from ..._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
 from ..._compute.runner import within_n_jobs
-from ..._matrix import is_counts, take_columns
+from ..._matrix import take_columns
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.counts import read_counts
 from .. import Model, Observations, fit_trends
@@ -18,6 +18,7 @@ from ..inputs.counts import (
     MAX_KNOTS,
     check_offsets,
     check_size,
+    default_offset,
     read_conditions,
     read_observation_weights,
     read_offsets,
@@ -79,7 +80,8 @@ def trends(
         `"tmm"`: the log of library size times TMM factor, as in tradeSeq. `"tmm_detrended"`: the same without TMM's
         bias towards shallow cells and its drift along the lineages. `"depth"`: the log library size. Or your own
         natural logarithms: a column of `obs`, or a layer. The default is `"tmm_detrended"`; with a pseudotime of your
-        own it is `"tmm"` unless those biases show in the counts.
+        own it is `"tmm"` unless those biases show in the counts. For a selection of under 1,000 genes it is
+        `"depth"`, if `obs` or `raw` still has the cells' totals.
     n_knots
         The number of knots; see :func:`~sincell_sc.tl.trend_knots`.
     covariates
@@ -96,9 +98,9 @@ def trends(
     n_folds
         The number of parts that the genes are held out in.
     layer
-        The layer of raw counts. By default `X` if it holds counts, else the layer `"counts"`.
+        The layer of raw counts. By default `X` if it holds counts, else a layer such as `"counts"`, else `raw`.
     mask_var
-        The genes to fit, or None for all. The offsets always come from all genes.
+        The genes to fit and test, or None for all. The offsets always come from all genes, and any gene can be drawn.
     key_added
         The name of the result.
     rng
@@ -127,7 +129,7 @@ def trends(
     >>> bool((fits["status"] == "ok").all())
     True
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "tl.trends")
     n_knots = check_count("n_knots", n_knots, 3, MAX_KNOTS)
     n_folds = check_count("n_folds", n_folds, 2, _MAX_FOLDS)
     seed = resolve_seed(rng)
@@ -141,9 +143,9 @@ def trends(
     shape = len(chosen), max(len(conditions), 1)
     check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
     prefers_tmm = offset is None and trajectory.inferred is None  # tradeSeq's numbers, where they hold
-    offset = "tmm_detrended" if offset is None else offset
     entry_weights = read_observation_weights(adata, observation_weights, genes)
     counts = read_counts(adata, layer, whole=False)
+    offset = default_offset(adata, counts) if offset is None else offset
     offsets = read_offsets(adata, offset, counts, genes)
 
     usable = (condition_codes >= 0) & (np.isfinite(offsets) if offset in NORMALIZATIONS else True)
@@ -157,7 +159,8 @@ def trends(
             offsets = plain
     matrix = counts.matrix if genes.all() else take_columns(counts.matrix, np.flatnonzero(genes))
     data = Observations(matrix, offsets, entry_weights)
-    reading = {"layer": counts.layer, "whole_counts": is_counts(counts.matrix)}
+    stored = _store.read_kind(adata, counts.layer)
+    reading = {"layer": counts.layer, "whole_counts": stored.kind == "counts", "log_base": stored.base}
     del counts  # it holds all genes
     origin = trajectory.origin(None if hold_out is None else bool(hold_out), n_folds)
     if origin is not None:
@@ -197,5 +200,5 @@ def trends(
         "n_cells_left_out": adata.n_obs - len(assignments[0].cells),
         "rng": seed,
     }
-    parents = () if trajectory.inferred is None else (trajectory.inferred.record,)
-    write_trends(adata, key_added, settings, genes, model, [design.frame for design in designs], fit, parents)
+    frames = [design.frame for design in designs]
+    write_trends(adata, key_added, settings, genes, model, frames, fit, trajectory.parents)
