@@ -53,7 +53,7 @@ def inferred(infer, title, names, ways):
                 continue
             tables = []
             for adata in sets:
-                scs.tl.trends(adata, **WAYS[way])
+                scs.tl.trends(adata, require_trajectory=False, **WAYS[way])
                 tables.append(all_pvalues(adata))
             table = pd.concat(tables)
             flat, changing = table[~table["changes"]], table[table["changes"]]

@@ -104,8 +104,10 @@ class Hypothesis:
 
     def size(self, differences: np.ndarray) -> np.ndarray:
         """Return tradeSeq's unsigned log fold change from each gene's row of differences."""
-        summaries = {"start_end": np.max, "diff_end": np.max, "pattern": np.median, "early": np.median}
-        return summaries.get(self.test, np.mean)(np.abs(differences), axis=1)
+        sizes = np.abs(differences)
+        if self.test in {"start_end", "diff_end"}:
+            return sizes.max(axis=1)
+        return np.median(sizes, axis=1) if self.test in {"pattern", "early"} else sizes.mean(axis=1)
 
     def window(self, frame: Frame, *spans: tuple[float, float]) -> tuple[float, float]:
         """Return the times between the chosen knots that all `spans` cover; NaN if a span is."""

@@ -70,8 +70,8 @@ class Trajectory:
                 f"({listing(adata.obs_names[bad], 5)}). Set those weights to 0."
             )
         source = {"pseudotime": pseudotime, "weights": weights}
-        parents = tuple(filter(None, (timed_by, weighed_by, inferred and inferred.record)))
-        has_own_weights = weighed_by is None and weights not in {None, inferred and inferred.weights}
+        parents = tuple(filter(None, (timed_by, weighed_by, inferred.record if inferred else None)))
+        has_own_weights = weighed_by is None and weights not in {None, inferred.weights if inferred else None}
         return cls(time, shares, names, source, inferred, parents, has_own_weights)
 
     def choose(self, lineages: Any) -> np.ndarray:
