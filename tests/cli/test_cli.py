@@ -12,6 +12,7 @@ from helpers import simulated
 from scipy import sparse
 
 import sincell_sc as scs
+from sincell_sc._store import read_matrix
 from sincell_sc.cli import _run, main
 from sincell_sc.cli._values import prepare
 
@@ -62,8 +63,6 @@ def test_a_spreadsheet_table_with_cells_in_columns(counts, tmp_path, capsys):
     table = np.log1p(counts[:, :50].to_df().T.astype(float)).round(4).rename_axis("Gene")
     text = "\ufeffMy experiment\r\n\r\n" + table.to_csv(sep=";", decimal=",")
     (tmp_path / "table.csv.gz").write_bytes(gzip.compress(text.encode()))
-    assert main(["run", "table.csv.gz", "--output", "out.h5ad"]) == 1
-    assert 'Set --cells to "columns"' in capsys.readouterr().err
     assert main(["run", "table.csv.gz", "--output", "out.h5ad", "--cells", "columns"]) == 0
     assert "Read 60 cells and 50 genes" in capsys.readouterr().out
     np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").to_df(), table.T)
@@ -104,8 +103,38 @@ def test_counts_are_found_in_raw(counts):
     adata = counts[:, ::-2].copy()
     adata.X = np.log1p(adata.X) - 1
     values = prepare(adata)
-    assert values.signed
-    np.testing.assert_array_equal(adata.layers[values.counts], counts.X[:, ::-2])
+    assert values.scaled and values.expression == values.counts
+    np.testing.assert_array_equal(read_matrix(adata, values.counts), counts.X[:, ::-2])
+
+
+def test_fractional_counts_are_normalised(counts):
+    counts.X = counts.X.astype(float)
+    counts.X[0, 0] += 0.5
+    totals = np.expm1(prepare(counts).adata.X).sum(axis=1)
+    np.testing.assert_allclose(totals, totals[0], rtol=1e-4)
+
+
+def test_stated_values_symbols_and_numbered_batches(counts, capsys):
+    counts.X = np.log2(1 + counts.X * np.random.default_rng(0).uniform(0.5, 2, counts.shape))
+    counts.var["label"] = counts.var_names.str.upper()
+    counts.obs["plate"] = np.arange(60) % 3
+    scs.io.write(counts, "in.h5ad")
+    options = "--values log2 --gene-symbols label --color G3 --batch-key plate --output out.h5ad --report a.html"
+    assert main(["run", "in.h5ad", "--jobs", "1", *options.split()]) == 0
+    assert "logarithms to base 2" in capsys.readouterr().out
+    assert list(ad.read_h5ad("out.h5ad").obs["plate"].cat.categories) == [0, 1, 2]
+
+
+def test_a_second_run_leaves_nothing_stale_of_the_first(counts, capsys):
+    assert main(["run", "in.h5ad", "--root", "early", "--groupby", "stage", "--output", "one.h5ad", "--jobs", "1"]) == 0
+    again = ["run", "one.h5ad", "--output", "two.h5ad", "--jobs", "1", "--seed", "1"]
+    assert main([*again, "--color", "hierarchy_pseudotime"]) == 1
+    assert "left from an earlier run" in capsys.readouterr().err
+    assert main(again) == 0
+    adata = ad.read_h5ad("two.h5ad")
+    assert not [name for name in [*adata.obs, *adata.obsm, *adata.uns] if "pseudotime" in name or "trends" in name]
+    assert "stage" in adata.obs and "no longer hold" in capsys.readouterr().out
+    assert main([*again, "--root", "early"]) == 0
 
 
 @pytest.mark.filterwarnings("ignore:.*not whole numbers")

@@ -107,13 +107,20 @@ def test_three_cells_duplicate_cells_and_one_gene_work(late):
         assert all(support(adata, model=model).between(-1, 1).all() for model in MODELS)
 
 
-def test_fpkm_are_taken_as_they_are(late):
-    late.X = np.expm1(late.X)
-    with pytest.warns(UserWarning, match="log scale"):
-        scs.tl.hierarchy(late, **SINCELL)
-    assert support(late, model="negative_binomial", dispersion=0).min() > 0.9
-    with refused(late, "needs a log scale"):
-        support(late, model="lognormal")
+@pytest.mark.parametrize("model", ["negative_binomial", "lognormal"])
+def test_fpkm_and_any_base_give_the_support_of_natural_logarithms(late, model):
+    fpkm, log2 = late.copy(), late.copy()
+    fpkm.X = np.expm1(late.X.astype(float))
+    log2.X = late.X.astype(float) / np.log(2)
+    scs.pp.declare(log2, "log", base=2)
+    options = {"negative_binomial": {"base": 2}, "lognormal": {"no_expr": 0.5 / np.log(2)}}[model]
+    for adata in (late, fpkm, log2):
+        scs.tl.hierarchy(adata, **SINCELL)
+    expected = support(late, model=model)
+    np.testing.assert_allclose(support(fpkm, model=model), expected, atol=1e-4)
+    np.testing.assert_allclose(support(log2, model=model, **options), expected, atol=1e-4)
+    with refused(fpkm, "holds normalised values"):
+        support(fpkm, model=model, logged=True)
 
 
 @pytest.mark.parametrize(

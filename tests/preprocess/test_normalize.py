@@ -165,6 +165,26 @@ def test_values_that_are_not_ours_are_kept_too():
     assert "log1p" not in adata.uns
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_an_edited_result_is_kept_and_an_unedited_one_is_not(form, tmp_path):
+    adata = reference(form=form)
+    scs.pp.normalize(adata, "rpm")
+    adata = round_trip(adata, tmp_path)
+    scs.pp.normalize(adata, "rpm", log=True)
+    assert "before_normalize" not in adata.layers
+    adata.X[5, adata.X[5].argmax()] = 0.5
+    edited = adata.to_df().copy()
+    scs.pp.normalize(adata, "rpm")
+    np.testing.assert_array_equal(adata.to_df("before_normalize"), edited)
+
+
+def test_the_users_choice_of_genes_is_kept_when_genes_are_ranked_anew():
+    adata = reference()
+    adata.var["highly_variable"] = chosen = np.arange(adata.n_vars) % 2
+    scs.pp.normalize(adata, "sctransform", n_genes=30)
+    np.testing.assert_array_equal(adata.var["highly_variable_before_normalize"], chosen)
+
+
 def test_other_counts_in_the_layer_stay():
     adata = reference()
     adata.layers["counts"] = adata.X + 1
@@ -241,9 +261,6 @@ def test_size_factors_take_fpkm_and_models_of_counts_do_not():
 
 def test_logarithms_are_not_normalised_in_silence():
     adata = reference(form=np.log1p)
-    with pytest.warns(UserWarning, match="looks like logarithms"):
-        scs.pp.normalize(adata.copy(), "rpm")
-    adata.uns["log1p"] = {}
     with refused(adata, "log scale"):
         scs.pp.normalize(adata, "rpm")
 

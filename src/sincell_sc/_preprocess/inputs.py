@@ -9,12 +9,12 @@ import numpy as np
 
 from .._checks import warn
 from .._stats.design import independent_columns
+from .._store.depth import TOTALS
 from .._store.design import read_covariates
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_TOTALS = ("total_counts", "n_counts", "nCount_RNA", "nUMI", "outlier_counts")
 _SAME_MEASURE = 0.999  # the correlation above which a covariate is taken to be depth
 
 
@@ -26,7 +26,7 @@ def regression_columns(adata: AnnData, covariates: str | Sequence[str] | None, t
     has_depth = False
     for name, column in zip(given.names, given.values.T, strict=True):
         raw, logged = (np.corrcoef(column, each)[0, 1] if np.ptp(totals) else 0 for each in (totals, np.log(totals)))
-        is_total = column.min() > 0 and (name in _TOTALS or raw > max(logged, _SAME_MEASURE))
+        is_total = column.min() > 0 and (name in TOTALS or raw > max(logged, _SAME_MEASURE))
         if is_total:
             warn(
                 f"The covariate {name!r} is the depth, so its logarithm is used. Leave it out: depth is always fitted."

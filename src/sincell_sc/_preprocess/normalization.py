@@ -43,9 +43,11 @@ def check_dense(n_cells: int, n_genes: int, remedy: str) -> None:
         )
 
 
-def scale(counts: Matrix, method: str, log: bool, dtype: np.dtype) -> Normalized:
+def scale(counts: Matrix, totals: np.ndarray, method: str, log: bool, dtype: np.dtype) -> Normalized:
     """Divide each cell by its size factor."""
-    factors, rule = estimate_size_factors(counts, method)
+    factors, rule = (
+        (size_factors.in_millions(totals), method) if method == "rpm" else estimate_size_factors(counts, method)
+    )
     if rule != "rpm" and size_factors.miss_depth(counts, factors):
         warn(f'Most counts above 0 are 1, so {rule!r} leaves the differences in depth. Use "rpm" or "sctransform".')
     values = size_factors.divide_cells(counts, factors, np.log1p if log else None, dtype)
@@ -92,11 +94,17 @@ def estimate_size_factors(counts: Matrix, rule: str) -> tuple[np.ndarray, str]:
 
 
 def regress(
-    counts: Matrix, mask: np.ndarray, columns: np.ndarray, family: str, log: bool, clip: float, n_jobs: int | None
+    counts: Matrix,
+    cells: np.ndarray,
+    mask: np.ndarray,
+    columns: np.ndarray,
+    family: str,
+    log: bool,
+    clip: float,
+    n_jobs: int | None,
 ) -> Normalized:
-    """Return the residuals of the genes in `mask` on `columns`, which describe the cells that have counts."""
+    """Return the residuals of the genes in `mask` on `columns`, which describe the `cells` that have counts."""
     genes = np.flatnonzero(mask)
-    cells = size_factors.cell_totals(counts) > 0
     chosen = counts if mask.all() else take_columns(counts, genes)
     model = fit_regression(chosen, regression_design(columns, cells), family, n_jobs)
     values = residuals(chosen, np.arange(len(genes)), model, clip, n_jobs)
@@ -109,6 +117,7 @@ def regress(
 
 def sctransform(
     counts: Matrix,
+    totals: np.ndarray,
     mask: np.ndarray,
     n_genes: int | None,
     covariates: np.ndarray,
@@ -117,7 +126,6 @@ def sctransform(
     n_jobs: int | None,
 ) -> Normalized:
     """Model all genes; return the residuals of those in `mask`, or of the `n_genes` of them that vary most."""
-    totals = size_factors.cell_totals(counts)
     modelled = size_factors.count_nonzero(counts, 0) >= LEAST_CELLS
     cells = totals > 0
     if not (mask & modelled).any():

@@ -29,7 +29,11 @@ def count_nonzero(matrix: Matrix, axis: int) -> np.ndarray:
 
 def per_million(matrix: Matrix) -> np.ndarray:
     """Return each cell's total in millions."""
-    totals = cell_totals(matrix)
+    return in_millions(cell_totals(matrix))
+
+
+def in_millions(totals: np.ndarray) -> np.ndarray:
+    """Return the size factors that bring these totals to a million."""
     return np.where(totals > 0, totals / 1e6, np.nan)
 
 
@@ -90,12 +94,6 @@ def divide_cells(
     if isinstance(matrix, np.ndarray):
         return result.reshape(matrix.shape)
     return sparse.csr_array((result, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
-
-
-def log_normalize(counts: Matrix) -> Matrix:
-    """Return ln(1 + x) of the counts, brought to the median depth."""
-    depth = per_million(counts)
-    return divide_cells(counts, depth / np.nanmedian(depth) if np.isfinite(depth).any() else depth, np.log1p)
 
 
 def cell_blocks(matrix: Matrix) -> list[slice]:

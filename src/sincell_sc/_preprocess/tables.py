@@ -27,7 +27,8 @@ def flag_outliers(adata: AnnData, *, key: str = "outlier") -> pd.DataFrame:
     Returns
     -------
     One row a measure and batch: `batch`, `measure`, `side`, `median`, `threshold` (NaN where the MAD is 0), `n_cells`
-    and `n_flagged`. It describes the cells of that run, also after some were removed. `attrs` holds the settings.
+    and `n_flagged`. It describes the cells of that run, also after some were removed. `attrs` holds the settings,
+    and in `"not_checked"` the measures that could not be had.
     """
     record = _store.read(adata, key, "pp.flag_outliers")
     table = record.data["thresholds"].reset_index(drop=True)

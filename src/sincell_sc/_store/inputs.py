@@ -199,6 +199,12 @@ def cell_positions(adata: AnnData, names: Sequence[str], argument: str) -> np.nd
     return np.array([_position(adata.obs_names, name, argument, "obs") for name in names], np.int64)
 
 
+def unique_positions(names: pd.Index, wanted: Any) -> np.ndarray:
+    """Return where each of the `wanted` is among `names`; -1 if it is missing or occurs more than once."""
+    single = np.flatnonzero(~names.duplicated(keep=False))
+    return np.append(single, -1)[names[single].get_indexer(pd.Index(np.asarray(wanted, object)))]
+
+
 def gene_position(adata: AnnData, name: str, argument: str, gene_symbols: str | None = None) -> int:
     """Return the position of a gene, given by its name or its symbol."""
     if name in adata.var_names:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .inputs import read_cells, sample_cells
-from .records import read_header
+from .inputs import RAW, read_cells, sample_cells, stored_matrix, unique_positions
+from .records import read_header, write
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,17 +27,23 @@ def statement_key(tool: str, layer: str | None) -> str:
     return tool if layer is None else f"{tool}_{layer}"
 
 
-def witnesses(adata: AnnData, values: Any) -> dict[str, pd.DataFrame]:
-    """Return the `data` of a statement about `values`, a matrix in the shape of `adata`."""
+def witnesses(adata: AnnData, values: Any, genes: pd.Index | None = None) -> dict[str, pd.DataFrame]:
+    """Return the `data` of a statement about `values`, whose columns are `genes`: by default those of `adata`."""
     cells = sample_cells(adata.n_obs)
     sample = read_cells(values, cells).tocoo()
     chosen = np.random.default_rng(0).permutation(sample.nnz)[:_N_WITNESSES]
     table = {
         "cell": np.asarray(adata.obs_names[cells[sample.row[chosen]]], object),
-        "gene": np.asarray(adata.var_names[sample.col[chosen]], object),
+        "gene": np.asarray((adata.var_names if genes is None else genes)[sample.col[chosen]], object),
         "value": sample.data[chosen],
     }
     return {"witnesses": pd.DataFrame(table)}
+
+
+def write_statement(adata: AnnData, layer: str | None, kind: str, base: float | None) -> None:
+    """Record for every tool what `X`, a layer or `RAW` holds, as `pp.declare` does."""
+    data = witnesses(adata, stored_matrix(adata, layer), adata.raw.var_names if layer == RAW else None)
+    write(adata, statement_key("declare", layer), call="pp.declare", settings={"kind": kind, "base": base}, data=data)
 
 
 def read_statement(adata: AnnData, tool: str, layer: str | None, values: Any) -> Mapping[str, Any] | None:
@@ -47,8 +53,8 @@ def read_statement(adata: AnnData, tool: str, layer: str | None, values: Any) ->
     if header is None or header["call"] != f"pp.{tool}" or "witnesses" not in adata.uns[key]:
         return None
     table = adata.uns[key]["witnesses"]
-    cells = _positions(adata.obs_names, table["cell"])
-    genes = _positions(adata.var_names, table["gene"])
+    cells = unique_positions(adata.obs_names, table["cell"])
+    genes = unique_positions((adata.raw if layer == RAW else adata).var_names, table["gene"])
     present = (cells >= 0) & (genes >= 0)
     stated = np.asarray(table["value"])
     if present.any():
@@ -59,12 +65,6 @@ def read_statement(adata: AnnData, tool: str, layer: str | None, values: Any) ->
         found = read_cells(values, sample_cells(adata.n_obs)).data
         holds = len(found) and len(stated) and _alike(found, stated)
     return header["settings"] if holds else None
-
-
-def _positions(names: pd.Index, wanted: Any) -> np.ndarray:
-    """Return where each name is; -1 if it is gone or not unique."""
-    unique = np.flatnonzero(~names.duplicated(keep=False))
-    return np.append(unique, -1)[names[unique].get_indexer(pd.Index(np.asarray(wanted)))]
 
 
 def _alike(found: np.ndarray, stated: np.ndarray) -> bool:

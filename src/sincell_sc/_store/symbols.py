@@ -22,6 +22,8 @@ _SYMBOL_COLUMNS = (
 # "MT-CO1", "mt-Co1", the fly's "mt:CoI", and each after a genome's name, as in "GRCh38_MT-CO1".
 _MITO_SYMBOL = r"(?i)(?:^|_)mt[-:]"
 
+_DATABASE_ID = r"(ENS[A-Z]*[GT]|FBgn|WBGene)\d{7}"
+
 # Ensembl's numbers of the 13 proteins, 2 rRNAs and 22 tRNAs of the mitochondrial genome.
 _HUMAN_MITO = (
     *(198695, 198712, 198727, 198763, 198786, 198804, 198840, 198886, 198888, 198899, 198938, 212907, 228253),
@@ -34,8 +36,13 @@ _MITO_IDS = [f"ENSG{number:011d}" for number in _HUMAN_MITO] + [f"ENSMUSG{number
 
 
 def symbol_column(adata: AnnData, gene_symbols: str | None = None) -> str | None:
-    """Return the column of `var` with the symbols: `gene_symbols`, else one with a usual name, else None."""
+    """Return the column of `var` with the symbols: `gene_symbols`, else one with a usual name, else None.
+
+    `uns["gene_symbols"]` names the column for every tool.
+    """
     columns = list(adata.var.columns)
+    if gene_symbols is None and isinstance(named := adata.uns.get("gene_symbols"), str) and named in columns:
+        return named
     if gene_symbols is not None:
         if gene_symbols not in columns:
             raise ValueError(
@@ -84,6 +91,11 @@ def mitochondrial_genes(adata: AnnData, gene_symbols: str | None = None) -> np.n
     names = pd.Index(adata.var_names).astype(str)
     by_symbol = read_symbols(adata, gene_symbols).str.contains(_MITO_SYMBOL) | names.str.contains(_MITO_SYMBOL)
     return np.asarray(by_symbol | _ensembl_ids(names).isin(_MITO_IDS), bool)
+
+
+def has_only_ids(adata: AnnData, gene_symbols: str | None = None) -> bool:
+    """Say whether most genes are known by a database's ID alone, which does not tell what they are."""
+    return bool(np.mean(read_symbols(adata, gene_symbols).str.match(_DATABASE_ID)) > 0.5)
 
 
 def _ensembl_ids(names: pd.Index) -> pd.Index:

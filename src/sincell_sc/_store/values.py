@@ -98,12 +98,15 @@ def read_kind(adata: AnnData, layer: str | None = None) -> Reading:
         return Reading("counts", None, "they are whole numbers")
     cells = cells[np.diff(sample.indptr) > 0]
     sample = sample[np.diff(sample.indptr) > 0]
-    for base in evidence.traced_bases(sample, lambda: _whole_counts(adata, cells)):
-        if base is None and evidence.is_mostly_whole(sample):
-            break
-        return Reading("normalized" if base is None else "log", base, "they are normalised counts on that scale")
+    traced = evidence.traced_bases(sample, lambda: _sample_of_counts(adata, layer, cells))
+    if traced and traced[0] is not None:
+        return Reading("log", traced[0], "undoing that logarithm gives normalised counts")
     if evidence.is_mostly_whole(sample):
         return Reading("counts", None, "most are whole numbers")
+    if traced and evidence.has_one_unit(sample) and evidence.spread(sample.sum(axis=1)) > evidence.EQUAL_TOTALS:
+        return Reading("counts", None, "they are multiples of one number")
+    if traced:
+        return Reading("normalized", None, "they are counts divided by a factor for each cell")
     if _has_unit_variance(adata, layer, sample):
         return Reading("scaled", None, "the genes have a variance of 1")
     return _by_shape(adata, layer, sample)
@@ -116,10 +119,8 @@ def read_logs(adata: AnnData, layer: str | None = None, genes: np.ndarray | None
     values again, store `Logs.layer` and pass it.
     """
     stored = read_kind(adata, layer)
-    if layer is None and stored.kind == "scaled":
-        in_raw = has_raw(adata) and read_kind(adata, RAW).kind != "scaled"
-        if (other := RAW if in_raw else find_counts(adata)) is not None:
-            return read_logs(adata, other, genes)
+    if layer is None and stored.kind == "scaled" and (other := find_unscaled(adata)) is not None:
+        return read_logs(adata, other, genes)
     return Logs(read_as(adata, layer, genes, stored), layer, stored)
 
 
@@ -146,18 +147,25 @@ def find_counts(adata: AnnData) -> str | None:
     return next((layer for layer in _places_of_counts(adata) if read_kind(adata, layer).kind == "counts"), None)
 
 
+def find_unscaled(adata: AnnData) -> str | None:
+    """Return `RAW`, or else the layer of counts, if it holds the expression behind a scaled `X`; else None."""
+    return RAW if has_raw(adata) and read_kind(adata, RAW).kind != "scaled" else find_counts(adata)
+
+
 def _places_of_counts(adata: AnnData) -> list[str]:
     ours = (read_header(adata, "normalize") or {}).get("settings", {}).get("counts_layer")
     layers = [name for name in (ours, *_COUNT_LAYERS) if name is not None and name in adata.layers]
     return layers + [RAW] * has_raw(adata)
 
 
-def _whole_counts(adata: AnnData, cells: np.ndarray) -> sparse.csr_array | None:
-    samples = (
-        read_cells(stored_matrix(adata, layer), cells, stored_columns(adata, layer))
-        for layer in _places_of_counts(adata)
-    )
-    return next(filter(is_counts, samples), None)
+def _sample_of_counts(adata: AnnData, layer: str | None, cells: np.ndarray) -> sparse.csr_array | None:
+    """Return some cells of the first matrix, other than `layer`, that may hold the counts behind it."""
+    for other in _places_of_counts(adata):
+        if other != layer and layer != RAW:
+            sample = read_cells(stored_matrix(adata, other), cells, stored_columns(adata, other))
+            if is_counts(sample) or (other != RAW and sample.data.min() > 0):
+                return sample
+    return None
 
 
 def _has_unit_variance(adata: AnnData, layer: str | None, sample: sparse.csr_array) -> bool:
@@ -188,7 +196,7 @@ def _by_shape(adata: AnnData, layer: str | None, sample: sparse.csr_array) -> Re
 def _log1p(matrix: Matrix, factors: np.ndarray) -> Matrix:
     """Return ln(1 + x), with each cell's values multiplied by its factor first."""
     if isinstance(matrix, np.ndarray):
-        logs = np.empty(matrix.shape)
+        logs: np.ndarray = np.empty(matrix.shape)
         in_threads(lambda cells: np.log1p(matrix[cells] * factors[cells, None], out=logs[cells]), row_blocks(matrix))
         return logs
     logs = np.repeat(factors, np.diff(matrix.indptr))

@@ -13,6 +13,7 @@ _FLAGS = {
     **{name: f"--{name}" for name in ("cells", "sep", "decimal", "root", "groupby", "color")},
     "batch_key": "--batch-key",
     "gene_sets": "--gene-sets",
+    "gene_symbols": "--gene-symbols",
     "min_size": "--min-set-size",
     "n_jobs": "--jobs",
     "rng": "--seed",
@@ -54,5 +55,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _one_line(message: object) -> str:
-    text = " ".join(str(message).split())
+    text = " ".join(str(message).split()).replace("`scs.pp.declare`", "--values")
     return _ARGUMENT.sub(lambda match: _FLAGS[match[1]] if match[1] else f"{_FLAGS[match[2]]} ", text)

@@ -1,11 +1,22 @@
 """The command's options."""
 
 import argparse
+import math
 from typing import NoReturn
 
 from .. import __version__
 
 DEMO_ROOT = "CDK1"
+
+#: The kind and the base that each word of --values stands for.
+VALUES = {
+    "counts": ("counts", None),
+    "normalized": ("normalized", None),
+    "log": ("log", math.e),
+    "log2": ("log", 2),
+    "log10": ("log", 10),
+    "scaled": ("scaled", None),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,8 +35,11 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("input", metavar="INPUT", help="an h5ad file, a zarr store, 10x output, or a CSV or TSV table")
     _add_outputs(run)
     _add_analysis(run)
+    values = run.add_argument_group("values")
+    values.add_argument("--values", choices=VALUES, help="what the input holds (default: read from the values)")
+    values.add_argument("--gene-symbols", metavar="COLUMN", help="the genes' column of symbols (default: found)")
     table = run.add_argument_group("tables")
-    table.add_argument("--cells", choices=("rows", "columns"), help="where the cells are (default: rows)")
+    table.add_argument("--cells", choices=("rows", "columns"), help="where the cells are (default: found)")
     table.add_argument("--sep", metavar="CHAR", help="the character between fields (default: found)")
     table.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',' (default: found)")
 
@@ -34,7 +48,9 @@ def parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="analyse the bundled myoblast data", description=about)
     _add_outputs(demo, report="sincell_demo.html", output="sincell_demo.h5ad", figure="hierarchy.png")
     _add_analysis(demo)
-    demo.set_defaults(input=None, color="hours", title="Differentiating human myoblasts")
+    demo.set_defaults(
+        input=None, values=None, gene_symbols=None, color="hours", title="Differentiating human myoblasts"
+    )
     return main
 
 

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from .. import _store, datasets, io, pl, report
-from .._checks import warn
+from .. import _store, datasets, io, pl, pp, report
+from .._checks import listing, warn
+from .._store.symbols import symbol_column
 from ..io._atomic import replacing
 from ..report._current import RUN
 from ..report._write import check_extra
 from ._analysis import Analysis
-from ._options import DEMO_ROOT
+from ._earlier import drop_stale
+from ._options import DEMO_ROOT, VALUES
 from ._outputs import check_outputs
 from ._values import prepare
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+    from .._store.values import Kind
 
 _DEMO_SOURCE = "The data are human myoblasts at 0, 24, 48 and 72 hours of differentiation (Trapnell et al. 2014)."
 
@@ -39,6 +43,11 @@ def run(options: Namespace, notes: list[str]) -> None:
 
     adata, name = _read(options)
     print(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes from {name}")
+    if options.values is not None:
+        kind, base = VALUES[options.values]
+        pp.declare(adata, cast("Kind", kind), base=base)
+    if options.gene_symbols is not None:
+        adata.uns["gene_symbols"] = symbol_column(adata, options.gene_symbols)
     values = prepare(adata)
     print(*values.steps, sep="\n")
     Analysis(values, options).run()
@@ -47,11 +56,13 @@ def run(options: Namespace, notes: list[str]) -> None:
     steps = [_DEMO_SOURCE] * is_demo + values.steps
     parent = _store.read(adata, "hierarchy", "tl.hierarchy")
     _store.write(adata, "sincell_sc_run", call=RUN, settings={"steps": steps, "notes": notes}, parents=(parent,))
+    if dropped := drop_stale(adata):
+        print(f"Results of an earlier analysis that no longer hold were left out: {listing(dropped)}")
     if options.output:
         io.write(adata, options.output)
         print(f"Saved {options.output}")
     if options.figure:
-        _draw(adata, options.color or "hierarchy_branch", values.layer, options.figure)
+        _draw(adata, options.color or "hierarchy_branch", values.expression, options.figure)
         print(f"Saved {options.figure}")
     if options.report:
         report.write(adata, options.report, title=options.title or name, color=options.color)

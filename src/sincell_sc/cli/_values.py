@@ -1,7 +1,8 @@
-"""Telling counts from normalised values, and scanpy's standard preprocessing of counts."""
+"""Making the values ready for the tools, and saying what was done to them."""
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -12,7 +13,11 @@ from scipy import sparse
 
 from .. import _store
 from .._checks import listing, warn
-from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values
+from .._matrix import Matrix, by_cell, dense, stored_values
+from .._store.evidence import smallest
+from .._store.inputs import is_dense, layer_name
+from .._store.statements import write_statement
+from .._store.values import Reading, find_counts, find_unscaled, read_as
 from .._trajectory.structure import MIN_CELLS
 
 if TYPE_CHECKING:
@@ -29,7 +34,13 @@ class Values:
     steps: list[str]
     layer: str | None = None
     counts: str | None = None  # None if there are none
-    signed: bool = False  # the log values are scaled, so 0 does not mean undetected
+    scaled: bool = False  # `X` is, so genes are tested and drawn from `unscaled`, if there is such a layer
+    unscaled: str | None = None
+
+    @property
+    def expression(self) -> str | None:
+        """Where the values lie that genes are tested on."""
+        return self.unscaled or self.layer
 
 
 def prepare(adata: AnnData) -> Values:
@@ -41,18 +52,26 @@ def prepare(adata: AnnData) -> Values:
     values = stored_values(matrix)
     if not values.any():
         raise ValueError("The input holds only zeros. Pass the counts or the normalised values.")
-    if is_counts(matrix):
-        return _preprocess(adata, matrix)
+    stored = _store.read_kind(adata)
+    if stored.kind == "counts":
+        return _preprocess(adata, stored)
 
-    counts = _find_counts(adata)
-    signed = bool(values.min() < 0)
-    if signed or values.max() <= LARGEST_LOG_VALUE:
-        return Values(adata, ["The values were already normalised, and were left as they are."], None, counts, signed)
+    counts = find_counts(adata)
+    if stored.kind == "scaled":
+        unscaled = find_unscaled(adata)
+        genes = "" if unscaled is None else f" Genes were tested on {layer_name(unscaled).replace('`', '')}."
+        return Values(
+            adata, [f"The values were already scaled, and were left as they are.{genes}"], None, counts, True, unscaled
+        )
+    if stored.kind == "log":
+        base = "natural logarithms" if stored.base == math.e else f"logarithms to base {stored.base:g}"
+        return Values(adata, [f"The values were read as normalised {base}, and were left as they are."], None, counts)
     layer = _free_name(adata, "log1p")
     unit = _one_count(matrix)
     adata.layers[layer] = np.log1p(adata.X / unit)
+    write_statement(adata, layer, "log", math.e)
     step = (
-        f"The values are not whole counts, and reach {values.max():,.0f}, as TPM or FPKM do. They were left as they "
+        "The values are normalised but not logged, as TPM and FPKM are. They were left as they "
         f"are, and their logarithm, ln(1 + x / {unit:g}), was analysed (layer '{layer}')."
     )
     return Values(adata, [step], layer, counts)
@@ -63,9 +82,7 @@ def _one_count(matrix: Matrix) -> float:
 
     With a much smaller pseudocount, the step from no count to one would drown every other difference.
     """
-    rows = sparse.csr_array(matrix)
-    smallest = np.minimum.reduceat(rows.data, rows.indptr[:-1][np.diff(rows.indptr) > 0])
-    return max(1.0, float(f"{np.median(smallest):.2g}"))
+    return max(1.0, float(f"{np.median(smallest(by_cell(matrix))):.2g}"))
 
 
 def _check_size(n_cells: int, n_genes: int) -> None:
@@ -76,25 +93,26 @@ def _check_size(n_cells: int, n_genes: int) -> None:
         )
 
 
-def _preprocess(adata: AnnData, matrix: Matrix) -> Values:
+def _preprocess(adata: AnnData, stored: Reading) -> Values:
     import scanpy as sc
 
-    if (empty := matrix.sum(axis=1) == 0).any():
+    if (empty := _store.read_depth(adata, None) == 0).any():
         warn(f"{empty.sum():,} cells without any count were removed: {listing(adata.obs_names[empty], 5)}.")
         adata = adata[~empty].copy()
         _check_size(*adata.shape)
+    logs = read_as(adata, None, None, stored).astype(np.float32)
     counts = "counts"
     if counts not in adata.layers or (adata.layers[counts] != adata.X).sum():
         counts = _free_name(adata, counts)
         adata.layers[counts] = adata.X
-    adata.X = adata.X.astype(np.float32)
-    adata.uns.pop("log1p", None)  # it described other values
+    adata.X = dense(logs) if is_dense(adata, None) else sparse.csr_matrix(logs)
+    adata.uns["log1p"] = {"base": math.e}
+    write_statement(adata, counts, "counts", None)
+    write_statement(adata, None, "log", math.e)
     chooses = "highly_variable" not in adata.var and adata.n_vars > _N_GENES
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # each generation of scanpy announces other changes to come
-        sc.pp.normalize_total(adata)
-        sc.pp.log1p(adata)
-        if chooses:
+    if chooses:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # each generation of scanpy announces other changes to come
             sc.pp.highly_variable_genes(adata, flavor="seurat", n_top_genes=_N_GENES)
     genes = f", and the {adata.var['highly_variable'].sum():,} most variable genes were chosen" if chooses else ""
     step = (
@@ -103,20 +121,6 @@ def _preprocess(adata: AnnData, matrix: Matrix) -> Values:
         f"layer '{counts}'."
     )
     return Values(adata, [step], counts=counts)
-
-
-def _find_counts(adata: AnnData) -> str | None:
-    """Return the layer of the raw counts; those in `raw` are copied to one."""
-    for layer in ("counts", "raw_counts", "raw", "umi"):
-        if layer in adata.layers and is_counts(_store.read_matrix(adata, layer)):
-            return layer
-    raw = adata.raw
-    if raw is not None and raw.var_names.is_unique and adata.var_names.isin(raw.var_names).all():
-        matrix = raw.X[:, raw.var_names.get_indexer(adata.var_names)]
-        if is_counts(matrix):
-            adata.layers[layer := _free_name(adata, "counts")] = matrix
-            return layer
-    return None
 
 
 def _free_name(adata: AnnData, name: str) -> str:

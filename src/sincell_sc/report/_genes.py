@@ -8,6 +8,8 @@ import numpy as np
 
 from .. import _store
 from .._matrix import Matrix
+from .._store.inputs import unique_positions
+from .._store.symbols import without_genome
 from ._current import Results
 
 if TYPE_CHECKING:
@@ -24,21 +26,23 @@ def asked_genes(adata: AnnData, genes: list[str], color: str | None) -> list[str
 
 
 def locate(adata: AnnData, genes: list[str]) -> tuple[list[str], np.ndarray]:
-    """Return those of `genes` that name exactly one gene, each once, and their positions."""
-    names = adata.var_names
-    single = np.flatnonzero(~names.duplicated(keep=False))
+    """Return those of `genes` that are the name or symbol of exactly one gene, each once, and their positions."""
     wanted = list(dict.fromkeys(genes))
-    found = names[single].get_indexer(wanted)
-    return [gene for gene, at in zip(wanted, found, strict=True) if at >= 0], single[found[found >= 0]]
+    positions = unique_positions(adata.var_names, wanted)
+    if (positions < 0).any():
+        symbols = _store.read_symbols(adata)
+        for labels in (symbols, without_genome(symbols)):
+            positions = np.where(positions < 0, unique_positions(labels, wanted), positions)
+    return [gene for gene, at in zip(wanted, positions, strict=True) if at >= 0], positions[positions >= 0]
 
 
 def read_genes(results: Results, positions: np.ndarray) -> tuple[Matrix, np.ndarray] | None:
-    """Return some genes of the hierarchy's layer and the column of each; None if there are no values to read."""
+    """Return some genes' logs, from the hierarchy's layer, and the column of each; None if they cannot be read."""
     hierarchy = results.current.get(results.key)
     mask = np.zeros(results.adata.n_vars, bool)
     mask[positions] = True
     try:
-        matrix = _store.read_matrix(results.adata, hierarchy.settings["layer"] if hierarchy else None, mask)
+        matrix = _store.read_logs(results.adata, hierarchy.settings["layer"] if hierarchy else None, mask).matrix
     except ValueError:
         return None
     return matrix, np.cumsum(mask)[positions] - 1

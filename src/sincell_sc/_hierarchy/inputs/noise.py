@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..._checks import check_choice, check_number, listing
-from ..._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, summarize_columns
-from ..._store.inputs import gene_mask, log_base, read_matrix
+from ..._matrix import Matrix, stored_values, summarize_columns
+from ..._store.inputs import gene_mask, read_matrix
+from ..._store.values import DECLARE, Reading, read_as, read_kind
 from ..replicates_noise import (
     MODELS,
     DecileNoise,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 Dispersion: TypeAlias = str | float | np.ndarray | pd.Series | Sequence[float]
 #: A boolean `var` column or array.
 SpikeIns: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool]
+_Reader: TypeAlias = Callable[[np.ndarray], Matrix]  # gives the values of the genes of a mask
 
 _OWNERS = {
     "no_expr": ("lognormal",),
@@ -61,7 +63,39 @@ class NoiseOptions:
         return [field.name for field in fields(self) if getattr(self, field.name) is not None]
 
     def fit(self, adata: AnnData, layer: str | None, genes: np.ndarray, matrix: Matrix) -> tuple[Noise, dict[str, Any]]:
-        """Return the model of `matrix`, which holds the positions `genes` of `layer`, and its settings as JSON."""
+        """Return the model of a `Source`'s `matrix`, on the positions `genes` of `layer`, and its settings as JSON.
+
+        The options describe the stored values, and `matrix` holds their natural logarithms.
+        """
+        stored = read_kind(adata, layer)
+        options = self
+        if stored.kind in {"counts", "normalized"}:
+            if self._is_logged(stored):
+                raise ValueError(f"The options describe logarithms, but {stored.describe(layer)}. {DECLARE}")
+            options = replace(self, logged=None)
+        elif stored.base not in {None, math.e}:
+            options = self._in_natural_logs(math.log(stored.base or math.e))
+        return options._fit(
+            adata, genes, matrix, Reading("log", math.e), lambda mask: read_as(adata, layer, mask, stored)
+        )
+
+    def fit_as_stored(
+        self, adata: AnnData, layer: str | None, genes: np.ndarray, matrix: Matrix
+    ) -> tuple[Noise, dict[str, Any]]:
+        """Return what `fit` does, for a `matrix` that holds the values as they are stored."""
+        return self._fit(adata, genes, matrix, read_kind(adata, layer), lambda mask: read_matrix(adata, layer, mask))
+
+    def _in_natural_logs(self, factor: float) -> NoiseOptions:
+        """Return the options for values that were multiplied by `factor`."""
+        base = None if self.base is None else check_number("base", self.base, 1, above=True) ** (1 / factor)
+        return replace(self, base=base, no_expr=self._no_expr() * factor if self.model == "lognormal" else self.no_expr)
+
+    def _no_expr(self) -> float:
+        return check_number("no_expr", 0.5 if self.no_expr is None else self.no_expr)
+
+    def _fit(
+        self, adata: AnnData, genes: np.ndarray, matrix: Matrix, holds: Reading, read: _Reader
+    ) -> tuple[Noise, dict[str, Any]]:
         model = MODELS[0] if self.model is None else self.model
         check_choice("model", model, MODELS)
         for name in self.given:
@@ -71,9 +105,9 @@ class NoiseOptions:
         if summary.constant.all():
             raise ValueError("No gene varies between the cells, so there is no noise to learn. Pass more cells.")
         if model == "negative_binomial":
-            scale = self._scale(adata, matrix)
+            scale = self._scale(holds, matrix)
             mean, cv2 = scale.moments(matrix)
-            cv2, settings = self._cv2(adata, layer, genes, scale, mean, cv2)
+            cv2, settings = self._cv2(adata, read, genes, scale, mean, cv2)
             settings |= {"model": model, "base": scale.base, "pseudocount": scale.pseudocount}
             return NegativeBinomialNoise.fit(scale, mean, cv2, summary.constant), settings
 
@@ -82,26 +116,26 @@ class NoiseOptions:
             raise _negative_values(model, lowest)
         if model != "lognormal":
             return DecileNoise.fit(summary, cv2=model == "cv2_deciles", clip=lowest >= 0), {"model": model}
-        if not self._is_logged(matrix):
+        if not self._is_logged(holds):
             raise ValueError(
                 'model="lognormal" needs a log scale, but the values look like counts or FPKM. Run `sc.pp.log1p` '
                 "first, or pass `logged=True` if they are logarithms."
             )
-        no_expr = check_number("no_expr", 0.5 if self.no_expr is None else self.no_expr)
+        no_expr = self._no_expr()
         noise = LognormalNoise.fit(matrix, summary.constant, no_expr)
         if noise.fixed.all():
             raise ValueError(f"No varying gene is above no_expr={no_expr:g} in two cells. Lower `no_expr`.")
         return noise, {"model": model, "no_expr": no_expr}
 
-    def _is_logged(self, matrix: Matrix) -> bool:
+    def _is_logged(self, holds: Reading) -> bool:
         check_choice("logged", self.logged, (True, False, None))
         if self.logged is None and self.base is None and self.pseudocount is None:
-            return stored_values(matrix).max(initial=0) <= LARGEST_LOG_VALUE and not is_counts(matrix)
+            return holds.kind in {"log", "scaled"}
         return self.logged is None or bool(self.logged)
 
-    def _scale(self, adata: AnnData, matrix: Matrix) -> LogScale:
-        if self._is_logged(matrix):
-            base = check_number("base", log_base(adata) if self.base is None else self.base, 1, above=True)
+    def _scale(self, holds: Reading, matrix: Matrix) -> LogScale:
+        if self._is_logged(holds):
+            base = check_number("base", (holds.base or math.e) if self.base is None else self.base, 1, above=True)
             pseudocount = check_number("pseudocount", 1 if self.pseudocount is None else self.pseudocount, above=True)
             scale = LogScale(base, pseudocount)
         elif self.base is None and self.pseudocount is None:
@@ -112,7 +146,7 @@ class NoiseOptions:
         return scale
 
     def _cv2(
-        self, adata: AnnData, layer: str | None, genes: np.ndarray, scale: LogScale, mean: np.ndarray, cv2: np.ndarray
+        self, adata: AnnData, read: _Reader, genes: np.ndarray, scale: LogScale, mean: np.ndarray, cv2: np.ndarray
     ) -> tuple[np.ndarray, dict[str, Any]]:
         default = "observed" if self.spike_ins is None else "fitted"
         dispersion = default if self.dispersion is None else self.dispersion
@@ -121,7 +155,7 @@ class NoiseOptions:
             raise ValueError('`spike_ins` are the genes that dispersion="fitted" is fitted to. Leave out `dispersion`.')
         if kind != "fitted":
             return cv2 if kind == "observed" else _given_cv2(adata, dispersion, genes), {"dispersion": kind}
-        a0, a1 = _fit_trend(adata, layer, scale, self.spike_ins)
+        a0, a1 = _fit_trend(adata, read, scale, self.spike_ins)
         settings = {"dispersion": kind, "spike_ins": self.spike_ins is not None, "a0": a0, "a1": a1}
         return a0 + a1 / np.where(mean > 0, mean, np.inf), settings
 
@@ -169,13 +203,13 @@ def _given_cv2(adata: AnnData, dispersion: Dispersion, genes: np.ndarray) -> np.
     return cv2
 
 
-def _fit_trend(adata: AnnData, layer: str | None, scale: LogScale, spike_ins: SpikeIns | None) -> tuple[float, float]:
+def _fit_trend(adata: AnnData, read: _Reader, scale: LogScale, spike_ins: SpikeIns | None) -> tuple[float, float]:
     """Fit to the spike-ins, or else to all genes: the highly variable ones alone would overstate the noise."""
     try:
         mask = gene_mask(adata, spike_ins)
     except ValueError as error:
         raise ValueError(str(error).replace("mask_var", "spike_ins")) from None
-    matrix = read_matrix(adata, layer, mask)
+    matrix = read(mask)
     _check_counts(scale, matrix)
     mean, cv2 = scale.moments(matrix)
     varying = (cv2 > 0) & (mean > 0)

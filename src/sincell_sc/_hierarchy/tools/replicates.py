@@ -14,6 +14,7 @@ from ..._compute.runner import within_n_jobs
 from ..._matrix import dense
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.inputs import is_dense
+from ..._store.statements import write_statement
 from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
 from ..replicates import check_replicate_size, draw_replicates
 from ..replicates_noise import NoiseModel
@@ -62,9 +63,9 @@ def replicates(
     spike_ins
         For `"negative_binomial"`: the genes to fit the CV² to, as a boolean `var` column or array.
     logged
-        Whether the values are logarithms. By default they are, unless all are whole or some are above 30.
+        Whether the values are logarithms. By default that is read from them.
     base
-        For `"negative_binomial"`: the base of the logarithm; by default what `sc.pp.log1p` recorded, or else e.
+        For `"negative_binomial"`: the base of the logarithm; by default the one that the values show.
     pseudocount
         For `"negative_binomial"`: what was added before the logarithm; 1 by default.
     layer
@@ -107,7 +108,7 @@ def replicates(
     check_replicate_size(n_replicates * adata.n_obs, int(mask.sum()), "n_replicates")
     matrix = _store.read_matrix(adata, layer, mask)
     options = NoiseOptions(model, no_expr, dispersion, spike_ins, logged, base, pseudocount)
-    noise, settings = options.fit(adata, layer, np.flatnonzero(mask), matrix)
+    noise, settings = options.fit_as_stored(adata, layer, np.flatnonzero(mask), matrix)
 
     matrix = dense(matrix) if is_dense(adata, layer) else matrix
     sources, numbers = np.divmod(np.arange(adata.n_obs * n_replicates), n_replicates)
@@ -118,6 +119,9 @@ def replicates(
     result = AnnData(sparse.csr_matrix(values) if sparse.issparse(values) else values, obs, adata.var[mask].copy())
     if "log1p" in adata.uns and settings.get("base", True):
         result.uns["log1p"] = dict(adata.uns["log1p"])
+    if logged is None and base is None and pseudocount is None:  # noise wipes out the traces that the kind is read from
+        stored = _store.read_kind(adata, layer)
+        write_statement(result, None, stored.kind, stored.base)
     settings |= {"n_replicates": n_replicates, "layer": layer, "rng": seed}
     _store.write(result, "replicates", call="pp.replicates", settings=settings)
     return result

@@ -35,7 +35,7 @@ def distances(
     Parameters
     ----------
     adata
-        Annotated data on a log scale.
+        Annotated data. Counts are normalised and logged first.
     metric
         `"euclidean"`, `"l1"`, `"cosine"`, `"pearson"`, `"spearman"`, or `"mi"`: 1 - I / H of the values binned at 0,
         1 and 2.
@@ -101,7 +101,7 @@ def reduce(
     Parameters
     ----------
     adata
-        Annotated data on a log scale.
+        Annotated data. Counts are normalised and logged first.
     reduction
         `"pca"`, `"ica"`, `"tsne"`, `"mds"` (classical, up to 20,000 cells) or `"nmds"` (non-metric, up to 5,000).
     n_comps

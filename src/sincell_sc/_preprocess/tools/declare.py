@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 from ... import _store
 from ..._checks import check_choice, check_number
 from ..._store.inputs import layer_name, read_cells, sample_cells, stored_matrix
-from ..._store.statements import statement_key, witnesses
+from ..._store.statements import statement_key, write_statement
 from ..._store.values import Kind
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ def declare(adata: AnnData, kind: Kind, *, base: float | None = None, layer: str
     >>> adata.X = adata.X * 1.442695  # log2(1 + FPKM), with no record of the base
     >>> scs.pp.declare(adata, "log", base=2)
     """
-    key = statement_key("declare", layer)
-    _store.check_writable(adata, key)
+    _store.check_writable(adata, statement_key("declare", layer))
     check_choice("kind", kind, get_args(Kind))
     if kind == "log":
         base = math.e if base is None else check_number("base", base, 1, above=True)
@@ -58,4 +57,4 @@ def declare(adata: AnnData, kind: Kind, *, base: float | None = None, layer: str
     values = stored_matrix(adata, layer)
     if kind in {"counts", "normalized"} and read_cells(values, sample_cells(adata.n_obs)).min() < 0:
         raise ValueError(f'{layer_name(layer)} holds negative values, so it is not {kind!r}. Pass "log" or "scaled".')
-    _store.write(adata, key, call="pp.declare", settings={"kind": kind, "base": base}, data=witnesses(adata, values))
+    write_statement(adata, layer, kind, base)

@@ -12,8 +12,10 @@ from ..._checks import check_choice, check_count, check_number, listing, warn
 from ..._compute.runner import within_n_jobs
 from ..._matrix import dense
 from ..._store import HIGHLY_VARIABLE, MaskVar
+from ..._store.depth import depth_before_slicing
 from ..._store.design import covariate_names, read_covariates
-from ..._store.inputs import is_dense
+from ..._store.inputs import is_dense, stored_matrix
+from ..._store.values import Reading
 from .. import normalization
 from ..inputs import regression_columns
 from ..normalization import REGRESSIONS, SCALINGS, Regression, Scaling, check_dense
@@ -58,7 +60,8 @@ def normalize(
 ) -> None:
     """Normalise counts. The result replaces `X`, and the counts move to `layers["counts"]`.
 
-    A second call starts from those counts again, so nothing is normalised twice.
+    A second call starts from those counts again, so nothing is normalised twice. If most genes have been
+    removed, depth comes from a column such as `obs["total_counts"]`.
 
     Parameters
     ----------
@@ -99,10 +102,12 @@ def normalize(
 
     Returns
     -------
-    Sets `X`, `layers["counts"]` and `uns["normalize"]`, and `uns["log1p"]` on a log scale. Other values that `X` held
-    move to `layers["before_normalize"]`. Size factors are in `obs["normalize_size_factor"]`. Residuals set
+    Sets `X`, `layers["counts"]` and `uns["normalize"]`, and `uns["log1p"]` on a log scale. Other values that `X` held,
+    an edited earlier result too, move to `layers["before_normalize"]`.
+    Size factors are in `obs["normalize_size_factor"]`. Residuals set
     `var["normalize_genes"]`, the fitted parameters in `var["normalize_..."]` and, if the genes that it marked have no
-    residuals or were ranked anew, `var["highly_variable"]`. With `key_added` only that layer and the entries that start
+    residuals or were ranked anew, `var["highly_variable"]`; yours moves to `var["highly_variable_before_normalize"]`.
+    With `key_added` only that layer and the entries that start
     with `f"normalize_{key_added}"` are set.
 
     References
@@ -156,17 +161,21 @@ def normalize(
     totals = counts.totals
     if not totals.any():
         raise ValueError("Every count is 0, so there is nothing to normalise. Name the `layer` that holds the counts.")
-    dtype = np.result_type((adata.X if counts.layer is None else adata.layers[counts.layer]).dtype, np.float32)
+    dtype = np.result_type(stored_matrix(adata, counts.layer).dtype, np.float32)
+    if (before_slicing := depth_before_slicing(adata, totals)) is not None and method in {"rpm", *_RESIDUALS}:
+        totals = before_slicing
     if method in SCALINGS:
-        result = normalization.scale(counts.matrix, method, log, dtype)
+        result = normalization.scale(counts.matrix, totals, method, log, dtype)
     elif method == "vst":
         result = normalization.stabilise(counts.matrix, size_factors, keep_zeros, dtype, n_jobs)
     elif method == "sctransform":
         further = read_covariates(adata, covariates, totals > 0).values
-        result = normalization.sctransform(counts.matrix, mask, settings["n_genes"], further, clip, bandwidth, n_jobs)
+        result = normalization.sctransform(
+            counts.matrix, totals, mask, settings["n_genes"], further, clip, bandwidth, n_jobs
+        )
     else:
         columns = regression_columns(adata, covariates, totals)
-        result = normalization.regress(counts.matrix, mask, columns, method, log, clip or np.inf, n_jobs)
+        result = normalization.regress(counts.matrix, totals > 0, mask, columns, method, log, clip or np.inf, n_jobs)
     if not totals.all():
         warn(
             f"{np.sum(totals == 0):,} cells have no counts and were left out of all estimates: "
@@ -178,7 +187,9 @@ def normalize(
         dense(result.values) if method not in _RESIDUALS and is_dense(adata, counts.layer) else result.values,
         counts.layer,
         settings={"method": method, **settings, **result.estimates},
-        log_base=result.log_base,
+        stored=Reading(
+            "scaled" if method in _RESIDUALS else "log" if result.log_base else "normalized", result.log_base
+        ),
         obs=result.cells,
         var=result.genes,
     )

@@ -27,6 +27,7 @@ def flag_outliers(
     batch_key: str | None = None,
     n_mads: float = 3,
     mito: Mito = True,
+    gene_symbols: str | None = None,
     low: str | Sequence[str] = (),
     high: str | Sequence[str] = (),
     layer: str | None = None,
@@ -48,8 +49,10 @@ def flag_outliers(
         The distance from the median at which a cell is flagged. The MAD includes the factor 1.4826.
     mito
         The mitochondrial genes as a boolean `var` column or array, or an `obs` column with their percentage, or
-        `False` for no such test. By default `var["mt"]`, else the names that start with "MT-" in either case, else
+        `False` for no such test. By default `var["mt"]`, else the genes whose symbol or Ensembl ID says so, else
         `obs["pct_counts_mt"]`, `obs["percent_mito"]` or `obs["percent.mt"]`, if there is one.
+    gene_symbols
+        The column of `var` with the genes' symbols. By default one such as `"feature_name"`.
     low
         Further numeric columns of `obs` in which low values are suspect.
     high
@@ -91,7 +94,7 @@ def flag_outliers(
     counts = source.matrix
     totals = source.totals
     computed = [Measure("counts", totals, "low", log=True), Measure("genes", count_nonzero(counts, 1), "low", log=True)]
-    if (percentage := read_mito(adata, mito, counts, totals)) is not None:
+    if (percentage := read_mito(adata, mito, gene_symbols, counts, totals)) is not None:
         computed.append(Measure("mito", percentage, "high"))
 
     flags = [totals == 0]
@@ -108,7 +111,12 @@ def flag_outliers(
     write_flags(
         adata,
         key_added,
-        {"batch_key": batch_key, "n_mads": n_mads, "layer": source.layer},
+        {
+            "batch_key": batch_key,
+            "n_mads": n_mads,
+            "layer": source.layer,
+            "not_checked": ["mito"] * (percentage is None),
+        },
         pd.Categorical.from_codes(codes, [word or PASSED for word in words]),
         {measure.name: measure.values for measure in computed},
         pd.concat(tables, ignore_index=True),

@@ -8,12 +8,10 @@ import numpy as np
 
 from ... import _store
 from ..._checks import check_choice, check_count, warn
-from ..._matrix import is_counts
 from ..._store import MaskVar
 from ..._store.gene_lists import GeneList, match_gene_list
 from ..._store.keys import Keys
 from ..gene_ranking import RANKINGS, RankingStatistic, rank_genes
-from ..size_factors import log_normalize
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,6 +25,7 @@ def top_genes(
     *,
     by: RankingStatistic | None = None,
     genes: GeneList | None = None,
+    gene_symbols: str | None = None,
     layer: str | None = None,
     mask_var: MaskVar = None,
     key_added: str = "highly_variable",
@@ -38,7 +37,7 @@ def top_genes(
     Parameters
     ----------
     adata
-        Annotated data, best on a log scale.
+        Annotated data.
     n_genes
         The number of genes to choose: by default 5,000, or the whole list.
     by
@@ -48,6 +47,8 @@ def top_genes(
     genes
         Names to choose instead, or the path of a text file with one name a line. The file may have a header, quotes,
         blank lines and further columns. Names that `adata` lacks give a warning.
+    gene_symbols
+        The column of `var` with the symbols that `genes` lists. By default one such as `"feature_name"`.
     layer
         The layer to read instead of `X`.
     mask_var
@@ -79,7 +80,7 @@ def top_genes(
     if genes is not None:
         if by is not None:
             raise ValueError("`genes` takes the place of a ranking. Leave out `by`.")
-        places = np.where(mask, match_gene_list(genes, adata.var_names), np.nan)
+        places = np.where(mask, match_gene_list(genes, adata.var_names, adata=adata, gene_symbols=gene_symbols), np.nan)
         order = np.argsort(places, kind="stable")[: np.isfinite(places).sum()]
         if not len(order):
             raise ValueError("`mask_var` excludes every listed gene. Leave it out.")
@@ -99,11 +100,11 @@ def _rank(
     adata: AnnData, by: str, n_genes: int, layer: str | None, mask: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     check_choice("by", by, RANKINGS)
-    matrix = _store.read_matrix(adata, layer, mask)
-    if by == "excess_variance" and is_counts(matrix):
-        matrix = log_normalize(matrix)
-    elif by == "excess_variance":
-        _store.warn_if_not_logged(matrix)
+    matrix = (
+        _store.read_logs(adata, layer, mask).matrix
+        if by == "excess_variance"
+        else _store.read_matrix(adata, layer, mask)
+    )
     ranking = rank_genes(matrix, by, np.asarray(adata.var_names[mask].tolist()))
     if not len(ranking.order):
         raise ValueError(f"No gene varies between the {adata.n_obs} cells, so none can be ranked. Pass more cells.")
