@@ -16,6 +16,7 @@ from .._space.space import check_edges
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.batches import read_batches
 from .._store.coordinates import DEFAULT_PCS, read_coordinates
+from .._store.keys import Keys
 from .anchors import MIN_BATCH_CELLS, merge_by_anchors
 from .mixing import score_embedding
 from .stored import read_types, write_integration
@@ -47,7 +48,8 @@ def integrate(
 ) -> None:
     """Remove batch effects from the principal components, and measure how well that went.
 
-    Each batch must share a cell type or a stretch of a trajectory with another. The genes stay as they are. For a
+    Each batch must share a cell type or a trajectory with another. With `"mnn"`, batches that cover different stretches
+    of a trajectory, as sampling days do, keep their places along it. The genes stay as they are. For a
     trajectory, pass `batch_key` to :func:`~sincell_sc.tl.hierarchy` instead, so that its tests repeat the correction.
 
     Parameters
@@ -98,6 +100,9 @@ def integrate(
     True
     """
     _store.check_writable(adata, key_added)
+    key = key_added.removeprefix("X_")
+    _store.check_writable(adata, key, "pp.integrate", settings={"use_rep": use_rep}, obsm=[Keys(key).embedding])
+    _store.result_behind(adata, use_rep, "obsm")
     check_choice("method", method, get_args(IntegrationMethod))
     k = check_count("k", _DEFAULT_K[method] if k is None else k)
     check_edges(adata.n_obs * min(k, adata.n_obs) // 2)
@@ -129,7 +134,7 @@ def integrate(
     ).join(pd.DataFrame(map(scores.summary, range(len(sizes)))))
     _warn_if_unmixed(table, scores.summary()["mixing"])
     settings = {"method": method, "batch_key": batch_key, "label_key": label_key, "k": k, **coordinates.settings}
-    write_integration(adata, key_added.removeprefix("X_"), settings, merged.coordinates, table, scores.summary())
+    write_integration(adata, key, settings, merged.coordinates, table, scores.summary())
 
 
 def _check_for_anchors(batches: pd.Categorical, use_rep: str | None) -> None:
@@ -166,5 +171,6 @@ def _warn_if_unmixed(table: pd.DataFrame, overall: float) -> None:
     if len(poor := table["batch"][(table["mixing"] < least) & (table["n_cells"] >= MIN_BATCH_CELLS)]):
         warn(
             f"The batches {listing(poor)} mix poorly with the rest (see `scs.get.integrate`), so they may share few "
-            "cell types. If they share none, the correction has joined unrelated cells: check marker genes."
+            "cell states. That is as it should be for the days of a time course. If they hold unrelated cell types, "
+            "the correction may have joined those: check marker genes."
         )

@@ -7,10 +7,12 @@ from scipy import sparse
 
 from .._matrix import blocks
 from .space import Points
+from .tangents import Side, find_patches, leading_space
 
 _SHIFT_CELLS = 1000  # of each side; enough to estimate one vector
 _MAX_SHIFTS = 8
 _SETTLED = 0.1  # a shift below this share of a pair's length is the last
+_LEAST_SEEN = 0.25  # a batch moves only in directions that lie across the cells at this share of its pairs
 _OUTLYING = 1.5  # times the median gap between the two neighbourhoods of a pair
 
 
@@ -31,6 +33,9 @@ def merge_batches(
 ) -> Merged:
     """Move each batch in turn onto those merged before: first as a whole, then each cell as its neighbours need.
 
+    Only what lies across the local directions of the cells counts as a batch effect. Otherwise batches that cover
+    different stretches of a trajectory, as sampling days do, would slide along it onto each other.
+
     fastMNN also flattens the cells along the direction of the batch effect. That is left out, because it erases a
     branch or a trajectory that runs the same way, and does so even where there is no batch effect.
 
@@ -39,14 +44,24 @@ def merge_batches(
     corrected = np.array(coordinates, np.float64, order="C")
     paired = np.zeros(len(coordinates), bool)
     merged, *others = merge_order(corrected, batch_codes)
+    space = leading_space(corrected)
+
+    def side(cells: np.ndarray) -> Side:
+        return Side(corrected[cells], batch_codes[cells].astype(np.int64))
+
     for cells in others:
-        few, others_few = (corrected[_spread(corrected, each, _SHIFT_CELLS)] for each in (merged, cells))
-        corrected[cells] += _common_shift(few, others_few, k)
+        few, others_few = (_spread(corrected, each, _SHIFT_CELLS) for each in (merged, cells))
+        corrected[cells] += _common_shift(side(few), side(others_few), space, k)
         stay, move = (_spread(corrected, each, n_landmarks) for each in (merged, cells))
         fixed = Points(corrected[stay])
         moving = Points(corrected[move])
         first, second = _alike(fixed, moving, *mutual_pairs(fixed, moving, k), k)
-        corrected[cells] += _local_shifts(fixed.coordinates, moving.coordinates, first, second, corrected[cells], k)
+        ends = fixed.coordinates[first], moving.coordinates[second]
+        steps = find_patches(side(few), side(others_few), *ends, space).across(ends[0] - ends[1])
+        # Pairs chosen by their end in the batch, as in fastMNN, point towards the middle of a cell type and would take
+        # a third of its variance. Those chosen by their other end point outwards, so both count alike.
+        sides = (fixed.coordinates, first), (moving.coordinates, second)
+        corrected[cells] += sum(_mean_step(*each, steps, corrected[cells], k) for each in sides) / 2
         paired[stay[first]] = paired[move[second]] = True
         merged = np.concatenate([merged, cells])
     return Merged(corrected, paired)
@@ -94,14 +109,21 @@ def _spread(coordinates: np.ndarray, cells: np.ndarray, size: int | None) -> np.
     return cells[np.argsort(coordinates[cells, 0])[np.linspace(0, len(cells) - 1, size).astype(int)]]
 
 
-def _common_shift(reference: np.ndarray, batch: np.ndarray, k: int) -> np.ndarray:
-    """Return the mean difference of the pairs, found again after each move: the first pairs join facing edges only."""
-    fixed = Points(reference)
-    shift = np.zeros(batch.shape[1])
+def _common_shift(reference: Side, batch: Side, space: np.ndarray, k: int) -> np.ndarray:
+    """Return the shift that best closes the pairs across their cells' directions, by least squares.
+
+    The pairs are found again after each move, since the first ones join facing edges only.
+    """
+    fixed = Points(reference.coordinates)
+    shift = np.zeros(len(space))
     for _ in range(_MAX_SHIFTS):
-        first, second = mutual_pairs(fixed, Points(batch + shift), k)
-        differences = reference[first] - batch[second] - shift
-        step = differences.mean(axis=0)
+        first, second = mutual_pairs(fixed, Points(batch.coordinates + shift), k)
+        ends = reference.coordinates[first], batch.coordinates[second]
+        differences = ends[0] - ends[1] - shift
+        patches = find_patches(reference, batch, *ends, space)
+        seen, axes = np.linalg.eigh(patches.mean_projection())
+        free = seen > _LEAST_SEEN
+        step = axes[:, free] @ (patches.across(differences).mean(axis=0) @ axes[:, free] / seen[free])
         shift += step
         if step @ step <= _SETTLED**2 * np.vdot(differences, differences) / len(first):
             break
@@ -133,26 +155,12 @@ def _neighborhoods(space: Points, cells: np.ndarray, k: int) -> tuple[np.ndarray
     return centres, radii
 
 
-def _local_shifts(
-    reference: np.ndarray, batch: np.ndarray, first: np.ndarray, second: np.ndarray, places: np.ndarray, k: int
-) -> np.ndarray:
-    """Return for each of `places` the mean difference across the pairs near it.
-
-    Pairs chosen by their end in the batch, as in fastMNN, point towards the middle of a cell type and would take a
-    third of its variance. Those chosen by their other end point outwards, so both count alike.
-    """
-    inwards = _to_partners(batch, second, reference, first, places, k)
-    return (inwards - _to_partners(reference, first, batch, second, places, k)) / 2
-
-
-def _to_partners(
-    own: np.ndarray, own_ends: np.ndarray, other: np.ndarray, other_ends: np.ndarray, places: np.ndarray, k: int
-) -> np.ndarray:
-    """Return the mean step from `own` to `other` over the pairs of the `k` paired cells nearest to each place."""
-    cells, row, n_partners = np.unique(own_ends, return_inverse=True, return_counts=True)
-    partners = sparse.csr_array((1 / n_partners[row], (row, other_ends)), (len(cells), len(other)))
-    index, distance = Points(own[cells]).query(places, min(k, len(cells)))
+def _mean_step(side: np.ndarray, ends: np.ndarray, steps: np.ndarray, places: np.ndarray, k: int) -> np.ndarray:
+    """Return the mean of `steps` over the pairs of the `k` paired cells of one `side` nearest to each place."""
+    cells, row, n_partners = np.unique(ends, return_inverse=True, return_counts=True)
+    own_pairs = sparse.csr_array((1 / n_partners[row], (row, np.arange(len(ends)))))
+    index, distance = Points(side[cells]).query(places, min(k, len(cells)))
     bandwidth = np.maximum(3 * distance[:, index.shape[1] // 2, None], np.finfo(float).tiny)
     weights = n_partners[index] * (1 - (np.minimum(distance, bandwidth) / bandwidth) ** 3) ** 3
     weights /= weights.sum(axis=1, keepdims=True)
-    return neighbor_matrix(index, len(cells), weights) @ (partners @ other - own[cells])
+    return neighbor_matrix(index, len(cells), weights) @ (own_pairs @ steps)
