@@ -200,14 +200,13 @@ def test_bad_options_are_named(batches, options):
         scs.pp.integrate(batches, "batch", **options)
 
 
-def test_counts_and_a_pca_for_each_batch_are_noticed(batches):
+def test_a_pca_for_each_batch_is_refused_and_counts_are_normalised(batches):
     batches.obsm["X_pca"] = np.vstack([components(batches[batches.obs["batch"] == name]) for name in "AB"])
     with refused(batches, "batch by batch"):
         scs.pp.integrate(batches, "batch")
     batches.X = table("batches_counts.csv.gz").to_numpy()
-    with pytest.warns(UserWarning, match="look like counts|mix poorly") as caught:
-        scs.pp.integrate(batches, "batch", use_rep="X")
-    assert "look like counts" in str(caught[0].message)
+    scs.pp.integrate(batches, "batch", use_rep="X", label_key="label")
+    assert scs.get.integrate(batches).attrs["mixing"] > 0.9
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])

@@ -13,6 +13,7 @@ _SHIFT_CELLS = 1000  # of each side; enough to estimate one vector
 _MAX_SHIFTS = 8
 _SETTLED = 0.1  # a shift below this share of a pair's length is the last
 _LEAST_SEEN = 0.25  # a batch moves only in directions that lie across the cells at this share of its pairs
+_BROAD = 5  # or that the pairs share although they vary this many times as much in another direction
 _OUTLYING = 1.5  # times the median gap between the two neighbourhoods of a pair
 
 
@@ -124,6 +125,10 @@ def _common_shift(reference: Side, batch: Side, space: np.ndarray, k: int) -> np
         seen, axes = np.linalg.eigh(patches.mean_projection())
         free = seen > _LEAST_SEEN
         step = axes[:, free] @ (patches.across(differences).mean(axis=0) @ axes[:, free] / seen[free])
+        # A direction that cells far apart have in common, as depth is to all types, is no stretch of a trajectory.
+        breadth = np.linalg.eigvalsh(np.atleast_2d(np.cov(ends[1] @ axes * free, rowvar=False, bias=True)))[-1]
+        common = axes[:, ~free & (breadth > _BROAD * (batch.coordinates @ axes).var(axis=0))]
+        step += common @ (differences.mean(axis=0) @ common)
         shift += step
         if step @ step <= _SETTLED**2 * np.vdot(differences, differences) / len(first):
             break

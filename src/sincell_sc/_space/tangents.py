@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 _MAX_PATCHES = 24  # enough for the stretches of a tree; each costs two small eigenproblems
 _PAIRS_PER_PATCH = 50
 _PATCH_CELLS = 200  # of each side; fewer span little more than the noise
-_NEAR_CELLS = 20
-_REACH = 3  # times the radius of the near cells: a patch must not span the gap to another cell type
+_MAX_GAP = 0.25  # of a direction's length; a wider gap lies between cell types. A bell curve has 0.13
+_QUANTILES = np.linspace(0.02, 0.98, 20)
 _MAX_DIRECTIONS = 2  # of each side: a bend or a fork. More would shield real batch effects
 _LEADING = 2  # times the median variance, which is that of noise
 _MIN_AXES = 4  # so that some axis lies across the cells and shows the noise
@@ -73,18 +73,20 @@ def find_patches(reference: Side, batch: Side, first: np.ndarray, second: np.nda
 
 def _directions(cells: np.ndarray, batches: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Return places x dimensions x directions: unit vectors along which the cells nearby are drawn out, or zeros."""
+    size = min(_PATCH_CELLS, len(cells))
     n_dims = cells.shape[1]
-    distances = cdist(places, cells)
-    ranks = np.minimum([_NEAR_CELLS, _PATCH_CELLS], len(cells)) - 1
-    near, far = np.partition(distances, ranks, axis=1)[:, ranks].T
-    place, cell = np.nonzero(distances <= np.minimum(_REACH * near, far)[:, None])
+    index = np.argpartition(cdist(places, cells, "sqeuclidean"), size - 1, axis=1)[:, :size]
     # Each batch is centred on its own, or what is left of an effect between merged batches would pass for a direction.
-    _, group = np.unique(batches[cell] * len(places) + place, return_inverse=True)
-    means = np.column_stack([np.bincount(group, column) for column in cells[cell].T]) / np.bincount(group)[:, None]
-    sizes = np.bincount(place)
-    patches = np.split(cells[cell] - means[group], np.cumsum(sizes)[:-1])
-    variances, axes = np.linalg.eigh([patch.T @ patch for patch in patches])
+    _, group = np.unique((batches[index] * len(places) + np.arange(len(places))[:, None]).ravel(), return_inverse=True)
+    near = cells[index.ravel()]
+    means = np.column_stack([np.bincount(group, column) for column in near.T]) / np.bincount(group)[:, None]
+    near = (near - means[group]).reshape(len(places), size, n_dims)
+    variances, axes = np.linalg.eigh(near.transpose(0, 2, 1) @ near)
+
     # Noise alone spreads the log variances by about 3 sqrt(d / n) above their lower quartile (Marchenko and Pastur).
-    noise = variances[:, (n_dims - 1) // 4] * np.exp(3 * np.sqrt(n_dims / sizes))
-    noise[sizes <= 2 * n_dims] = np.inf  # too few cells to have a direction
-    return (axes * (variances > _ABOVE_NOISE * noise[:, None])[:, None])[..., -_MAX_DIRECTIONS:]
+    noise = variances[:, [(n_dims - 1) // 4]] * np.exp(3 * np.sqrt(n_dims / size))
+    drawn_out = (variances > _ABOVE_NOISE * noise) & (size > 2 * n_dims)  # too few cells have no direction
+    steps = np.diff(np.sort(near @ axes, axis=1)[:, np.rint(_QUANTILES * (size - 1)).astype(int)], axis=1)
+    drawn_out &= steps.max(axis=1) < _MAX_GAP * steps.sum(axis=1)
+    longest = np.argsort(drawn_out, axis=1, kind="stable")[:, None, -_MAX_DIRECTIONS:]
+    return np.take_along_axis(axes * drawn_out[:, None], longest, axis=2)
