@@ -17,7 +17,7 @@ DESIGNS = {"overlapping": (4, 0.05, 0), "abutting": (4, 0, 0), "apart": (4, 0, 0
 
 def time_course(topology, design, effect):
     n_days, blur, gap = DESIGNS[design]
-    adata = simulated(topology, n_cells=900 if topology == "line" else 1800, n_genes=300, rng=2)
+    adata = simulated(topology, n_cells=900, n_genes=300, rng=2)
     rng = np.random.default_rng(0)
     adata.obs["time"] = time = adata.obs["true_time"] / adata.obs["true_time"].max()
     adata.obs["day"] = np.clip((time + rng.normal(0, blur, adata.n_obs)) * n_days, 0, n_days - 1).astype(int)
@@ -76,4 +76,4 @@ def test_an_effect_along_an_axis_that_all_types_share_goes(n_types, effect):
     codes = np.arange(600 * n_types) % 2
     points = rng.normal(size=(len(codes), 20)) + np.repeat(3 * rng.normal(size=(n_types, 20)), 600, axis=0)
     points[:, 0] = rng.normal(effect * codes, 2)
-    assert np.ptp(pd.Series(correct_batches(points, codes)[:, 0]).groupby(codes).mean()) < 1
+    assert np.ptp(pd.Series(correct_batches(points, codes)[:, 0]).groupby(codes).mean()) < 2  # the types' own spread

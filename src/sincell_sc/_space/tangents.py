@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 _MAX_PATCHES = 24  # enough for the stretches of a tree; each costs two small eigenproblems
 _PAIRS_PER_PATCH = 50
-_PATCH_CELLS = 200  # of each side; fewer span little more than the noise
+_PATCH_CELLS = (200, 80)  # of each side: many show a faint direction, and few that of one branch beside another
 _MAX_GAP = 0.25  # of a direction's length; a wider gap lies between cell types. A bell curve has 0.13
 _QUANTILES = np.linspace(0.02, 0.98, 20)
 _MAX_DIRECTIONS = 2  # of each side: a bend or a fork. More would shield real batch effects
@@ -61,8 +61,9 @@ def find_patches(reference: Side, batch: Side, first: np.ndarray, second: np.nda
     n_patches = min(len(middles) // _PAIRS_PER_PATCH + 1, _MAX_PATCHES)
     seeds = np.argsort(middles[:, -1])[((np.arange(n_patches) + 0.5) * len(middles) / n_patches).astype(int)]
     sides = [
-        _directions(side.coordinates @ space, side.batches, ends[seeds] @ space)
+        _directions(side.coordinates @ space, side.batches, ends[seeds] @ space, size)
         for side, ends in ((reference, first), (batch, second))
+        for size in _PATCH_CELLS
     ]
     both = np.concatenate(sides, axis=2)
     axes, lengths, _ = np.linalg.svd(both, full_matrices=False)
@@ -71,9 +72,9 @@ def find_patches(reference: Side, batch: Side, first: np.ndarray, second: np.nda
     return Patches(cdist(middles, middles[seeds], "sqeuclidean").argmin(axis=1), projections)
 
 
-def _directions(cells: np.ndarray, batches: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _directions(cells: np.ndarray, batches: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
     """Return places x dimensions x directions: unit vectors along which the cells nearby are drawn out, or zeros."""
-    size = min(_PATCH_CELLS, len(cells))
+    size = min(size, len(cells))
     n_dims = cells.shape[1]
     index = np.argpartition(cdist(places, cells, "sqeuclidean"), size - 1, axis=1)[:, :size]
     # Each batch is centred on its own, or what is left of an effect between merged batches would pass for a direction.
