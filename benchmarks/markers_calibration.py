@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from harness import has_module, row
-from markers_data import annotated, read_cells, umi_cells
+from markers_data import annotated, cut, read_cells, umi_cells
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
@@ -78,6 +78,42 @@ def table(title, tests, cases):
             row(name, *(called(*case, options) for case in cases.items()))
 
 
+def simulated(topology, n_cells, seed, **options):
+    adata = scs.datasets.simulate(topology, n_cells=n_cells, n_genes=600, rng=seed, **options)
+    return annotated(adata.X, adata.obs.assign(group="all"))
+
+
+def significant(adata, groupby, *, clustered):
+    scs.tl.markers(adata, groupby, clustered=clustered, n_jobs=1)
+    return scs.get.markers(adata, max_padj=0.05)
+
+
+def clusters():
+    """One population cut by k-means or Leiden; and how many of their markers true groups keep."""
+    row("One population", "Genes called, `clustered=False`", "Runs with at most 2, `clustered=True`", header=True)
+    for topology, noise in (("none", "low"), ("cloud", "low"), ("cloud", "high")):
+        counts = []
+        for seed in range(6 * N_SEEDS):
+            adata = cut(simulated(topology, (150, 500, 1500)[seed % 3], seed, noise=noise), (2, 4, 4, 8, 4)[seed % 5])
+            groupby = "group" if seed % 5 < 4 else "cluster"
+            if groupby == "cluster":
+                scs.tl.cluster(adata, resolution=1, n_iter=0, n_jobs=1)
+            if adata.obs[groupby].value_counts().max() > adata.n_obs - 3:
+                continue  # only an outlier was cut off
+            counts.append([significant(adata, groupby, clustered=way)["gene"].nunique() for way in (False, True)])
+        nominal, valid = np.transpose(counts)
+        row(f"{topology}, {noise} noise", f"{np.median(nominal):.0f}", f"{(valid <= 2).sum()} of {len(valid)}")
+    row("True groups", "Markers kept, 300 cells", "1,500 cells", header=True)
+    for topology, groupby in (("clusters", "true_cluster"), ("fork", "true_branch")):
+        for noise in ("low", "high"):
+            kept = []
+            for n_cells in (300, 1500):
+                sets = [simulated(topology, n_cells, seed, noise=noise) for seed in range(N_SEEDS)]
+                found = [sum(len(significant(each, groupby, clustered=way)) for each in sets) for way in (False, True)]
+                kept.append(f"{found[1] / found[0]:.0%}")
+            row(f"{topology}, {noise} noise", *kept)
+
+
 def set_tests():
     """Random sets; and sets whose genes share a factor that is unrelated to the groups."""
     shares = []
@@ -104,5 +140,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     table("Cells", CELL_TESTS, CELL_CASES)
     table("Samples", {method: {"method": method, "sample_key": "donor"} for method in ("t", "deseq2")}, SAMPLE_CASES)
+    if not sys.argv[1:] or "clusters" in sys.argv:
+        clusters()
     if not sys.argv[1:] or "sets" in sys.argv:
         set_tests()
