@@ -1,7 +1,6 @@
 """Markers of groups that were found in the tested counts."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import refused
 from markers_data import annotated, cut, umi_cells
@@ -9,7 +8,6 @@ from numpy.testing import assert_array_equal
 
 import sincell_sc as scs
 from sincell_sc._markers import populations
-from sincell_sc._markers.populations import find_populations
 
 ONE_POPULATION = "cannot be told from one population"
 
@@ -17,6 +15,10 @@ ONE_POPULATION = "cannot be told from one population"
 def simulated(topology, n_cells=500, **options):
     adata = scs.datasets.simulate(topology, n_cells=n_cells, n_genes=300, **options)
     return annotated(adata.X, adata.obs.assign(group="all"))
+
+
+def find_populations(states, codes):
+    return populations.find_populations(states, codes, np.empty((len(codes), 0)))
 
 
 def called(adata, groupby="group", **options):
@@ -86,12 +88,25 @@ def test_clusterings_are_recognised_under_any_name():
         scs.tl.markers(adata, "group", clustered="yes")
 
 
-def test_a_batch_that_is_adjusted_for_makes_no_populations():
-    adata = umi_cells([300], 200, level=1, donors=2)
-    adata.obs["group"] = pd.Categorical((adata.obs["donor"] == "d0") ^ (np.arange(300) < 10))
-    assert called(adata, clustered=True)
+@pytest.mark.parametrize("seed", range(2))
+def test_depth_alone_makes_no_populations(seed):
+    adata = cut(umi_cells([1500], 600, depth_sd=0.8, seed=seed), 4)
     with pytest.warns(UserWarning, match=ONE_POPULATION):
-        called(adata, clustered=True, covariates="donor")
+        assert not called(adata, clustered=True)
+
+
+def test_types_that_differ_in_depth_keep_their_markers():
+    adata = umi_cells([200, 200], depth=4, depth_sd=0.2, changed=60)
+    assert called(adata, clustered=True) == called(adata) != set()
+
+
+def test_a_batch_that_is_adjusted_for_makes_no_populations():
+    states = np.random.default_rng(0).normal(size=(1000, 5))
+    batch = np.arange(1000) % 2
+    states[:, 0] += 3.5 * batch
+    codes = (states[:, 0] > 1.75).astype(int)
+    assert find_populations(states, codes).tolist() == [0, 1]
+    assert populations.find_populations(states, codes, batch[:, None]).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("n_cells", [40, 400, 40_000])

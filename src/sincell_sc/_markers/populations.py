@@ -26,6 +26,7 @@ _NEIGHBORS = 4  # with which a cluster is compared, so that the work grows with 
 #: which can be as flat as a uniform distribution.
 _WHOLE = 0.65
 _SLICE = 0.75
+_GAP = 0.85  # more than depth feigns, however widely it varies: two equal clouds 4.8 standard deviations apart
 _TAIL = 0.2  # the share of an exponential that its best cut takes off
 _MARGIN = 4.0  # in standard errors; choosing the axis and the cut takes up about one
 _MOST_EVIDENCE = 2000  # cells: no cloud is exactly normal, so the margin shrinks no further
@@ -33,36 +34,45 @@ _MOST_EVIDENCE = 2000  # cells: no cloud is exactly normal, so the margin shrink
 Clusters = frozenset[int]
 
 
-def cell_states(values: sparse.csr_array, codes: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-    """Return principal components of the variable genes, less what `nuisance` explains within the groups."""
+def cell_states(values: sparse.csr_array) -> np.ndarray:
+    """Return principal components of the variable genes."""
     summary = summarize_columns(values)
     varying = np.flatnonzero(~summary.constant)
     if not len(varying):
-        return np.zeros((len(codes), 1))
+        return np.zeros((values.shape[0], 1))
     by_mean = varying[np.argsort(summary.mean[varying], kind="stable")]
     bins = np.array_split(summary.variance[by_mean], max(1, len(by_mean) // _GENES_PER_BIN))
     excess = np.concatenate([variance - np.median(variance) for variance in bins])
     genes = np.sort(by_mean[np.argsort(-excess, kind="stable")[:_N_GENES]])
-    scores = pca(Expression(take_columns(values, genes)), _N_COMPONENTS, tolerance=1e-6).scores
-    within = nuisance.astype(np.float64)
-    for code in np.unique(codes):
-        within[codes == code] -= within[codes == code].mean(axis=0)
-    return scores - nuisance @ np.linalg.lstsq(within, scores)[0]
+    return pca(Expression(take_columns(values, genes)), _N_COMPONENTS, tolerance=1e-6).scores
 
 
-def find_populations(states: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def find_populations(states: np.ndarray, codes: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
     """Return for each cluster, numbered from 0 in `codes`, the first cluster of its population.
+
+    Depth and batches bend a cloud, so the columns of `nuisance` are regressed out. But that also blurs types that
+    differ in depth, and so a clear gap in the states as they are counts too.
+    """
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    nuisance = nuisance - nuisance.mean(axis=0)
+    adjusted = states - nuisance @ np.linalg.lstsq(nuisance, states)[0]
+    clouds = np.column_stack([_clouds(adjusted, members, _SLICE, _WHOLE), _clouds(states, members, _GAP, _GAP)])
+    _, first, population = np.unique(clouds, axis=0, return_index=True, return_inverse=True)
+    return first[population.ravel()]
+
+
+def _clouds(states: np.ndarray, members: list[np.ndarray], in_slice: float, in_whole: float) -> np.ndarray:
+    """Return for each cluster the first cluster of its cloud, given the most that a cut explains in a cloud.
 
     Neighbours are joined while they could be slices of one cloud. What results should be whole clouds, and is parted
     again where it is not.
     """
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    pending, unions = _join_slices(states, members)
+    pending, unions = _join_slices(states, members, in_slice)
     first = np.arange(len(members))
     while pending:
         whole = pending.pop()
         parts = sorted({union & whole for union in unions} - {frozenset(), whole}, key=sorted)
-        excess = _excesses(states, members, whole, parts, _WHOLE) if parts else [0.0]
+        excess = _excesses(states, members, whole, parts, in_whole) if parts else [0.0]
         if max(excess) > _MARGIN:
             part = parts[np.argmax(excess)]
             pending += [part, whole - part]
@@ -71,7 +81,7 @@ def find_populations(states: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return first
 
 
-def _join_slices(states: np.ndarray, members: list[np.ndarray]) -> tuple[list[Clusters], list[Clusters]]:
+def _join_slices(states: np.ndarray, members: list[np.ndarray], most: float) -> tuple[list[Clusters], list[Clusters]]:
     """Join the closest neighbours that no cut parts, while there are any. Return the result, and every step to it."""
     from scipy.spatial.distance import cdist
 
@@ -88,7 +98,7 @@ def _join_slices(states: np.ndarray, members: list[np.ndarray]) -> tuple[list[Cl
         nearest = np.argpartition(distances, n_nearest - 1, axis=1)[:, :n_nearest]
         pairs = {(distances[i, j], min(i, j), max(i, j)) for i, row in enumerate(nearest.tolist()) for j in row}
         for one, other in ((current[i], current[j]) for _, i, j in sorted(pairs)):
-            if (one, other) not in apart and _excesses(states, members, one | other, [one], _SLICE)[0] <= _MARGIN:
+            if (one, other) not in apart and _excesses(states, members, one | other, [one], most)[0] <= _MARGIN:
                 break
             apart.add((one, other))
         else:

@@ -58,10 +58,11 @@ def read_populations(
     """Return for each group the code of the first group of its population."""
     cells = np.flatnonzero(groups.codes >= 0)
     present, codes = np.unique(groups.codes[cells], return_inverse=True)
-    nuisance = np.column_stack([np.log1p(n_detected[cells]), read_covariates(adata, covariates, cells).values])
-    states = cell_states(logs if len(cells) == adata.n_obs else logs[cells], codes, nuisance)
+    depth = np.log1p(n_detected[cells])
+    nuisance = np.column_stack([depth, depth**2, read_covariates(adata, covariates, cells).values])
+    states = cell_states(logs if len(cells) == adata.n_obs else logs[cells])
     first = np.arange(len(groups.names))
-    first[present] = present[find_populations(states, codes)]
+    first[present] = present[find_populations(states, codes, nuisance)]
     return first
 
 
