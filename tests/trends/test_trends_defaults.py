@@ -84,6 +84,14 @@ def test_each_row_names_its_comparison_and_the_higher_side(tmp_path):
     assert legend[:3] == ["1 (1)", "2 (1)", "3 (1)"]
 
 
+def test_a_fall_to_nothing_has_a_fold_change_that_the_cells_can_show():
+    obs = cells(n_lineages=1)
+    scs.tl.trends(adata := counts(obs, 3 - 40 * obs[["time"]].to_numpy()), **GIVEN)
+    row = run_test(adata, "start_end").iloc[0]
+    assert row["log2fc"] == pytest.approx(-np.log2(400 * np.exp(3)), abs=0.5)
+    assert row["overall_log2fc"] > 30
+
+
 @pytest.mark.parametrize("sample_key", [None, "sample"])
 def test_a_condition_is_named_with_its_lineage(sample_key):
     obs = cells()

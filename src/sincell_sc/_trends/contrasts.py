@@ -22,7 +22,8 @@ LARGEST_LOG = 600  # its exponential is still a number
 class Hypothesis:
     """A `test` with its options. `threshold` is a natural log; `knots` are the first and last to use, from 0.
 
-    With a `log_base` the smoothers were fitted to logarithms, for want of counts.
+    With a `log_base` the smoothers were fitted to logarithms, for want of counts. In an effect, a fitted mean counts
+    as `least_mean` at least: the cells cannot tell lower ones apart.
     """
 
     test: str
@@ -31,6 +32,7 @@ class Hypothesis:
     times: tuple[float, float] | None = None
     baseline: str = "start"
     log_base: float | None = None
+    least_mean: float = 1e-300
 
     @property
     def truncated(self) -> bool:

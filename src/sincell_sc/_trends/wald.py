@@ -95,7 +95,9 @@ def _effects(
             excess = np.exp(np.minimum(first, LARGEST_LOG)) - np.exp(np.minimum(second, LARGEST_LOG))
             differences[unit] = first - second
             gaps[:, unit] = np.abs(excess).mean(axis=1)
-            effects[:, unit] = np.copysign(hypothesis.size(differences[unit]), excess.sum(axis=1))
+            floor = np.log(hypothesis.least_mean)
+            size = hypothesis.size(np.maximum(first, floor) - np.maximum(second, floor))
+            effects[:, unit] = np.copysign(size, excess.sum(axis=1))
     sizes = np.full((len(fit.status), len(parts)), np.nan)
     for index, part in enumerate(parts):
         if own := [differences[unit] for unit in part if unit in differences]:

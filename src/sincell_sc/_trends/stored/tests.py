@@ -79,7 +79,9 @@ def _directions(comparisons: list[list[str]], leading: np.ndarray, effect: np.nd
     rows = np.nan_to_num(leading, nan=-1).astype(np.int64)
     return {
         "comparison": pd.Categorical(names[rows, 0], list(dict.fromkeys(names[:-1, 0]))),
-        "higher": pd.Categorical(names[rows, np.where(effect < 0, 2, 1)], list(dict.fromkeys(names[:-1, 1:].ravel()))),
+        "higher": pd.Categorical(
+            names[rows, np.where(np.signbit(effect), 2, 1)], list(dict.fromkeys(names[:-1, 1:].ravel()))
+        ),
     }
 
 

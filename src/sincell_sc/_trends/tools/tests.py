@@ -120,7 +120,9 @@ def trend_test(
     log_base = fitted.get("log_base")
     if log_base and min_log2fc:
         raise ValueError("`min_log2fc` needs trends of counts, but these are of logarithms. Name the counts' `layer`.")
-    hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, _time_range(times, stored), baseline, log_base)
+    span = _time_range(times, stored)
+    one_count = 1 / stored.record.n_cells
+    hypothesis = Hypothesis(test, min_log2fc * np.log(2), window, span, baseline, log_base, one_count)
     parts = hypothesis.parts(fitted["lineages"], fitted["conditions"])
     members = list(parts.values())
     model = stored.model()
