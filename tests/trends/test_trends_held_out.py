@@ -77,6 +77,14 @@ def test_a_cell_has_no_vote_on_its_own_place(fork):
     assert np.nanmax(after - before) > 1
 
 
+@pytest.mark.parametrize("n_factors", [0, 3])
+def test_cells_are_placed_on_the_components_above_the_noise(n_factors):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(400, 200)) + rng.normal(size=(400, n_factors)) @ rng.normal(0, 0.4, (n_factors, 200))
+    placer = Placer.of(Expression(values), rng.random((400, 1)), np.ones((400, 1)))
+    assert placer.n_comps == max(n_factors, 1)
+
+
 def test_every_fold_keeps_the_branches_of_the_bone_marrow():
     adata = log_normalize(ad.read_h5ad(shared("data/bone_marrow.h5ad")))
     scs.tl.hierarchy(adata)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._hierarchy.stored import read_replayable
 from ..._lineages.stored.replay import cells_in_a_cloud, lineages_origin
+from ..._space import Expression
 from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys
 from ..._store.replay import NotReplayableError, Origin
+from ..._store.source import Source
 from ..._trajectory.stored.structure import cells_without_trajectory
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:
 
 
 def _hierarchy_origin(adata: AnnData, key: str) -> Origin:
-    stored = read_replayable(adata, key)
-    if stored.source.genes is None:
-        raise NotReplayableError(f"its hierarchy was built from use_rep={stored.source.use_rep!r}")
-    return Origin(stored.source.genes, stored.data)
+    source = Source.reread(adata, read(adata, key, "tl.hierarchy"))
+    if source.genes is None:
+        raise NotReplayableError(f"its hierarchy was built from use_rep={source.use_rep!r}")
+    return Origin(source.genes, Expression(source.matrix))
