@@ -80,7 +80,8 @@ def test_a_cell_has_no_vote_on_its_own_place(fork):
 @pytest.mark.parametrize("n_factors", [0, 3])
 def test_cells_are_placed_on_the_components_above_the_noise(n_factors):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(400, 200)) + rng.normal(size=(400, n_factors)) @ rng.normal(0, 0.4, (n_factors, 200))
+    loadings = rng.choice([-0.4, 0.4], (n_factors, 200))  # of one size, so that standardised genes are equally noisy
+    values = rng.normal(size=(400, 200)) + rng.normal(size=(400, n_factors)) @ loadings
     placer = Placer.of(Expression(values), rng.random((400, 1)), np.ones((400, 1)))
     assert placer.n_comps == max(n_factors, 1)
 
