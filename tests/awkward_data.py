@@ -113,6 +113,7 @@ CHAINS = {
     **_each(pp.distances, "metric", ["euclidean", "l1", "cosine", "pearson", "spearman", "mi"]),
     **_each(pp.normalize, "method", ["rpm", "upper_quartile", "median_ratio", "poscounts", "vst"]),
     **_each(pp.normalize, "method", ["sctransform", "poisson", "negbinom"]),
+    **_each(pp.declare, "kind", ["counts", "log"], pp.reduce),
     **_each(pp.top_genes, "by", ["excess_variance", "variance", "mad"], get.top_genes, n_genes=3),
     **_each(pp.replicates, "model", ["variance_deciles", "cv2_deciles", "lognormal", "negative_binomial"]),
     **_each(pp.integrate, "method", ["mnn", "cca"], get.integrate, _QUALITY, batch_key="batch"),

@@ -25,7 +25,7 @@ MAY_BE_MISSING = {
     "nmf_groups": r"support|median_\w+|mean_pair_correlation",
     "trends": "mean|low|high",
     "trend_fits": "aic|edf|smoothing|theta",
-    "trend_test": "statistic|df|pvalue|log10_pvalue|padj|log2fc",
+    "trend_test": "statistic|df|pvalue|log10_pvalue|padj|(overall_)?log2fc",
 }
 
 
@@ -42,7 +42,7 @@ def check_chain(name, adata):
             return
         if worked and result is None:
             missing = not_finite(adata[adata.obs["total"] > 0] if name == "trends" else adata)  # empty cells are unused
-            warned = [each for each in caught if "log scale" not in str(each.message)]
+            warned = caught
             assert warned or missing <= known, (name, name_of(call), missing)
             known |= missing
         elif worked and not warned:

@@ -133,6 +133,14 @@ def test_depth_outlasts_slicing_the_genes():
     np.testing.assert_allclose(ratio, ratio[0], rtol=1e-5)
 
 
+def test_a_few_genes_alone_do_not_give_the_depth():
+    few = ad.AnnData(draw()[:, :12])
+    with refused(few, "too few to tell each cell's depth.*total_counts"):
+        scs.tl.hierarchy(few)
+    scs.pp.declare(few, "counts")
+    np.testing.assert_allclose(logs_of(few), np.log1p(normalized(few.X)), rtol=1e-5)
+
+
 def test_totals_of_other_values_are_no_depth():
     counts = draw()
     thinned = np.random.default_rng(0).binomial(counts.astype(int), 0.2).astype(float)

@@ -19,7 +19,7 @@ _ROUNDING = 0.02  # how far from exact a ratio may lie: text files keep about th
 _MOST = 0.8  # the share of values that must fit; a wrong base fits a quarter at most, by chance
 _FEWEST_RATIOS = 20
 _LARGEST_MULTIPLE = 12  # rounding blurs the higher multiples of a cell's smallest value
-EQUAL_TOTALS = 0.02  # the spread of the log totals that removing rare genes leaves
+_EQUAL_TOTALS = 0.02  # the spread of the log totals that removing rare genes leaves
 _CLEARLY_LESS = 4  # how many times smaller that spread is than on other scales, and than by chance
 _TOP_GENES = 30
 _POISSON = 0.7  # counts have a variance of at least their mean; taking off ambient RNA lowers it a little
@@ -45,7 +45,7 @@ def traced_bases(sample: sparse.csr_array, counts: Callable[[], sparse.csr_array
     spreads = np.array([spread(values.sum(axis=1)) for values in scales])
     best = int(spreads.argmin())
     by_chance = math.sqrt(_gene_variances(scales[best]).sum()) / scales[best].sum(axis=1).mean()
-    if spreads[best] < min(EQUAL_TOTALS, np.delete(spreads, best).min(initial=by_chance) / _CLEARLY_LESS):
+    if spreads[best] < min(_EQUAL_TOTALS, np.delete(spreads, best).min(initial=by_chance) / _CLEARLY_LESS):
         return [bases[best]]
 
     reference = counts()
@@ -81,9 +81,14 @@ def shows_depth(sample: sparse.csr_array) -> bool:
     return bool(np.corrcoef(np.log(totals), detected)[0, 1] > _DEPTH_SHOWS)
 
 
+def has_common_factor(sample: sparse.csr_array) -> bool:
+    """Say whether the genes rise and fall together from cell to cell, as depth makes them."""
+    return bool(sample.sum(axis=1).var() > _SHARED_DEPTH * _gene_variances(sample).sum())
+
+
 def varies_like_counts(sample: sparse.csr_array) -> bool:
     """Say whether the highest genes have the noise and the long tail of counts, which a logarithm takes away."""
-    if sample.sum(axis=1).var() <= _SHARED_DEPTH * _gene_variances(sample).sum() or not shows_depth(sample):
+    if not (has_common_factor(sample) and shows_depth(sample)):
         return False
     values = sample[:, top_genes(sample)].toarray()
     detected = np.ma.masked_equal(values, 0)

@@ -21,8 +21,18 @@ from scipy import sparse
 from .._compute.runner import in_threads
 from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, row_blocks
 from . import evidence
-from .depth import read_depth
-from .inputs import RAW, has_raw, layer_name, read_cells, read_matrix, sample_cells, stored_columns, stored_matrix
+from .depth import depth_before_slicing, read_depth
+from .inputs import (
+    RAW,
+    cell_totals,
+    has_raw,
+    layer_name,
+    read_cells,
+    read_matrix,
+    sample_cells,
+    stored_columns,
+    stored_matrix,
+)
 from .records import read_header
 from .statements import read_statement
 
@@ -34,6 +44,7 @@ Kind = Literal["counts", "normalized", "log", "scaled"]
 DECLARE = "If that is a misreading, say what the values are with `scs.pp.declare`."
 
 _COUNT_LAYERS = ("counts", "raw_counts", "count", "raw", "umi", "UMIs")
+_FEWEST_DEPTH_GENES = 20  # the total of fewer follows their own expression, and dividing by it would erase that
 _NEAR_UNIT_VARIANCE = 0.25  # how far a sample, or a subset of the cells, moves the deviation of a scaled gene
 _UNIT_VARIANCE = 1e-3
 
@@ -103,7 +114,7 @@ def read_kind(adata: AnnData, layer: str | None = None) -> Reading:
         return Reading("log", traced[0], "undoing that logarithm gives normalised counts")
     if evidence.is_mostly_whole(sample):
         return Reading("counts", None, "most are whole numbers")
-    if traced and evidence.has_one_unit(sample) and evidence.spread(sample.sum(axis=1)) > evidence.EQUAL_TOTALS:
+    if traced and evidence.has_one_unit(sample) and evidence.has_common_factor(sample):
         return Reading("counts", None, "they are multiples of one number")
     if traced:
         return Reading("normalized", None, "they are counts divided by a factor for each cell")
@@ -137,6 +148,8 @@ def read_as(adata: AnnData, layer: str | None, genes: np.ndarray | None, stored:
     if matrix.min() < 0:
         raise ValueError(f"{stored.describe(layer)}, but some values are negative. Set them to 0. {DECLARE}")
     factors = np.ones(adata.n_obs)
+    if stored.kind == "counts":
+        _check_depth_is_known(adata, layer)
     if stored.kind == "counts" and (depth := read_depth(adata, layer)).any():
         np.divide(np.median(depth[depth > 0]), depth, out=factors, where=depth > 0)
     return _log1p(matrix, factors)
@@ -191,6 +204,17 @@ def _by_shape(adata: AnnData, layer: str | None, sample: sparse.csr_array) -> Re
     if record is not None:
         return Reading("log", float(record.get("base") or math.e), "`adata.uns['log1p']` records that")
     return Reading("log", math.e, "they are small, and nothing points to another base")
+
+
+def _check_depth_is_known(adata: AnnData, layer: str | None) -> None:
+    values = stored_matrix(adata, layer)
+    if values.shape[1] >= _FEWEST_DEPTH_GENES or read_statement(adata, "declare", layer, values) is not None:
+        return
+    if depth_before_slicing(adata, cell_totals(values), layer) is None:
+        raise ValueError(
+            f"{layer_name(layer)} holds counts of {values.shape[1]} genes, too few to tell each cell's depth. Put the "
+            f"cells' totals over all genes in `adata.obs['total_counts']`, or normalise before you slice. {DECLARE}"
+        )
 
 
 def _log1p(matrix: Matrix, factors: np.ndarray) -> Matrix:

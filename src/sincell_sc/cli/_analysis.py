@@ -131,7 +131,8 @@ class Analysis:
             print(values.steps[-1])
         tl.trend_test(adata, n_jobs=self.options.jobs)
         table = get.trend_test(adata)
-        print(f"Trend genes: {_hits(table, table['gene'], 'change along the trajectory')}")
+        symbols = dict(zip(adata.var_names, _store.read_symbols(adata), strict=True))
+        print(f"Trend genes: {_hits(table, table['gene'].map(symbols), 'change along the trajectory')}")
         if len(get.trend_fits(adata).attrs["lineages"]) > 1:
             tl.trend_test(adata, "pattern", n_jobs=self.options.jobs)
         self._enrichment("trends_association")
