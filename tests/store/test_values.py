@@ -112,6 +112,11 @@ def test_scaled_values_give_way_to_raw_or_to_the_counts(centre):
         np.testing.assert_allclose(logs_of(adata), logs[:, ::-7], rtol=1e-5)
 
 
+def test_scaled_values_may_be_clipped():
+    logs = np.log1p(normalized(draw(20)))
+    assert read_kind(ad.AnnData(np.minimum(logs / logs.std(axis=0, ddof=1), 10))) == SCALED
+
+
 def test_counts_come_from_raw_in_the_order_of_the_genes():
     counts = draw()
     adata = ad.AnnData(np.log1p(counts), raw=ad.AnnData(counts))[:, ::-1].copy()

@@ -183,10 +183,11 @@ def _sample_of_counts(adata: AnnData, layer: str | None, cells: np.ndarray) -> s
 
 def _has_unit_variance(adata: AnnData, layer: str | None, sample: sparse.csr_array) -> bool:
     """Say whether the genes were scaled without centring. scanpy leaves `var["std"]` when it scales."""
-    genes = evidence.top_genes(sample)
-    if np.median(np.abs(sample[:, genes].toarray().std(axis=0) - 1)) > _NEAR_UNIT_VARIANCE or sample.shape[0] < 2:
+    unclipped = np.flatnonzero(sample.max(axis=0).toarray().ravel() < sample.data.max())  # by scanpy's `max_value`
+    genes = unclipped[evidence.top_genes(sample[:, unclipped])]
+    if not len(genes) or np.median(np.abs(sample[:, genes].toarray().std(axis=0) - 1)) > _NEAR_UNIT_VARIANCE:
         return False
-    if "std" in adata.var.columns and layer != RAW:
+    if "std" in adata.var.columns and layer is None:
         return True
     values = read_cells(stored_matrix(adata, layer), slice(None), genes).toarray()
     return any(np.median(np.abs(values.std(axis=0, ddof=ddof) - 1)) < _UNIT_VARIANCE for ddof in (0, 1))
