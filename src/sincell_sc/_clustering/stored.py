@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._checks import listing
 from .._store.keys import Keys
-from .._store.records import Record, fingerprint, read, write
+from .._store.records import Record, fingerprint, read, read_header, write
 from .support import ClusterSupport
 
 if TYPE_CHECKING:
@@ -20,20 +20,31 @@ if TYPE_CHECKING:
 
 def read_neighbors(adata: AnnData, neighbors_key: str) -> tuple[sparse.csr_array, Mapping[str, Any]]:
     """Return the weights that `uns[neighbors_key]` names, and their `params`."""
+    entries = {key: entry for key, entry in adata.uns.items() if isinstance(entry, Mapping)}
+    # scanpy's default graph need not name its matrix.
     graphs = {
-        k: entry for k, entry in adata.uns.items() if isinstance(entry, Mapping) and "connectivities_key" in entry
+        key: entry.get("connectivities_key", "connectivities")
+        for key, entry in entries.items()
+        if key == "neighbors" or "connectivities_key" in entry
     }
-    if neighbors_key not in graphs or graphs[neighbors_key]["connectivities_key"] not in adata.obsp:
+    if neighbors_key not in graphs or graphs[neighbors_key] not in adata.obsp:
         others = listing(name for name in graphs if name != neighbors_key)
         raise ValueError(
             f"neighbors_key={neighbors_key!r} names no graph. Run `scs.pp.snn` or `sc.pp.neighbors` first"
             + (f", or pass one of {others}." if others else ".")
         )
-    name = graphs[neighbors_key]["connectivities_key"]
+    if header := read_header(adata, neighbors_key):
+        read(adata, neighbors_key, header["call"])  # refuses a stale graph of ours
+    name = graphs[neighbors_key]
     graph = sparse.csr_array(adata.obsp[name], dtype=np.float64)
     if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
         raise ValueError(f"`adata.obsp[{name!r}]` holds negative or missing weights. Build the graph again.")
-    return graph, graphs[neighbors_key].get("params", {})
+    return graph, {name: _scalar(value) for name, value in entries[neighbors_key].get("params", {}).items()}
+
+
+def _scalar(value: Any) -> Any:
+    """Unwrap the arrays of one item in which old files keep scanpy's parameters."""
+    return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
 def write_clusters(

@@ -18,6 +18,7 @@ from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.coordinates import read_coordinates
 from .._store.graphs import neighbors_entry
 from .._store.keys import Keys
+from .._store.ownership import embedding_name
 from .partition import (
     COMMUNITY_METHODS,
     PAIRWISE_METHODS,
@@ -95,8 +96,8 @@ def cluster(
     mask_var
         The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
     use_rep
-        The `obsm` entry to use, such as `"X_integrated"`. By default that of the graph, else `X_pca` if there is one,
-        else a PCA of the genes, as with `"X"`.
+        The `obsm` entry to use. By default that of the graph, else the result of :func:`~sincell_sc.pp.integrate`,
+        else `X_pca`, else a PCA of the genes, as with `"X"`.
     n_pcs
         The number of leading columns of `use_rep` (by default all), or of components to compute (30).
     key_added
@@ -132,7 +133,7 @@ def cluster(
     >>> scs.get.cluster(adata)["supported"].tolist()
     [True, True, True]
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "tl.cluster", obs=[key_added])
     method = "ward.D2" if method == "ward" else method  # SciPy's and scikit-learn's name for it
     check_choice("method", method, PARTITION_METHODS)
     check_choice("flavor", flavor, get_args(Flavor))
@@ -141,6 +142,9 @@ def cluster(
     n_iter = check_count("n_iter", n_iter, least=0, most=MAX_ITERATIONS)
     seed = resolve_seed(rng)
     parameter, values, swept = _resolve_values(method, k, resolution, adata.n_obs)
+    if len(values) > 1:
+        sweep = [Keys(key_added).sweep]
+        _store.check_writable(adata, key_added, "tl.cluster", settings={"use_rep": use_rep}, obsm=sweep)
     if swept and not n_iter:
         raise ValueError(f"A sweep chooses by support. Pass one `{parameter}`, or an `n_iter` above 0.")
     if method in PAIRWISE_METHODS and (method != "single" or neighbors_key is not None):
@@ -155,7 +159,7 @@ def cluster(
         if use_rep is None and layer is None and mask_var is HIGHLY_VARIABLE:
             use_rep = params.get("use_rep")
             n_pcs = n_pcs or params.get("n_pcs") or None
-    coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
+    coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var, corrected=graph is None)
     if coordinates.values.shape[1] > _MAX_DIMENSIONS:
         raise ValueError(f"The embedding has more than {_MAX_DIMENSIONS:,} columns. Pass `n_pcs`, or use a PCA.")
 
@@ -243,7 +247,8 @@ def snn(
     mask_var
         The genes to compute a PCA from: a boolean `var` column or array, or `None` for all.
     use_rep
-        The `obsm` entry to search in. By default `X_pca` if there is one, else a PCA of the genes, as with `"X"`.
+        The `obsm` entry to search in. By default the result of :func:`~sincell_sc.pp.integrate`, else `X_pca`, else a
+        PCA of the genes, as with `"X"`.
     n_pcs
         The number of leading columns of `use_rep` (by default all), or of components to compute (30).
     key_added
@@ -271,23 +276,23 @@ def snn(
     >>> adata.obsp["snn_connectivities"].shape
     (271, 271)
     """
-    _store.check_writable(adata, key_added)
+    keys = Keys(key_added)
+    _store.check_writable(adata, key_added, "pp.snn", obsp=[keys.connectivities, keys.distances])
     prune = check_number("prune", prune, 0, 1)
     if k is not None and check_count("k", k, least=2) > adata.n_obs:
         warn(f"k={k} is above the number of cells. Using k={adata.n_obs}.")
     k = min(int(k or DEFAULT_K), adata.n_obs)
     check_edges(adata.n_obs * k // 2)
-    coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var)
+    coordinates = read_coordinates(adata, use_rep, n_pcs, layer, mask_var, corrected=True)
 
     index, distance = Points(coordinates.values).nearest(k - 1)
     graphs = {
-        Keys(key_added).connectivities: shared_neighbors(index, prune),
-        Keys(key_added).distances: neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),
+        keys.connectivities: shared_neighbors(index, prune),
+        keys.distances: neighbor_matrix(index, adata.n_obs, distance).sorted_indices(),
     }
     entry = neighbors_entry(key_added, "snn", k)
     if (name := coordinates.source.use_rep) is not None:
-        stored = next(each for each in (name, f"X_{name}", name.removeprefix("X_")) if each in adata.obsm)
-        entry["params"] |= {"use_rep": stored, "n_pcs": coordinates.values.shape[1]}
+        entry["params"] |= {"use_rep": embedding_name(adata, name), "n_pcs": coordinates.values.shape[1]}
     _store.write(
         adata,
         key_added,

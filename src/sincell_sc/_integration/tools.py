@@ -102,7 +102,6 @@ def integrate(
     _store.check_writable(adata, key_added)
     key = key_added.removeprefix("X_")
     _store.check_writable(adata, key, "pp.integrate", settings={"use_rep": use_rep}, obsm=[Keys(key).embedding])
-    _store.result_behind(adata, use_rep, "obsm")
     check_choice("method", method, get_args(IntegrationMethod))
     k = check_count("k", _DEFAULT_K[method] if k is None else k)
     check_edges(adata.n_obs * min(k, adata.n_obs) // 2)

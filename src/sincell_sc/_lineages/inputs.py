@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._checks import check_count, listing
 from .._matrix import dense
+from .._store.coordinates import corrected_embedding
 from .._store.inputs import read_column, read_embedding, read_labels, read_matrix
 from . import Clusters
 
@@ -27,11 +28,11 @@ _SUM_TOLERANCE = 0.02  # memberships that were saved with few digits do not sum 
 
 
 def read_coordinates(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> tuple[np.ndarray, str]:
-    """Return the coordinates and the name to find them by: by default the leading principal components."""
+    """Return the coordinates and the name to find them by: by default the leading (batch-corrected) components."""
     if adata.n_obs == 0:
         raise ValueError("`adata` has no cells.")
     if use_rep is None:
-        use_rep = next((name for name in ("X_pca", "pca") if name in adata.obsm), None)
+        use_rep = corrected_embedding(adata) or next((name for name in ("X_pca", "pca") if name in adata.obsm), None)
         if use_rep is None:
             raise ValueError(
                 "`adata` has no PCA. Run `sc.pp.pca` first, or pass `use_rep`; "

@@ -12,12 +12,15 @@ from .. import _store
 from .._checks import RNGLike, check_choice, check_count, check_number, listing, resolve_seed, warn
 from .._compute.blas import serial_blas
 from .._compute.runner import MAX_ITERATIONS, within_n_jobs
+from .._store import Record
+from .._store.keys import Keys
+from .._store.projection import project_cells, read_loadings
 from . import CurveRecipe, Lineages, Tree, TreeRecipe, cluster_tree, fit_lineages
 from .fit import Convergence
 from .inputs import check_size, cluster_numbers, read_clusters, read_coordinates
 from .interval import pseudotime_interval
 from .recipe import Center, Distance, Extension, ShrinkKernel
-from .stored.lineages import read_lineages, read_reference_curves, write_lineages, write_placed
+from .stored.lineages import entry_names, read_lineages, read_reference_curves, write_lineages, write_placed
 from .support import Part, support
 
 if TYPE_CHECKING:
@@ -116,7 +119,8 @@ def lineages(
     n_iter
         The number of resampling iterations. 0 skips support and intervals.
     use_rep
-        The entry of `obsm` to fit in, or `"X"`. By default the PCA.
+        The entry of `obsm` to fit in, or `"X"`. By default the result of :func:`~sincell_sc.pp.integrate`, else the
+        PCA.
     n_pcs
         The number of leading columns to use: by default all of `use_rep`, or 10 of the PCA.
     key_added
@@ -183,6 +187,11 @@ def lineages(
     seed = resolve_seed(rng)
     points, use_rep = read_coordinates(adata, use_rep, n_pcs)
     clusters, names = read_clusters(adata, groupby)
+    inputs = {"groupby": groupby, "use_rep": use_rep}
+    _store.check_writable(
+        adata, key_added, "tl.lineages", settings=inputs, **entry_names(key_added, interval=n_iter > 0)
+    )
+    parents = tuple(filter(None, [_store.result_behind(adata, groupby), _store.result_behind(adata, use_rep, "obsm")]))
     starts = cluster_numbers(start, names, "start", groupby)
     ends = cluster_numbers(end, names, "end", groupby)
     if len(ends) == len(names) > 2 and not omega:
@@ -203,8 +212,7 @@ def lineages(
             found = support(parts, fit, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
             interval = pseudotime_interval(points, parts, fit, n_iter=n_iter, seed=seed, n_jobs=n_jobs)
     settings = {
-        "groupby": groupby,
-        "use_rep": use_rep,
+        **inputs,
         "clusters": names,
         "start": starts,
         "branch_threshold": branch_threshold,
@@ -212,7 +220,7 @@ def lineages(
         "rng": seed,
         "convergence": {name: value for name, value in asdict(convergence).items() if name != "backward"},
     }
-    write_lineages(adata, key_added, points, fit, settings, found, interval)
+    write_lineages(adata, key_added, points, fit, settings, found, interval, parents)
 
 
 def _warn_of_roots(tree: Tree, starts: list[int], names: list[str]) -> None:
@@ -256,17 +264,19 @@ def place_on_lineages(
 ) -> None:
     """Place new cells on fitted curves, on the pseudotime scale of the fit.
 
-    A cell gets the same values alone as in any batch.
+    If the fit is on scanpy's PCA, the new cells are projected on it from their genes, of which some may be missing.
+    They are centred as the reference was, so a sample of late cells stays late.
 
     Parameters
     ----------
     adata
-        The new cells, in the coordinates of `reference`: projected on its PCA, as `sc.tl.ingest` does, or embedded
-        together with it. A PCA of their own has other axes, and gives meaningless values.
+        The new cells, as counts or on a log scale. If the fit is on another embedding than scanpy's PCA, they must have
+        been embedded together with `reference`.
     reference
         Annotated data after :func:`~sincell_sc.tl.lineages`.
     use_rep
-        The entry of `adata.obsm` with those coordinates; by default the one of the same name as in the fit.
+        An entry of `adata.obsm` that is in the coordinates of the fit already, to use instead of the genes. For a fit
+        on another embedding than the PCA, the default is the entry of that name.
     key
         The `key_added` of the lineages in `reference`.
     key_added
@@ -278,6 +288,7 @@ def place_on_lineages(
     -------
     Sets the pseudotime, weights and branch labels in `adata` as :func:`~sincell_sc.tl.lineages` does, without
     intervals. The curves are copied too, so that :func:`~sincell_sc.pl.lineages` draws them over the new cells.
+    Projected coordinates go to `obsm[f"X_{key_added}"]`.
 
     References
     ----------
@@ -306,16 +317,39 @@ def place_on_lineages(
     if adata is reference and key_added == key:
         raise ValueError("Placing the cells of `reference` itself would replace its fit. Pass another `key_added`.")
     record = read_lineages(reference, key)
-    n_dims = record.settings["n_pcs"]
-    try:
-        points, use_rep = read_coordinates(adata, record.settings["use_rep"] if use_rep is None else use_rep, n_dims)
-    except ValueError as error:
-        raise ValueError(
-            f"The new cells need the {n_dims} coordinates of the fit, as from `sc.tl.ingest`: {error}"
-        ) from None
-    if use_rep == "X" == record.settings["use_rep"] and any(adata.var_names[:n_dims] != reference.var_names[:n_dims]):
-        raise ValueError("The new cells have other genes than `reference`. Pass `adata[:, reference.var_names]`.")
+    fitted_in = record.settings["use_rep"]
+    _store.check_writable(
+        adata, key_added, "tl.place_on_lineages", replaces=record, **entry_names(key_added, interval=False)
+    )
+    loadings = read_loadings(reference, fitted_in) if use_rep is None and adata.n_vars else None
+    if loadings is None:
+        points, use_rep = _given_coordinates(adata, reference, use_rep or fitted_in, record)
+    else:
+        points = project_cells(adata, reference, fitted_in, record.settings["n_pcs"], loadings)
+        use_rep = Keys(key_added).embedding
 
     reference_curves = read_reference_curves(record)
     time, distance = reference_curves.project(points, n_jobs)
-    write_placed(adata, key_added, record, use_rep, points, time, reference_curves.weigh(distance))
+    write_placed(
+        adata,
+        key_added,
+        record,
+        use_rep,
+        points,
+        time,
+        reference_curves.weigh(distance),
+        projected=loadings is not None,
+    )
+
+
+def _given_coordinates(adata: AnnData, reference: AnnData, use_rep: str, record: Record) -> tuple[np.ndarray, str]:
+    n_dims = record.settings["n_pcs"]
+    try:
+        points, use_rep = read_coordinates(adata, use_rep, n_dims)
+    except ValueError as error:
+        raise ValueError(
+            f"The new cells need the {n_dims} coordinates of the fit, or genes and a fit on scanpy's PCA: {error}"
+        ) from None
+    if use_rep == "X" == record.settings["use_rep"] and any(adata.var_names[:n_dims] != reference.var_names[:n_dims]):
+        raise ValueError("The new cells have other genes than `reference`. Pass `adata[:, reference.var_names]`.")
+    return points, use_rep

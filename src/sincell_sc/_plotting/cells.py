@@ -11,6 +11,7 @@ from .. import _store
 from .._checks import check_choice, listing
 from .._matrix import dense
 from .._space.axes import leading_axes
+from .._store.symbols import find_gene
 from .style import FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, palette, plain
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def count_dimensions(ax: Axes | None, projection: str | None) -> int:
 
 def basis_positions(adata: AnnData, basis: str, n_dims: int = 2) -> np.ndarray:
     """Return the leading columns of an embedding; one that has a single column is drawn on a line."""
+    _store.result_behind(adata, basis, "obsm")
     values = _store.read_embedding(adata, basis, argument="basis")
     if n_dims == 3 and values.shape[1] < 3:
         raise ValueError(f"basis={basis!r} has {values.shape[1]} dimensions, too few for a 3-D figure.")
@@ -45,24 +47,29 @@ def basis_labels(basis: str, n_dims: int = 2) -> list[str]:
 
 
 def cell_values(adata: AnnData, name: str, layer: str | None = None) -> pd.Categorical | np.ndarray:
-    """Return an `obs` column, as groups unless it is numeric, or a gene's values (the first gene of that name)."""
+    """Return an `obs` column, as groups unless it is numeric, or the values of a gene, by name or symbol."""
     if name in adata.obs:
-        column = adata.obs[name]
+        _store.result_behind(adata, name, "obs")
+        column = _store.read_column(adata, name, "color")
         if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
             return column.to_numpy(np.float64, na_value=np.nan)
         return pd.Categorical(column)
-    matches = adata.var_names == name
-    if not matches.any():
+    matches = find_gene(adata, name)
+    if not len(matches):
         raise ValueError(f"color={name!r} is neither a gene nor a column of `adata.obs` ({listing(adata.obs, 20)}).")
-    return dense(_store.read_matrix(adata, layer, np.arange(adata.n_vars) == matches.argmax()))[:, 0]
+    # Of genes with one name the first is drawn. A shared symbol is refused, since the user can name the gene.
+    gene = matches[0] if name in adata.var_names else _store.gene_position(adata, name, "color")
+    return dense(_store.read_matrix(adata, layer, np.arange(adata.n_vars) == gene))[:, 0]
 
 
 def group_colors(adata: AnnData, column: str | None, groups: pd.Categorical) -> list[str]:
     """Return a colour for each category: scanpy's, if it has stored some for `column`."""
+    from matplotlib.colors import is_color_like, to_hex
+
     stored = adata.uns.get(f"{column}_colors", ())
-    return (
-        [str(color) for color in stored] if len(stored) == len(groups.categories) else palette(len(groups.categories))
-    )
+    if len(stored) != len(groups.categories) or not all(map(is_color_like, stored)):
+        return palette(len(groups.categories))
+    return [str(color) if isinstance(color, str) else to_hex(color) for color in stored]
 
 
 def explain_groups(ax: Axes, adata: AnnData, column: str | None, groups: pd.Categorical) -> np.ndarray:

@@ -117,6 +117,7 @@ def _common_shift(reference: Side, batch: Side, space: np.ndarray, k: int) -> np
     """
     fixed = Points(reference.coordinates)
     shift = np.zeros(len(space))
+    breadth = 0.0
     for _ in range(_MAX_SHIFTS):
         first, second = mutual_pairs(fixed, Points(batch.coordinates + shift), k)
         ends = reference.coordinates[first], batch.coordinates[second]
@@ -126,7 +127,8 @@ def _common_shift(reference: Side, batch: Side, space: np.ndarray, k: int) -> np
         free = seen > _LEAST_SEEN
         step = axes[:, free] @ (patches.across(differences).mean(axis=0) @ axes[:, free] / seen[free])
         # A direction that cells far apart have in common, as depth is to all types, is no stretch of a trajectory.
-        breadth = np.linalg.eigvalsh(np.atleast_2d(np.cov(ends[1] @ axes * free, rowvar=False, bias=True)))[-1]
+        spread = np.atleast_2d(np.cov(ends[1] @ axes * free, rowvar=False, bias=True))
+        breadth = max(breadth, np.linalg.eigvalsh(spread)[-1])
         common = axes[:, ~free & (breadth > _BROAD * (batch.coordinates @ axes).var(axis=0))]
         step += common @ (differences.mean(axis=0) @ common)
         shift += step

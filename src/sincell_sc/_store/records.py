@@ -99,6 +99,7 @@ def check_writable(
     call: str | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
+    replaces: Record | None = None,
     **slots: Iterable[str],
 ) -> None:
     """Refuse, before any work, an `adata` or a `key` that the result could not be stored in.
@@ -115,7 +116,7 @@ def check_writable(
     if not isinstance(key, str) or not key.strip(".") or "/" in key:
         raise ValueError(f"key_added={key!r} cannot be saved in a file. Pass a name without '/'.")
     if call is not None:
-        _check_free(adata, key, call, settings or {}, slots)
+        _check_free(adata, key, call, settings or {}, slots, replaces)
 
 
 def write(
@@ -128,18 +129,20 @@ def write(
     fingerprint: str = "",
     parents: tuple[Record, ...] = (),
     revision: int = 0,
+    replaces: Record | None = None,
     **slots: Mapping[str, Any],
 ) -> None:
     """Store a result of `call` (such as "tl.support"): all of it or, on any failure, none of it.
 
     `slots` are entries for `obs`, `var`, `obsm`, `varm`, `obsp`, `varp` and `layers`; those of an earlier result under
-    `key` are dropped, unless the user has edited them. Nothing else is replaced: see `check_writable`.
+    `key` are dropped, unless the user has edited them. Nothing else is replaced (see `check_writable`), except
+    the result `replaces` of another call, which is safe elsewhere.
 
     `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
     as keys or columns. The result goes stale when one of its `parents` is rebuilt. A result that is replayed stores the
     `revision` of its algorithm, which rises whenever the same settings come to give another result.
     """
-    _check_free(adata, key, call, settings, slots)
+    _check_free(adata, key, call, settings, slots, replaces)
     digests = digest_entries(adata, slots)
     record = {
         "call": call,
@@ -257,10 +260,15 @@ def _inputs(adata: AnnData, settings: Mapping[str, Any]) -> set[tuple[str, str]]
 
 
 def _check_free(
-    adata: AnnData, key: str, call: str, settings: Mapping[str, Any], slots: Mapping[str, Iterable[str]]
+    adata: AnnData,
+    key: str,
+    call: str,
+    settings: Mapping[str, Any],
+    slots: Mapping[str, Iterable[str]],
+    replaces: Record | None,
 ) -> None:
     header = read_header(adata, key)
-    if header is not None and header["call"] != call:
+    if header is not None and header["call"] != call and not (replaces and replaces.token == header["token"]):
         raise ValueError(
             f"`scs.{call}` would replace the result of `scs.{header['call']}` in `adata.uns[{key!r}]`. "
             "Pass another `key_added`."

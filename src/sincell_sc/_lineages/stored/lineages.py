@@ -6,7 +6,7 @@ Arrays are lineages x cells in memory and cells x lineages in `obsm`. Clusters a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +35,13 @@ def lineage_names(n_lineages: int) -> list[str]:
     return [str(lineage + 1) for lineage in range(n_lineages)]
 
 
+def entry_names(key: str, *, interval: bool) -> dict[str, Any]:
+    """Return, slot by slot, the names that a fit will write."""
+    time = np.ones((1, 1))
+    slots = _cell_slots(key, time, time, None, np.stack([time, time]) if interval else None)
+    return {slot: list(entries) for slot, entries in slots.items()}
+
+
 def write_lineages(
     adata: AnnData,
     key: str,
@@ -43,6 +50,7 @@ def write_lineages(
     settings: dict[str, Any],
     found: Support | None,
     interval: np.ndarray | None,
+    parents: tuple[Record, ...],
 ) -> None:
     """Store a fit, and if it was resampled its support and the low and high ends of the pseudotime."""
     settings = {
@@ -58,6 +66,7 @@ def write_lineages(
         key,
         call="tl.lineages",
         revision=REVISION,
+        parents=parents,
         settings=settings,
         data={**_tables(points, fit, found), **asdict(fit.reference_curves)},
         fingerprint=fingerprint(*_inputs(points, fit.clusters, settings["clusters"])),
@@ -66,23 +75,37 @@ def write_lineages(
 
 
 def write_placed(
-    adata: AnnData, key: str, reference: Record, use_rep: str, points: np.ndarray, time: np.ndarray, weights: np.ndarray
+    adata: AnnData,
+    key: str,
+    reference: Record,
+    use_rep: str,
+    points: np.ndarray,
+    time: np.ndarray,
+    weights: np.ndarray,
+    *,
+    projected: bool,
 ) -> None:
     """Store new cells' places, with a copy of the curves so that they can be drawn."""
+    slots = _cell_slots(key, time, weights, reference.settings["branch_threshold"], None)
+    if projected:
+        slots["obsm"][use_rep] = points
     write(
         adata,
         key,
         call="tl.place_on_lineages",
-        settings={**reference.settings, "use_rep": use_rep},
+        settings={**reference.settings, "use_rep": None if projected else use_rep},
         data={name: reference.data[name].copy() for name in _TABLES},
         fingerprint=fingerprint(points),
-        **_cell_slots(key, time, weights, reference.settings["branch_threshold"], None),
+        replaces=reference,
+        **slots,
     )
 
 
 def read_lineages(adata: AnnData, key: str) -> Record:
     """Return the record of a fit, or of cells that were placed on one. `adata` may be a subset."""
-    return read(adata, key, "tl.lineages", "tl.place_on_lineages")
+    record = read(adata, key, "tl.lineages", "tl.place_on_lineages")
+    use_rep = record.settings["use_rep"] or Keys(key).embedding  # projected cells have coordinates of their own
+    return replace(record, settings=record.settings | {"use_rep": use_rep})
 
 
 def read_reference_curves(record: Record) -> ReferenceCurves:
