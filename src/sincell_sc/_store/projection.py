@@ -39,7 +39,7 @@ def project_cells(adata: AnnData, reference: AnnData, use_rep: str, n_pcs: int, 
     name = embedding_name(reference, use_rep)
     layer = reference.uns.get("pca" if name == "X_pca" else name, {}).get("params", {}).get("layer")
     theirs, ours = _shared_genes(reference, adata)
-    used = loadings.any(axis=1)
+    used = np.asarray(loadings.any(axis=1))
     if not used[theirs].any():
         raise ValueError(f"The new cells have none of the genes of the reference's PCA. Name the genes alike. {remedy}")
     known, _ = _log_values(reference, layer, theirs, "reference", remedy)
