@@ -6,7 +6,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import log_normalize, refused, round_trip, simulated
+from helpers import log_normalize, refused, round_trip, shared, simulated
 from scipy import sparse
 from scipy.special import kl_div
 
@@ -143,7 +143,10 @@ def test_silhouettes_stand_beside_their_own_cells(fitted):
 def test_gene_tables(fitted):
     genes, expression = scs.get.nmf_genes(fitted), scs.get.nmf_expression(fitted)
     assert genes["gene"].tolist() == fitted.var_names[genes.index].tolist() and len(genes) == fitted.n_vars
-    assert all(rows["score"].is_monotonic_decreasing for _, rows in genes.groupby("group", observed=True))
+    assert all(rows["contrast"].is_monotonic_decreasing for _, rows in genes.groupby("group", observed=True))
+    by_score = scs.get.nmf_genes(fitted, by="score")
+    assert all(rows["score"].is_monotonic_decreasing for _, rows in by_score.groupby("group", observed=True))
+    assert by_score["group"].cat.codes.tolist() == fitted.varm["nmf_loadings"][by_score.index].argmax(axis=1).tolist()
     assert (fitted.var["program"].iloc[genes.index[genes["selected"]]] != "none").mean() > 0.9
     assert scs.get.nmf_genes(fitted, by="loading", n_genes=2)["group"].tolist() == list("001122")
     assert scs.get.nmf_genes(fitted, min_score=0)["selected"].sum() > genes["selected"].sum()
@@ -151,6 +154,67 @@ def test_gene_tables(fitted):
     ratio = (fitted.X[inside].mean(axis=0) + pseudocount) / (fitted.X[~inside].mean(axis=0) + pseudocount)
     found = expression[expression["group"] == "1"].set_index("gene")["log2fc"]
     np.testing.assert_allclose(found[fitted.var_names], np.log2(ratio), atol=1e-5)
+
+
+def test_genes_of_a_few_cells_neither_lead_nor_are_selected():
+    adata = clusters()
+    rare = np.zeros((90, 30), np.float32)
+    rare[np.arange(30), np.arange(30)] = 2
+    adata = ad.AnnData(np.hstack([adata.X, rare]))
+    scs.tl.nmf(adata, k=3)
+    assert (scs.get.nmf_genes(adata, by="score", n_genes=3).index >= 150).all()
+    assert (scs.get.nmf_genes(adata, n_genes=5).index < 150).all()
+    genes = scs.get.nmf_genes(adata)
+    assert genes["selected"].any() and not genes.loc[range(150, 180), "selected"].any()
+    own = adata.obs["nmf"].to_numpy()[:, None] == genes["group"].to_numpy()
+    detected = adata.X[:, genes.index] > 0
+    np.testing.assert_allclose(genes["pct_group"], (detected & own).sum(axis=0) / own.sum(axis=0), rtol=1e-6)
+
+
+def test_the_contrast_is_the_root_of_the_poisson_deviance(fitted):
+    inside = (fitted.obs["nmf"] == "1").to_numpy()[:, None]
+    values = fitted.X.astype(float)
+    own, others = values.mean(axis=0, where=inside), values.mean(axis=0, where=~inside)
+    saved = (kl_div(values, values.mean(axis=0)) - kl_div(values, np.where(inside, own, others))).sum(axis=0)
+    found = scs.get.nmf_expression(fitted).query("group == '1'").set_index("gene")["contrast"]
+    np.testing.assert_allclose(found[fitted.var_names], np.sign(own - others) * np.sqrt(2 * saved), atol=1e-3)
+
+
+def test_two_odd_cells_make_no_group():
+    adata = clusters()
+    adata.X[:2] *= 0.2
+    adata.X[:2, :25] = 9
+    scs.tl.nmf(adata, k=4, min_cells=1)
+    assert scs.get.nmf_groups(adata)["n_cells"].min() == 2
+    scs.tl.nmf(adata, k=4)
+    assert scs.get.nmf_groups(adata)["n_cells"].min() == 0 and adata.obs["nmf"].notna().all()
+    assert adata.obs["nmf"].cat.categories.tolist() == ["0", "1", "2"] == sorted(set(scs.get.nmf_genes(adata)["group"]))
+    for name in ("nmf_cells", "nmf_genes", "nmf_groups", "nmf_consensus"):
+        assert getattr(scs.pl, name)(adata).has_data()
+
+
+def test_few_cells_may_form_small_groups():
+    adata = ad.AnnData(np.random.default_rng(0).poisson(1 + np.kron(np.eye(3), np.full((4, 20), 9))).astype(float))
+    scs.tl.nmf(adata, k=3)
+    assert scs.get.nmf_groups(adata)["n_cells"].tolist() == [4, 4, 4]
+
+
+def test_a_factor_must_bring_a_share_of_the_whole_gain(fitted):
+    prediction = Prediction(fitted.X.astype(float), np.e, 0, 1)
+    prediction.divergence = {1: 10_000.0, 2: 8_000.0, 3: 7_900.0, 4: 7_890.0, 5: 7_880.0}
+    assert prediction.search(20) == [1, 2, 3, 4, 5] and prediction.best([1, 2, 3, 4, 5]) == 3
+    prediction.divergence = {1: 10_000.0, 2: 9_990.0, 3: 9_980.0}  # weak groups pay a low price
+    assert prediction.best([1, 2, 3]) == 3
+
+
+def test_the_pancreas_has_its_known_types_and_hormones():
+    adata = ad.read_h5ad(shared("data/real/pancreas.h5ad"))
+    scs.tl.nmf(adata, k=8, n_runs=10)
+    genes = scs.get.nmf_genes(adata, n_genes=5).set_index("gene")["group"]
+    known = {"Spp1": "Ductal", "Neurog3": "Ngn3 high EP", "Fev": "Pre-endocrine", "Gcg": "Alpha", "Ins2": "Beta"}
+    for gene, kind in (known | {"Ghrl": "Epsilon"}).items():
+        assert adata.obs["group"][adata.obs["nmf"] == genes[gene]].mode()[0] == kind
+    assert scs.get.nmf_genes(adata, n_genes=10)["pct_group"].median() > 0.5
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_array])
@@ -221,9 +285,9 @@ def test_no_gene_passes_the_marker_rule(tmp_path):
     adata = ad.AnnData(rng.poisson(np.repeat(np.vstack([means, means[:, ::-1]]).T, 30, axis=0)).astype(float))
     scs.tl.nmf(adata, k=2)
     adata = round_trip(adata, tmp_path)
-    genes = scs.get.nmf_genes(adata)
+    genes = scs.get.nmf_genes(adata, by="score")
     assert genes.attrs["score_threshold"] > 1 and not genes["selected"].any() and len(genes) == 160
-    assert len(scs.pl.nmf_genes(adata, n_genes=4).get_yticklabels()) == 8
+    assert len(scs.pl.nmf_genes(adata, by="score", n_genes=4).get_yticklabels()) == 8
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (5, 30)])
@@ -266,6 +330,7 @@ def test_200_000_sparse_cells_are_never_dense():
         ({"k": range(1, 10**12)}, "k=101 is out of range"),
         ({"k": []}, "`k` is empty"),
         ({"n_runs": 0}, "n_runs=0"),
+        ({"min_cells": 0}, "min_cells=0"),
         ({"tol": 0}, "tol=0"),
         ({"n_jobs": 0}, "n_jobs=0"),
         ({"layer": "missing"}, "layer='missing'"),

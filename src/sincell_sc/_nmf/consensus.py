@@ -27,8 +27,11 @@ class Consensus:
     exact: bool
 
 
-def consensus(labels: np.ndarray, k: int, rng: np.random.Generator) -> Consensus:
-    """Cut cells x runs `labels` into `k` groups, or into fewer if the runs tell fewer kinds of cell apart."""
+def consensus(labels: np.ndarray, k: int, rng: np.random.Generator, min_cells: int = 1) -> Consensus:
+    """Cut cells x runs `labels` into `k` groups, or into fewer if the runs tell fewer kinds of cell apart.
+
+    The cells of a group of under `min_cells` join the larger group that they agree with most.
+    """
     n_cells, n_runs = labels.shape
     first, pattern = _patterns(labels)
     exact = len(first) <= MAX_PATTERNS
@@ -40,10 +43,13 @@ def consensus(labels: np.ndarray, k: int, rng: np.random.Generator) -> Consensus
 
     votes = one_hot(labels, k)
     members = one_hot(tree_groups[:, None], tree_groups.max() + 1).toarray() * weights[:, None]
-    nearest = (votes @ (one_hot(tree_labels, k).T @ (members / members.sum(axis=0)))).argmax(axis=1)
-    pattern_groups = nearest[first]
+    agreement = votes @ (one_hot(tree_labels, k).T @ (members / members.sum(axis=0)))
+    pattern_groups = agreement.argmax(axis=1)[first]
     pattern_groups[in_tree] = tree_groups
     groups = pattern_groups[pattern]
+    sizes = np.bincount(groups)
+    large = np.flatnonzero(sizes >= min(min_cells, sizes.max()))
+    groups = np.where(np.isin(groups, large), groups, large[agreement[:, large].argmax(axis=1)])
 
     shared = votes.T @ votes
     sum_c = np.sum(shared.diagonal() ** 2) / n_runs

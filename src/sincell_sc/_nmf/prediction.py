@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._compute.lanes import LANES
 from .._compute.runner import count_workers, iteration_rng
-from .._matrix import Matrix, is_counts, take_columns
+from .._matrix import Matrix, take_columns
 from .batches import run_batches
 from .entries import N_FOLDS, Entries
 from .solver import Batch, Stopping
@@ -20,6 +20,8 @@ _PATIENCE = 2  # values of K past the best that a search tries
 _PSEUDOCOUNT = 1e-3  # of the mean entry
 # A cell's shares are noisy, and unshrunk they predict so badly that weak but clear groups would pass for none.
 _SHRINKAGE = 0.2
+# Real cells always hold one more faint programme. A factor must bring this share of what all factors gain together.
+_LEAST_GAIN = 0.015
 _RESOLUTION = 1e-5  # of the sum of the entries: a smaller gain is rounding
 _STOPPING = Stopping(tolerance=0.01, max_iter=400)
 _SAMPLE_STREAM = 2
@@ -50,13 +52,14 @@ class Prediction:
             self.divergence.update(zip(missing, found, strict=True))
 
     def best(self, ks: Sequence[int]) -> int:
-        """Return the smallest of `ks` that predicts as well as any."""
-        self.score(ks)
-        bar = min(self.divergence[k] for k in ks) + _RESOLUTION * self._total
-        return min(k for k in ks if self.divergence[k] <= bar)
+        """Return the one of `ks` that predicts best, once each factor has paid for itself."""
+        self.score([1, *ks])
+        gained = self.divergence[1] - min(self.divergence[k] for k in ks)
+        price = max(_LEAST_GAIN * gained, _RESOLUTION * self._total)
+        return min(ks, key=lambda k: (self.divergence[k] + price * k, k))
 
     def search(self, most: int) -> list[int]:
-        """Return 1, 2, ... until two values in a row have brought no gain, or up to `most`."""
+        """Return 1, 2, ... until two values in a row have brought too little, or up to `most`."""
         ahead = min(count_workers(self._n_jobs), 4)  # scored early to keep workers busy; it changes no result
         ks: list[int] = []
         while len(ks) < most and (not ks or len(ks) < self.best(ks) + _PATIENCE):
@@ -79,11 +82,9 @@ def _balanced(matrix: Matrix, log_base: float | None) -> Matrix:
     """
     if log_base is not None:
         linear = _mapped(matrix, lambda values: np.expm1(values * np.log(log_base)))
-    elif is_counts(matrix):
+    else:
         depth = matrix.sum(axis=1)
         linear = sparse.diags_array(np.median(depth) / depth) @ matrix
-    else:
-        return matrix
     return linear @ sparse.diags_array(_mapped(linear, np.log1p).sum(axis=0) / linear.sum(axis=0))
 
 

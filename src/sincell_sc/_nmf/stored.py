@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,14 +13,14 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks import listing
-from .._matrix import LARGEST_LOG_VALUE, Matrix, is_counts, stored_values, take_columns
-from .._store.counts import layer_name
-from .._store.inputs import MaskVar, gene_mask, log_base, read_matrix
+from .._matrix import LARGEST_LOG_VALUE, Matrix, stored_values, take_columns
+from .._store.inputs import RAW, MaskVar, gene_mask, has_raw, layer_name, read_matrix
 from .._store.keys import Keys
 from .._store.records import Record, fingerprint, read, write
+from .._store.values import read_kind
 from .factors import shares
 from .network import Network
-from .summaries import log2_ratios
+from .summaries import contrasts, log2_ratios
 from .survey import Solution
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ class Input:
     cells: np.ndarray  # a mask over `obs`
     genes: np.ndarray  # a mask over `var`: the columns of `matrix`
     chosen_genes: np.ndarray  # the same, with the all-zero ones
+
+
+def unscaled_layer(adata: AnnData, layer: str | None) -> str | None:
+    """Return the layer to factorise: a scaled `X` gives way to `.raw`, as in scanpy."""
+    return RAW if layer is None and has_raw(adata) and read_kind(adata).kind == "scaled" else layer
 
 
 def read_input(adata: AnnData, layer: str | None, mask_var: MaskVar) -> Input:
@@ -59,14 +65,14 @@ def read_input(adata: AnnData, layer: str | None, mask_var: MaskVar) -> Input:
     return Input(matrix, cells, genes, chosen)
 
 
-def base_of_values(adata: AnnData, matrix: Matrix, logged: bool | None) -> float | None:
-    """Return the base of values that are log(1 + x), or None. By default they are if fractional and at most 30."""
-    largest = stored_values(matrix).max(initial=0)
-    if logged is None:
-        logged = largest <= LARGEST_LOG_VALUE and not is_counts(matrix)
-    elif logged and largest > LARGEST_LOG_VALUE:
+def base_of_values(adata: AnnData, layer: str | None, matrix: Matrix, logged: bool | None) -> float | None:
+    """Return the base of the values of a layer if they are log(1 + x), or None. `logged` overrules the reading."""
+    if logged and (largest := stored_values(matrix).max(initial=0)) > LARGEST_LOG_VALUE:
         raise ValueError(f"logged=True, but the values reach {largest:g}, too high for logarithms. Leave `logged` out.")
-    return log_base(adata) if logged else None
+    base = read_kind(adata, layer).base
+    if logged is None:
+        return base
+    return base or math.e if logged else None
 
 
 def write_nmf(
@@ -98,6 +104,7 @@ def write_nmf(
     varm = {
         "loadings": gather(genes, lambda each: each.loadings, 0, np.float64),
         "means": gather(genes, lambda each: each.summaries.means, 0, np.float32),
+        "detected": gather(genes, lambda each: each.summaries.detected, 0, np.float32),
     }
     data = {
         name: np.concatenate([getattr(each.summaries, name) for each in solutions])
@@ -113,7 +120,7 @@ def write_nmf(
         data={"table": table, "mean_value": float(source.matrix.sum() / np.prod(source.matrix.shape)), **data},
         fingerprint=fingerprint(source.matrix),
         obs={
-            key: numbered(obsm["groups"][:, place.row], place.k),
+            key: numbered(obsm["groups"][:, place.row], place.k).remove_unused_categories(),
             Keys(key).share: leading_share(usage),
             Keys(key).support: obsm["support"][:, place.row].copy(),
         },
@@ -185,8 +192,18 @@ class StoredSolution:
         """Return, as genes x groups, log2 of a gene's mean in a group over its mean in the other cells."""
         return log2_ratios(self.by_gene("means"), self.by_group("sizes"), float(self.record.data["mean_value"]))
 
+    def contrasts(self) -> np.ndarray:
+        """Return, as genes x groups, how clearly a gene is higher in a group than in the other cells."""
+        return contrasts(self.by_gene("means"), self.by_group("sizes"))
+
+    def detected(self) -> np.ndarray:
+        """Return, as genes x groups, the share of cells above zero; NaN from a file that does not hold it."""
+        if Keys(self.record.key).named("survey_detected") not in self._adata.varm:
+            return np.full((self.genes.sum(), self.k), np.nan)
+        return self.by_gene("detected")
+
     def expression(self) -> pd.DataFrame:
-        """Return `group`, `gene`, `mean` and `log2fc`, with the genes of every group in the order of `var`."""
+        """Return `group`, `gene`, `mean`, `log2fc` and `contrast`, with each group's genes in the order of `var`."""
         names = self._adata.var_names[self.genes]
         return pd.DataFrame(
             {
@@ -194,8 +211,14 @@ class StoredSolution:
                 "gene": np.tile(names, self.k),
                 "mean": self.by_gene("means").T.ravel(),
                 "log2fc": self.log2_ratios().T.ravel(),
+                "contrast": self.contrasts().T.ravel(),
             }
         )
+
+    def gene_table(self) -> pd.DataFrame:
+        """Return the `expression` as a gene table without p-values, for tests of gene sets."""
+        table = self.expression()
+        return table.assign(statistic=table["log2fc"], pvalue=np.nan, padj=np.nan, tested=table["log2fc"].notna())
 
     @property
     def genes(self) -> np.ndarray:
@@ -209,12 +232,6 @@ class StoredSolution:
 def read_survey(adata: AnnData, key: str) -> Record:
     """Return the record, whose `data["table"]` has one row a K."""
     return read(adata, key, "tl.nmf")
-
-
-def gene_table(adata: AnnData, key: str) -> pd.DataFrame:
-    """Return the chosen K's genes as a gene table without p-values, ranked by `log2fc`, for tests of gene sets."""
-    table = StoredSolution(adata, key, None).expression()
-    return table.assign(statistic=table["log2fc"], pvalue=np.nan, padj=np.nan, tested=table["log2fc"].notna())
 
 
 def write_network(adata: AnnData, key: str, genes: np.ndarray, network: Network, settings: dict[str, Any]) -> None:

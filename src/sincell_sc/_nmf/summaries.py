@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import kl_div
 
 from .._matrix import Matrix, blocks, dense, summarize_columns
 from .._space import Expression, GeneSpace
@@ -23,6 +24,7 @@ class GroupSummaries:
     sizes: np.ndarray
     support: np.ndarray
     means: np.ndarray  # genes x groups
+    detected: np.ndarray  # genes x groups: the share of the cells above zero
     mean_correlation: np.ndarray  # of two cells
     quantiles: np.ndarray  # groups x DISTRIBUTIONS x LEVELS; the correlations are those of up to 200 cells
 
@@ -51,6 +53,7 @@ class Summarizer:
     def __call__(self, groups: np.ndarray, support: np.ndarray, k: int, rng: np.random.Generator) -> GroupSummaries:
         """Summarise the groups 0 to k - 1."""
         means = np.full((self._matrix.shape[1], k), np.nan)
+        detected = np.full_like(means, np.nan)
         mean_correlation = np.full(k, np.nan)
         quantiles = np.full((k, len(DISTRIBUTIONS), len(LEVELS)), np.nan)
         for group in np.unique(groups):
@@ -59,6 +62,7 @@ class Summarizer:
             genes = summarize_columns(members)
             weights = self._inverse_lengths[cells]
             means[:, group] = np.maximum(genes.mean, 0)
+            detected[:, group] = (members > 0).sum(axis=0) / len(cells)
             quantiles[group, 1] = np.quantile(self._n_detected[cells], LEVELS)
             if len(cells) > 1:
                 quantiles[group, 0] = np.quantile(genes.variance, LEVELS)
@@ -70,13 +74,27 @@ class Summarizer:
                 quantiles[group, 2] = np.quantile(pairs, LEVELS)
         sizes = np.bincount(groups, minlength=k)
         mean_support = np.bincount(groups, support, k) / np.where(sizes > 0, sizes, np.nan)
-        return GroupSummaries(sizes, mean_support, means, mean_correlation, quantiles)
+        return GroupSummaries(sizes, mean_support, means, detected, mean_correlation, quantiles)
 
 
 def log2_ratios(means: np.ndarray, sizes: np.ndarray, mean_value: float) -> np.ndarray:
     """Return, as genes x groups, log2 of a gene's mean in a group over its mean in the other cells."""
+    pseudocount = _PSEUDOCOUNT * mean_value
+    return np.log2((means + pseudocount) / (_means_of_others(means, sizes) + pseudocount))
+
+
+def contrasts(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return, as genes x groups, the signed root of the divergence that a group's own mean of a gene saves.
+
+    A ratio is highest for a gene in a handful of cells. This also grows with how much of the gene there is.
+    """
+    others = _means_of_others(means, sizes)
+    overall = (np.nan_to_num(means) @ sizes / sizes.sum())[:, None]
+    saved = sizes * kl_div(means, overall) + (sizes.sum() - sizes) * kl_div(others, overall)
+    return np.sign(means - others) * np.sqrt(2 * np.maximum(saved, 0))
+
+
+def _means_of_others(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     sums = np.nan_to_num(means) * sizes
     n_others = sizes.sum() - sizes
-    others = (sums.sum(axis=1, keepdims=True) - sums) / np.where(n_others > 0, n_others, np.nan)
-    pseudocount = _PSEUDOCOUNT * mean_value
-    return np.log2((means + pseudocount) / (np.maximum(others, 0) + pseudocount))
+    return np.maximum(sums.sum(axis=1, keepdims=True) - sums, 0) / np.where(n_others > 0, n_others, np.nan)

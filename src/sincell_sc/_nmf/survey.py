@@ -38,6 +38,7 @@ def survey(
     ks: Sequence[int],
     *,
     n_runs: int,
+    min_cells: int,
     stopping: Stopping,
     seed: int,
     n_jobs: int | None,
@@ -46,14 +47,14 @@ def survey(
     summarize = Summarizer(matrix, n_detected)
     with serial_blas():
         return [
-            _solve(matrix, fits, summarize, iteration_rng(seed, k, _SAMPLE_STREAM))
+            _solve(matrix, fits, summarize, min_cells, iteration_rng(seed, k, _SAMPLE_STREAM))
             for k, fits in zip(ks, restarts(matrix, ks, n_runs, stopping, seed, n_jobs), strict=True)
         ]
 
 
-def _solve(matrix: Matrix, fits: Restarts, summarize: Summarizer, rng: np.random.Generator) -> Solution:
+def _solve(matrix: Matrix, fits: Restarts, summarize: Summarizer, min_cells: int, rng: np.random.Generator) -> Solution:
     k = fits.usage.shape[1]
-    agreed = consensus(fits.labels, k, rng)
+    agreed = consensus(fits.labels, k, rng, min(min_cells, len(fits.labels) // (4 * k)))  # few cells make small groups
     groups = match(agreed.groups, fits.usage.argmax(axis=1), k)
     order = np.argsort(-np.bincount(groups, minlength=k), kind="stable")
     groups = np.argsort(order)[groups]

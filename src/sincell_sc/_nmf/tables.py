@@ -21,8 +21,12 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-GeneRanking = Literal["score", "loading", "mean", "log2fc"]
+GeneRanking = Literal["contrast", "score", "loading", "mean", "log2fc"]
 Correlation = Literal["pearson", "spearman"]
+
+# A marker is twice as high as in the other cells, and seen in a quarter of its group.
+_MARKER_LOG2FC = 1
+_MARKER_DETECTED = 0.25
 
 
 def nmf(adata: AnnData, *, key: str = "nmf") -> pd.DataFrame:
@@ -126,12 +130,12 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: GeneRanking = "score",
+    by: GeneRanking = "contrast",
     n_genes: int | None = None,
     min_score: float | None = None,
     key: str = "nmf",
 ) -> pd.DataFrame:
-    """Return the genes ranked within their groups, with the scores of Kim and Park (2007).
+    """Return the genes ranked within their groups, the clearest markers first.
 
     The scores describe; they test nothing, since the groups were made from the same genes.
 
@@ -142,37 +146,48 @@ def nmf_genes(
     k
         Any surveyed K; by default the chosen one.
     by
-        Rank by `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
+        Rank by `"contrast"`, `"score"`, `"loading"`, `"mean"` or `"log2fc"`. All but the first give SAKE's table: a
+        gene is listed with the factor of its highest loading, and selected by the rule of Kim and Park (2007).
     n_genes
         Keep this many of each group; by default all.
     min_score
-        The least score of a marker; by default three MADs above the median, which can be above 1.
+        Select by Kim and Park's rule with this least score, in place of three MADs above the median.
     key
         The `key_added` of the factorisation.
 
     Returns
     -------
-    One row a chosen gene, indexed by its position in `var`: `gene`;
-    the `group` of its highest `loading`; `score`, from 0 (even over the factors) to 1
-    (in one alone); `selected`, for a high score and a loading of at least the median; and its `mean` and `log2fc` in
-    that group, as in :func:`~sincell_sc.get.nmf_expression`. All-zero genes come last and have no group. `attrs`
-    holds `k`, `score_threshold` and `loading_threshold`.
+    One row a chosen gene, indexed by its position in `var`: `gene`; the `group` of its highest `contrast`; there, its
+    `loading`, its `mean` and `log2fc` as in :func:`~sincell_sc.get.nmf_expression`, and `pct_group`, the share of cells
+    that detect it; Kim and Park's `score`, from 0 (even over the factors) to 1 (in one alone); and `selected`, for a
+    `log2fc` of at least 1 and a `pct_group` of at least 0.25. All-zero genes come last and have no group. `attrs` holds
+    `k`, and the `score_threshold` and `loading_threshold` of Kim and Park's rule.
     """
     check_choice("by", by, get_args(GeneRanking))
     stored = StoredSolution(adata, key, k)
     least = stored.measures["score_threshold"] if min_score is None else check_number("min_score", min_score, 0, 1)
     rule = MarkerRule(float(least), float(stored.measures["loading_threshold"]))
     loadings = stored.by_gene("loadings")
-    own = np.arange(len(loadings)), loadings.argmax(axis=1)
+    contrasts = stored.contrasts()
+    leading = np.nan_to_num(contrasts, nan=-np.inf) if by == "contrast" else loadings
+    own = np.arange(len(loadings)), leading.argmax(axis=1)
+    log2fc = stored.log2_ratios()[own]
+    detected = stored.detected()[own]
+    if by == "contrast" and min_score is None:
+        selected = (log2fc >= _MARKER_LOG2FC) & ~(detected < _MARKER_DETECTED)
+    else:
+        selected = rule.selects(loadings)
     table = pd.DataFrame(
         {
             "gene": adata.var_names[stored.genes],
             "group": numbered(np.where(loadings.any(axis=1), own[1], -1), stored.k),
             "score": gene_scores(loadings),
             "loading": loadings[own],
-            "selected": rule.selects(loadings),
+            "selected": selected,
             "mean": stored.by_gene("means")[own],
-            "log2fc": stored.log2_ratios()[own],
+            "log2fc": log2fc,
+            "pct_group": detected,
+            "contrast": contrasts[own],
         },
         index=np.flatnonzero(stored.genes),
     ).sort_values(["group", by, "loading" if by != "loading" else "score"], ascending=[True, False, False])
@@ -196,12 +211,13 @@ def nmf_expression(adata: AnnData, *, k: int | None = None, key: str = "nmf") ->
 
     Returns
     -------
-    One row a group and gene: `group`, `gene`, `mean`, and `log2fc`, log2 of that mean over the mean of the other
-    cells. The means are those of the values that were fitted, on their scale. A hundredth of the overall mean is
-    added to both, so that the most specific genes have a finite rank.
+    One row a group and gene: `group`, `gene`, `mean`, `log2fc` and `contrast`, by which they are ranked. The means are
+    those of the values that were fitted, on their scale. `log2fc` compares the mean with that of the other cells,
+    after a hundredth of the overall mean is added to both. `contrast` is the signed root of the Poisson deviance
+    between the two, which is high only for a gene that is both specific and well expressed.
     """
     table = StoredSolution(adata, key, k).expression()
-    return table.sort_values(["group", "log2fc"], ascending=[True, False], ignore_index=True)
+    return table.sort_values(["group", "contrast"], ascending=[True, False], ignore_index=True)
 
 
 def nmf_consensus(adata: AnnData, *, k: int | None = None, key: str = "nmf") -> pd.DataFrame:
@@ -235,7 +251,7 @@ def cell_correlation(
     Parameters
     ----------
     adata
-        Annotated data.
+        Annotated data. Counts are normalised and logged first.
     method
         `"pearson"` or `"spearman"`.
     layer
@@ -249,7 +265,7 @@ def cell_correlation(
     """
     check_choice("method", method, get_args(Correlation))
     check_pairwise("The cell correlation", adata.n_obs, "Pass a subset of the cells.")
-    matrix = _store.read_matrix(adata, layer, _store.gene_mask(adata, mask_var))
+    matrix = _store.read_logs(adata, layer, _store.gene_mask(adata, mask_var)).matrix
     return pd.DataFrame(cell_correlations(matrix, method), adata.obs_names, adata.obs_names, copy=False)
 
 

@@ -14,10 +14,11 @@ from .._checks import RNGLike, check_choice, check_count, check_number, listing,
 from .._compute.runner import within_n_jobs
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.inputs import count_detected
+from .._store.keys import Keys
 from . import network
 from .prediction import Prediction
 from .solver import Stopping
-from .stored import base_of_values, read_input, write_network, write_nmf
+from .stored import base_of_values, read_input, unscaled_layer, write_network, write_nmf
 from .survey import survey
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def nmf(
     *,
     k: int | Iterable[int] | None = None,
     n_runs: int = 20,
+    min_cells: int = 10,
     logged: bool | None = None,
     tol: float = 0.005,
     max_iter: int = 2000,
@@ -53,7 +55,8 @@ def nmf(
 
     Each restart minimises the Kullback-Leibler divergence and labels a cell by its largest factor. The groups are
     those on which the restarts agree (Brunet et al. 2004; SAKE, Ho et al. 2018). Restarts also agree on data without
-    groups, so K is the number of factors that best predicts entries hidden from the fit.
+    groups, so K is chosen by how well the factors predict entries hidden from the fit: each must bring 1.5% of the
+    gain of all.
 
     Parameters
     ----------
@@ -61,19 +64,22 @@ def nmf(
         Annotated data with log-normalised values or counts.
     k
         The number of factors, or several to survey and choose among, such as `range(1, 9)`. By default from 1 up,
-        until two more factors bring no gain (20 at most).
+        until two more factors bring too little (20 at most).
     n_runs
         The number of restarts for each K. Every ten come with six refits on half of the data, which give the support.
+    min_cells
+        The fewest cells of a group, or a quarter of the mean group if that is less. The cells of a smaller one join the
+        group that they agree with most, and its factor is left without a group.
     logged
-        Whether the values are log(1 + x), which the choice of K undoes. By default they are taken to be if they are
-        not whole numbers and none is above 30.
+        Whether the values are log(1 + x), which the choice of K undoes. By default that is read from the
+        data, or from :func:`~sincell_sc.pp.declare`.
     tol
         A fit stops when the cells' mixing shares move by less than this in ten iterations; from 8,000 cells on, where
         a fit starts on a sample of them, by less than four times this.
     max_iter
         The most iterations of a fit.
     layer
-        The layer to use in place of `X`.
+        The layer to use in place of `X`. A scaled `X` gives way to `.raw`.
     mask_var
         The genes to use: a boolean `var` column or array, or None for all.
     key_added
@@ -104,12 +110,14 @@ def nmf(
     >>> adata.obs["nmf"].nunique()
     3
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "tl.nmf", obs=[key_added, Keys(key_added).share, Keys(key_added).support])
     check_choice("logged", logged, (None, True, False))
     ks = _check_ks(k)
     n_runs = check_count("n_runs", n_runs, most=_MAX_RUNS)
+    min_cells = check_count("min_cells", min_cells)
     seed = resolve_seed(rng)
     stopping = Stopping(check_number("tol", tol, 0, 1, above=True), check_count("max_iter", max_iter))
+    layer = unscaled_layer(adata, layer)
     source = read_input(adata, layer, mask_var)
     n_cells, n_genes = source.matrix.shape
     if max(ks, default=1) > min(n_cells, n_genes):
@@ -117,7 +125,7 @@ def nmf(
             f"k={max(ks)} is more than the data allow: {n_cells:,} cells and {n_genes:,} genes have a value above "
             f"zero. Pass a `k` of at most {min(n_cells, n_genes)}."
         )
-    base = base_of_values(adata, source.matrix, logged)
+    base = base_of_values(adata, layer, source.matrix, logged)
     if not source.cells.all():
         warn(
             f"{adata.n_obs - n_cells:,} cells have no counts in the chosen genes and get no group: "
@@ -130,13 +138,27 @@ def nmf(
         table = _choose(Prediction(source.matrix, base, seed, n_jobs), ks, min(n_cells, n_genes))
     n_detected = count_detected(adata, layer)[source.cells]
     solutions = survey(
-        source.matrix, n_detected, table["k"].tolist(), n_runs=n_runs, stopping=stopping, seed=seed, n_jobs=n_jobs
+        source.matrix,
+        n_detected,
+        table["k"].tolist(),
+        n_runs=n_runs,
+        min_cells=min_cells,
+        stopping=stopping,
+        seed=seed,
+        n_jobs=n_jobs,
     )
     table = table.join(pd.DataFrame([solution.measures for solution in solutions]))
     chosen = table[table["chosen"]].iloc[0]
     if not chosen["converged"]:
         warn(f"The fits for k={chosen['k']} had not settled after max_iter={max_iter} iterations. Raise `max_iter`.")
-    settings = {"chosen_k": int(chosen["k"]), "k": ks, "n_runs": n_runs, "layer": layer, "log_base": base}
+    settings = {
+        "chosen_k": int(chosen["k"]),
+        "k": ks,
+        "n_runs": n_runs,
+        "min_cells": min_cells,
+        "layer": layer,
+        "log_base": base,
+    }
     settings |= {"tol": stopping.tolerance, "max_iter": stopping.max_iter, "rng": seed}
     write_nmf(adata, key_added, source, solutions, table, settings)
 
@@ -187,7 +209,7 @@ def gene_network(
     Parameters
     ----------
     adata
-        Annotated data with log-normalised values.
+        Annotated data. Counts are normalised and logged first.
     method
         `"hard"`: an edge where `abs(r)` is above the threshold; a gene's connectivity is its number of edges.
         `"soft"`: an edge where the weight `abs(r) ** power` is; a gene's connectivity is the sum of its weights with
@@ -223,7 +245,7 @@ def gene_network(
     >>> float(adata.var["gene_network_hub_score"].max())
     1.0
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "tl.gene_network")
     check_choice("method", method, get_args(NetworkMethod))
     threshold = _DEFAULT_THRESHOLDS[method] if threshold is None else threshold
     threshold = check_number("threshold", threshold, 0, 1, above=True)
@@ -238,9 +260,8 @@ def gene_network(
         raise ValueError(
             f"{genes.sum():,} genes are more than the limit of {_MAX_GENES:,}. Choose some with `mask_var`."
         )
-    matrix = _store.read_matrix(adata, layer, genes)
-    _store.warn_if_not_logged(matrix)
+    logs = _store.read_logs(adata, layer, genes)
 
-    found = network.gene_network(matrix, threshold, power, n_jobs)
-    settings = {"method": method, "threshold": threshold, "power": power, "layer": layer}
+    found = network.gene_network(logs.matrix, threshold, power, n_jobs)
+    settings = {"method": method, "threshold": threshold, "power": power, "layer": logs.layer}
     write_network(adata, key_added, genes, found, settings)

@@ -65,7 +65,7 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: GeneRanking = "score",
+    by: GeneRanking = "contrast",
     n_genes: int = 6,
     max_cells: int = 1000,
     key: str = "nmf",
@@ -80,10 +80,10 @@ def nmf_genes(
     k
         Any surveyed K; by default the chosen one.
     by
-        Rank by `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
+        Rank by `"contrast"`, `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
     n_genes
-        The number of genes of each group. Those with a loading under the median, whose scores are mostly noise, are
-        taken last.
+        The number of genes of each group. Unless ranked by contrast, those with a loading under the median, whose
+        scores are mostly noise, are taken last.
     max_cells
         The most cells to draw; of more, a random sample.
     key
@@ -97,7 +97,7 @@ def nmf_genes(
     """
     n_genes = check_count("n_genes", n_genes, most=_MOST_GENES)
     ranked = tables.nmf_genes(adata, k=k, by=by, key=key).dropna(subset="group")
-    faint = ranked["loading"] < ranked.attrs["loading_threshold"]
+    faint = (ranked["loading"] < ranked.attrs["loading_threshold"]) & (by != "contrast")
     genes = ranked.assign(faint=faint).sort_values(["group", "faint"]).groupby("group", observed=True).head(n_genes)
     if genes.empty:
         raise ValueError("`adata` has none of the genes that were fitted. Pass data that has them.")
@@ -118,7 +118,9 @@ def nmf_genes(
     for line, groups in ((ax.axhline, genes["group"]), (ax.axvline, cells["group"])):
         for border in np.flatnonzero(np.diff(groups.cat.codes)):
             line(border + 0.5, color=MUTED, linewidth=0.6)
-    ax.set_yticks(range(len(genes)), [plain(name) for name in genes["gene"]], fontsize="small")
+    ax.set_yticks(
+        range(len(genes)), [plain(name) for name in _store.read_symbols(adata)[genes.index]], fontsize="small"
+    )
     ax.tick_params(length=0)
     for label, selected in zip(ax.get_yticklabels(), genes["selected"], strict=True):
         label.set_fontweight("bold" if selected else "normal")

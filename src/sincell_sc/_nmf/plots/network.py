@@ -90,7 +90,7 @@ def gene_network(
     ax.scatter(*positions.T, s=area * min(1, 150 / len(genes)), c=colors, edgecolors="white", linewidths=0.5, zorder=2)
     count = f"{len(genes):,}" + (f" of {n_joined:,}" if len(genes) < n_joined else "")
     ax.set_title(f"{count} connected genes, {record.settings['method']} network", fontsize="medium")
-    label_points(ax, positions[:n_labels], list(adata.var_names[genes[:n_labels]]))
+    label_points(ax, positions[:n_labels], list(_store.read_symbols(adata)[genes[:n_labels]]))
     return ax
 
 

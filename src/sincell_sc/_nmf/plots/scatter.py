@@ -46,10 +46,9 @@ def cell_scatter(
     n_labels
         The number of genes to name, of those that differ most.
     logged
-        Whether the values are log(1 + x). By default they are taken to be if they are not whole numbers and none is
-        above 30.
+        Whether the values are log(1 + x). By default that is read from the data.
     base
-        The base of that logarithm; by default the one that scanpy recorded, else e.
+        The base of that logarithm; by default it is read from the data too.
     layer
         The layer to use in place of `X`.
     mask_var
@@ -66,7 +65,7 @@ def cell_scatter(
     genes = _store.gene_mask(adata, mask_var)
     cells = [_store.cell_positions(adata, [cell], name)[0] for cell, name in ((first, "first"), (second, "second"))]
     values = np.vstack([dense(_store.read_matrix(adata[cell], layer, genes)) for cell in cells])
-    base = base_of_values(adata, values, logged) if base is None else check_number("base", base, 1, above=True)
+    base = base_of_values(adata, layer, values, logged) if base is None else check_number("base", base, 1, above=True)
     if base is None and values.min() < 0:
         raise ValueError("The values are negative, and so have no logarithm. Name a `layer` of expression values.")
     values = np.log2(1 + values) if base is None else values * np.log2(base)
@@ -86,5 +85,5 @@ def cell_scatter(
     r_squared = cell_correlations(values)[0, 1] ** 2
     ax.set_title(f"R² = {r_squared:.2f}; {apart.sum():,} genes differ over two-fold", fontsize="medium")
     named = np.argsort(-difference, kind="stable")[: min(n_labels, apart.sum())]
-    label_points(ax, values[:, named].T, list(adata.var_names[genes][named]))
+    label_points(ax, values[:, named].T, list(_store.read_symbols(adata)[genes][named]))
     return ax
