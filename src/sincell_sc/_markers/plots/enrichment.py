@@ -61,6 +61,9 @@ def enrichment(
     if settings["method"] == "bootstrap":
         colors = np.where(table["statistic"] > 0, UP, DOWN)
         kinds = {"Up": UP, "Down": DOWN}
+    elif settings["direction"] == "apart":
+        colors = np.where(table["group"].astype(str).map(settings["directions"]) == "down", DOWN, UP)
+        kinds = {"Up": UP, "Down": DOWN}
     else:
         colors = np.full(len(table), DOWN if settings["direction"] == "down" else UP)
         kinds = {"Enriched": colors[0]}

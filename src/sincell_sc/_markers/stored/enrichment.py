@@ -1,4 +1,4 @@
-"""The stored form of gene set tests, and the gene tables that they read."""
+"""The stored form of gene set tests."""
 
 from __future__ import annotations
 
@@ -6,22 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..._nmf.stored import gene_table
 from ..._store.keys import Keys
-from ..._store.records import Record, read, stored_keys, write
+from ..._store.records import Record, read, read_header, write
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-_GENE_TABLES = ("tl.markers", "tl.trend_test", "tl.nmf")
-
-
-def read_gene_table(adata: AnnData, key: str) -> tuple[Record, pd.DataFrame]:
-    """Return a result with a gene table. One without groups gets its key as the name of its only group."""
-    record = read(adata, key, *_GENE_TABLES)
-    record.check_whole(adata)
-    table = gene_table(adata, key) if record.call == "tl.nmf" else record.data["table"]
-    return record, table if "group" in table else table.assign(group=key)
 
 
 def write_enrichment(adata: AnnData, key: str, parent: Record, settings: dict[str, Any], table: pd.DataFrame) -> None:
@@ -36,7 +25,6 @@ def enrichment_key(key: str) -> str:
 
 def read_enrichment(adata: AnnData, key: str) -> Record:
     """Return the result under `key`, or that of the gene table under `key`."""
-    is_own = key in stored_keys(adata, "tl.enrichment") or (
-        enrichment_key(key) not in adata.uns and key not in stored_keys(adata, *_GENE_TABLES)
-    )
+    header = read_header(adata, key)
+    is_own = header["call"] == "tl.enrichment" if header else enrichment_key(key) not in adata.uns
     return read(adata, key if is_own else enrichment_key(key), "tl.enrichment")

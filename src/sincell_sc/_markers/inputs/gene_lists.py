@@ -1,0 +1,221 @@
+"""The results that gene sets can be tested in, each as lists of genes.
+
+A further kind of result takes one function that yields its `GeneList`s, and a line in `SOURCES`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..._checks import listing
+from ..._matrix import Matrix, take_columns
+from ..._nmf.stored import StoredSolution
+from ..._store.design import read_covariates
+from ..._store.inputs import read_labels
+from ..._store.records import Record, read
+from ..._store.symbols import read_symbols, without_genome
+from ..._store.values import read_logs
+from ..._trends.stored.tests import UNASSIGNED, read_clusters, read_test
+from ..._trends.stored.trends import StoredTrends
+from ..correlated_sets import Replicates
+from ..methods import METHODS
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+GLOBAL = "global"
+
+_STEPS = 10  # of a lineage, within each of which a trend counts as flat
+_MOVES = {"association": ("rising", "falling"), "start_end": ("rising", "falling")}
+
+
+@dataclass(frozen=True)
+class GeneList:
+    """The genes of one group, lineage or cluster.
+
+    `rows` has the same `gene`s in the same order in all lists of a result. Either it ranks them, by `statistic`,
+    `pvalue`, `padj` and a signed `log2fc`; or it marks each `hit`. `tested` may be left to the p-values.
+    `replicates` is called only by a test that needs the cells.
+    """
+
+    name: str
+    rows: pd.DataFrame
+    layer: str | None
+    replicates: Callable[[], Replicates]
+    direction: str = "up"  # of the hits, unless the user names another
+    sides: tuple[str, str] | None = None  # the names of up and down, if they are tested apart
+
+    @property
+    def tested(self) -> np.ndarray:
+        """A new mask of the genes that could have been hits."""
+        return np.array(self.rows["tested"] if "tested" in self.rows else self.rows["pvalue"].notna(), bool)
+
+    @property
+    def strength(self) -> np.ndarray:
+        """The evidence for each gene, whatever its direction."""
+        return np.abs(self.rows["score" if "score" in self.rows else "statistic"].to_numpy())
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The evidence for each gene in the list's `direction`."""
+        sign = np.sign(self.rows["score" if "score" in self.rows else "log2fc"].fillna(0).to_numpy())
+        return self.strength * {"up": sign, "down": -sign, "both": 1}[self.direction]
+
+
+def read_gene_lists(adata: AnnData, key: str, parts: list[str] | None) -> tuple[Record, list[GeneList]]:
+    """Return a result and its lists. `parts` are those of a trend test; None is each lineage or pair."""
+    record = read(adata, key, *SOURCES)
+    record.check_whole(adata)
+    if record.call == "tl.trend_test":
+        return record, list(_trend_test(adata, record, parts))
+    if parts not in (None, [GLOBAL]):
+        raise ValueError(f"`part` belongs to the results of `scs.tl.trend_test`, and {key!r} is none. Leave it out.")
+    if lists := list(SOURCES[record.call](adata, record)):
+        return record, lists
+    raise ValueError(f"The result {key!r} has no group of genes to test sets in. Pass another `key`.")
+
+
+def read_expression(adata: AnnData, record: Record, layer: str | None, names: np.ndarray) -> Matrix:
+    """Return the named genes on the log scale, for their correlations."""
+    values = read_logs(adata, layer).matrix
+    if np.array_equal(names, adata.var_names):
+        return values
+    known, wanted = (_numbered_repeats(genes) for genes in (adata.var_names, names))
+    if ((positions := known.get_indexer(wanted)) < 0).any():
+        raise ValueError(
+            f"The genes {listing(names[positions < 0], 5)} of {record.key!r} are no longer in `adata`, so their "
+            f"correlations are unknown. Test gene sets before you drop or rename genes. {record.rerun}"
+        )
+    return take_columns(values, positions)
+
+
+def names_in_sets(adata: AnnData, names: np.ndarray, sets: dict[str, list[str]], gene_symbols: str | None) -> list[str]:
+    """Return how the `sets` would name each gene: by its name if they hold that, else by its symbol."""
+    symbols = dict(zip(adata.var_names, without_genome(read_symbols(adata, gene_symbols)), strict=True))
+    listed = set().union(*sets.values())
+    return [str(name if name in listed else symbols.get(name, name)) for name in names]
+
+
+def _numbered_repeats(names: Iterable[str]) -> pd.MultiIndex:
+    """Tell genes of one name apart by their order."""
+    genes = pd.Series(list(names))
+    return pd.MultiIndex.from_arrays([genes, genes.groupby(genes).cumcount()])
+
+
+def _markers(adata: AnnData, record: Record) -> Iterator[GeneList]:
+    settings = record.settings
+
+    def replicates(group: str) -> Replicates:
+        record.slot(adata, "obs", settings["groupby"])
+        labels = read_labels(adata, settings["groupby"], "groupby")
+        taking_part = labels.codes >= 0
+        if settings["joint"]:
+            taking_part = labels.isin(settings["groups"])
+        elif settings["reference"] != "rest":
+            taking_part = labels.isin([group, settings["reference"]])
+        samples = _codes(adata, record, settings["sample_key"])
+        if samples is not None:
+            taking_part &= samples >= 0
+        inside = None if settings["joint"] else np.asarray(labels == group)
+        if not taking_part.any() or (inside is not None and not inside.any()):
+            raise ValueError(
+                f"The groups of {settings['groupby']!r} have changed since they were tested. {record.rerun}"
+            )
+        # Pseudobulk pools the rest within each sample; and its few replicates cannot be split by batch.
+        strata = np.zeros(adata.n_obs, np.int64)
+        if samples is None:
+            cells = np.flatnonzero(taking_part)
+            design = read_covariates(adata, settings["covariates"], cells).values
+            batches = design[:, np.isin(design, (0, 1)).all(axis=0)]
+            strata[cells] = _combined(labels.codes[cells], *batches.T)
+        return Replicates(
+            np.where(taking_part, strata, -1),
+            inside,
+            samples,
+            samples is not None or METHODS[settings["method"]].counts,
+        )
+
+    for group, rows in record.data["table"].groupby("group", observed=True, sort=False):
+        direction = "both" if settings["joint"] else "up"
+        yield GeneList(str(group), rows, settings["layer"], partial(replicates, str(group)), direction)
+
+
+def _nmf(adata: AnnData, record: Record) -> Iterator[GeneList]:
+    stored = StoredSolution(adata, record.key, None)
+    groups = stored.by_cell("groups").astype(np.int64)
+    for group, rows in stored.gene_table().groupby("group", observed=True, sort=False):
+        replicates = partial(Replicates, groups, groups == int(group))
+        yield GeneList(str(group), rows, record.settings["layer"], replicates)
+
+
+def _trend_test(adata: AnnData, record: Record, parts: list[str] | None = None) -> Iterator[GeneList]:
+    test = record.settings["test"]
+    known = record.settings["parts"]
+    if unknown := [part for part in parts or () if part not in known]:
+        raise ValueError(f"`part` names {listing(unknown)}, but the parts of the {test} test are {listing(known, 50)}.")
+    trends = _trends_behind(adata, record)
+    layer = trends.record.settings["layer"]
+
+    def replicates(part: str) -> Replicates:
+        along = along_lineages(trends, part)
+        if (samples := _codes(adata, record, record.settings["sample_key"])) is None:
+            return along
+        return Replicates(np.where(along.strata < 0, -1, trends.conditions()), samples=samples, linear=True)
+
+    for part in parts or known[1:]:
+        rows = read_test(adata, trends.record.key, test, part)[1].sort_index()
+        if part == GLOBAL:
+            yield GeneList(record.key, rows, layer, partial(replicates, part), "both")
+        else:
+            yield GeneList(part, rows, layer, partial(replicates, part), sides=_MOVES.get(test, ("up", "down")))
+
+
+def _trend_clusters(adata: AnnData, record: Record) -> Iterator[GeneList]:
+    trends = _trends_behind(adata, record)
+    clusters = read_clusters(adata, trends.record.key)[1]
+    fitted = trends.locate(None)
+    for name, members in clusters[clusters["cluster"] != UNASSIGNED].groupby("cluster", observed=True):
+        rows = pd.DataFrame({"gene": adata.var_names[fitted], "hit": np.isin(fitted, members.index), "tested": True})
+        yield GeneList(str(name), rows, trends.record.settings["layer"], partial(along_lineages, trends))
+
+
+SOURCES: dict[str, Callable[[AnnData, Record], Iterator[GeneList]]] = {
+    "tl.markers": _markers,
+    "tl.trend_test": _trend_test,
+    "tl.trend_clusters": _trend_clusters,
+    "tl.nmf": _nmf,
+}
+
+
+def along_lineages(trends: StoredTrends, lineage: str | None = None) -> Replicates:
+    """Return the cells in steps of pseudotime: those of `lineage`, or of all lineages if that is the name of none."""
+    assignment = trends.assignment(0)
+    condition = trends.conditions()
+    names = trends.record.settings["lineages"]
+    taking_part = assignment.lineage == names.index(lineage) if lineage in names else assignment.lineage >= 0
+    step = np.ceil(_STEPS * pd.Series(assignment.time).groupby(assignment.lineage).rank(pct=True).fillna(0))
+    strata = _combined(assignment.lineage, condition, step.to_numpy())
+    return Replicates(np.where(taking_part & (condition >= 0), strata, -1), linear=True)
+
+
+def _trends_behind(adata: AnnData, record: Record) -> StoredTrends:
+    suffix = record.settings["test"] if record.call == "tl.trend_test" else "clusters"
+    return StoredTrends.read(adata, record.key.removesuffix(f"_{suffix}"))
+
+
+def _codes(adata: AnnData, record: Record, column: str | None) -> np.ndarray | None:
+    if column is None:
+        return None
+    record.slot(adata, "obs", column)
+    return read_labels(adata, column, "sample_key").codes.astype(np.int64)
+
+
+def _combined(*labels: np.ndarray) -> np.ndarray:
+    """Return a code for each combination of several labels."""
+    return np.unique(np.column_stack(labels), axis=0, return_inverse=True)[1].ravel()
