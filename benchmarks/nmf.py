@@ -1,6 +1,7 @@
 """Time consensus NMF against R's NMF and scikit-learn, on one core, and measure its memory on 200,000 cells.
 
-With `--full` R runs every K on all genes, and scikit-learn runs until it reaches our divergence.
+With `--full` R runs every K on all genes, scikit-learn runs until it reaches our divergence, and the
+default search on the pancreas is set against a survey of every K.
 """
 
 import sys
@@ -85,6 +86,15 @@ def restarts():
     row(job, ours, peer, f"{bound}{seconds:.0f}", f"{bound}{seconds / ours:.0f}", f"{reached / target - 1:+.2%}")
 
 
+def search(path):
+    """The default against the survey up to K = 20, which is where a search without a price for factors ends."""
+    adata = ad.read_h5ad(path)
+    ours = timed(adata)
+    job = f"Pancreas, 1,000 x 2,000: the default search, which chooses K = {scs.get.nmf(adata).attrs['chosen_k']}"
+    whole = timed(adata, k=range(1, 21)) if FULL else None
+    row(job, ours, *(("Our survey of K = 1 to 20", whole, f"{whole / ours:.1f}") if whole else ("",) * 3), "")
+
+
 def atlas():
     """Twenty copies of the 10,000 cells, which take far less time to make than 200,000 new ones."""
     return timed(ad.AnnData(sparse.vstack([droplets().X] * 20, format="csr")), k=8, n_jobs=None)
@@ -96,6 +106,8 @@ def main():
     with threadpool_limits(1):
         survey()
         restarts()
+        if path := shared("data/real/pancreas.h5ad"):
+            search(path)
 
     row("Job, on all cores", "Seconds", "Peak GB", header=True)
     row("First call on 60 x 100, compiling or loading the kernels", first, "")

@@ -1,6 +1,7 @@
 """How often the choice of K is right on simulations, and what the consensus scores say where there are no groups.
 
-Under SINCELL_SC_DATA it also reports the choice on Ting's cells and on wells that hold one RNA mixture.
+Under SINCELL_SC_DATA it also reports the choice on Ting's cells, on wells that hold one RNA mixture, and on cells
+of known types.
 """
 
 import anndata as ad
@@ -52,18 +53,24 @@ def real_data():
         wells = ad.read_h5ad(path)
         sets["One RNA mixture at several amounts, log values"] = log_normalize(wells.copy()), None
         sets["The same, counts"] = wells, None
-    row("Data", "K chosen", "Gain in % from K = 2 on", "Support", "Rand index", header=True)
+    for name in ("pancreas", "pbmc_sorted", "pbmc68k", "fetal_liver_types"):
+        if path := shared(f"data/real/{name}.h5ad"):
+            sets[name] = ad.read_h5ad(path), "group"
+    row("Data", "K chosen", "Groups", "Smallest", "Support", "Rand index", "Top genes", header=True)
     for name, (adata, known) in sets.items():
         scs.tl.nmf(adata, n_jobs=1)
         table = scs.get.nmf(adata)
-        gains = ", ".join(f"{100 * gain:.1f}" for gain in table["prediction_gain"][1:])
+        sizes = adata.obs["nmf"].value_counts()
+        top = scs.get.nmf_genes(adata, n_genes=2).groupby("group", observed=True)["gene"].agg(" ".join)
         agreement = f"{rand_index(adata.obs['nmf'], adata.obs[known]):.2f} with `{known}`" if known else ""
         row(
             name,
             table.attrs["chosen_k"],
-            gains,
+            len(sizes),
+            sizes.min(),
             f"{table['support'][table['chosen']].item():.2f}".replace("nan", ""),
             agreement,
+            "; ".join(top),
         )
 
 

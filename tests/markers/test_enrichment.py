@@ -41,7 +41,7 @@ def test_over_representation_matches_phyper():
     (case, expected), adata = reference("sim_ora"), load("sim")
     pvalue = np.where(adata.var_names.isin(case["universe"]), ~adata.var_names.isin(case["hits"]), np.nan)
     columns = {"group": "A", "gene": adata.var_names, "statistic": 1.0, "pvalue": pvalue, "padj": pvalue, "log2fc": 1.0}
-    settings = {"joint": False, "layer": None}
+    settings = {"groupby": "group", "joint": False, "layer": None}
     _store.write(adata, "table", call="tl.markers", settings=settings, data={"table": pd.DataFrame(columns)})
     scs.tl.enrichment(adata, case["sets"], method="ora", key="table")
     found = scs.get.enrichment(adata, key="table").set_index("gene_set").loc[expected.index]
@@ -241,6 +241,45 @@ def test_each_lineage_has_its_rising_and_its_falling_sets(_forked, tmp_path):
         assert significant(adata, key) == [(key, "early"), (key, "first"), (key, "second")]
     with refused(adata, "`part` names '3'"):
         scs.tl.enrichment(adata, PROGRAMS, key=key, part=3)
+
+
+def test_lineages_that_are_compared_name_the_higher_one(_forked):
+    adata = _forked.copy()
+    scs.tl.trend_test(adata, "diff_end", n_jobs=1)
+    scs.tl.enrichment(adata, PROGRAMS, key="trends_diff_end")
+    assert significant(adata, "trends_diff_end") == [
+        ("1 vs 2: higher in 1", "first"),
+        ("1 vs 2: higher in 2", "second"),
+    ]
+
+
+def test_conditions_with_samples_as_replicates():
+    adata = umi_cells([160, 160], 200, donors=4, changed=15, level=1)
+    adata.obs["time"] = np.random.default_rng(0).random(adata.n_obs)
+    scs.tl.trends(adata, pseudotime="time", condition="group", n_jobs=1)
+    scs.tl.trend_test(adata, "condition", sample_key="donor", n_jobs=1)
+    scs.tl.enrichment(adata, SETS, key="trends_condition")
+    best = scs.get.enrichment(adata, key="trends_condition").query("pvalue < 0.01")
+    assert best[["group", "gene_set"]].to_numpy().tolist() == [["1: higher in A", "changed"]]
+
+
+def test_pieces_of_one_population_have_no_sets():
+    adata, sets = cells_with_sets(np.zeros(200), seed=0)
+    module = np.asarray(adata[:, sets["correlated/15"]].X.sum(axis=1)).ravel()
+    adata.obs["leiden"] = pd.Categorical(module > np.median(module))
+    with pytest.warns(UserWarning, match="one population"):
+        scs.tl.markers(adata, "leiden")
+    scs.tl.enrichment(adata, sets)
+    assert scs.get.enrichment(adata)["pvalue"].min() > 0.4
+    scs.tl.nmf(adata, k=1)
+    with refused(adata, "no groups or no tested genes"):
+        scs.tl.enrichment(adata, sets, key="nmf")
+
+
+def test_renamed_groups_are_tested_under_their_new_names(marked):
+    marked.obs["group"] = marked.obs["group"].cat.rename_categories({"A": "B", "B": "A"})
+    scs.tl.enrichment(marked, SETS)
+    assert significant(marked, "markers") == [("B", "changed")]
 
 
 def test_each_cluster_of_trends_has_its_set(_forked):

@@ -181,7 +181,7 @@ class StoredSolution:
         return self._entry("obsm", name)[:, wide.get(name, row)].copy()
 
     def by_gene(self, name: str) -> np.ndarray:
-        """Return the "loadings" or "means" of the chosen `genes`, as genes x factors."""
+        """Return the "loadings", "means" or "detected" shares of the chosen `genes`, as genes x factors."""
         return self._entry("varm", name)[self.genes, self._place.factors].astype(np.float64)
 
     def by_group(self, name: str) -> np.ndarray:
@@ -196,11 +196,10 @@ class StoredSolution:
         """Return, as genes x groups, how clearly a gene is higher in a group than in the other cells."""
         return contrasts(self.by_gene("means"), self.by_group("sizes"))
 
-    def detected(self) -> np.ndarray:
-        """Return, as genes x groups, the share of cells above zero; NaN from a file that does not hold it."""
-        if Keys(self.record.key).named("survey_detected") not in self._adata.varm:
-            return np.full((self.genes.sum(), self.k), np.nan)
-        return self.by_gene("detected")
+    @property
+    def has_detected(self) -> bool:
+        """Whether `by_gene("detected")` is there. Results in older files lack it, and keep SAKE's rankings."""
+        return "min_cells" in self.record.settings
 
     def expression(self) -> pd.DataFrame:
         """Return `group`, `gene`, `mean`, `log2fc` and `contrast`, with each group's genes in the order of `var`."""

@@ -130,7 +130,7 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: GeneRanking = "contrast",
+    by: GeneRanking | None = None,
     n_genes: int | None = None,
     min_score: float | None = None,
     key: str = "nmf",
@@ -146,8 +146,8 @@ def nmf_genes(
     k
         Any surveyed K; by default the chosen one.
     by
-        Rank by `"contrast"`, `"score"`, `"loading"`, `"mean"` or `"log2fc"`. All but the first give SAKE's table: a
-        gene is listed with the factor of its highest loading, and selected by the rule of Kim and Park (2007).
+        Rank by `"contrast"` (the default), `"score"`, `"loading"`, `"mean"` or `"log2fc"`. All but the first give
+        SAKE's table: a gene goes with the factor of its highest loading, and Kim and Park's (2007) rule selects it.
     n_genes
         Keep this many of each group; by default all.
     min_score
@@ -161,10 +161,11 @@ def nmf_genes(
     `loading`, its `mean` and `log2fc` as in :func:`~sincell_sc.get.nmf_expression`, and `pct_group`, the share of cells
     that detect it; Kim and Park's `score`, from 0 (even over the factors) to 1 (in one alone); and `selected`, for a
     `log2fc` of at least 1 and a `pct_group` of at least 0.25. All-zero genes come last and have no group. `attrs` holds
-    `k`, and the `score_threshold` and `loading_threshold` of Kim and Park's rule.
+    `k`, `by`, and the `score_threshold` and `loading_threshold` of Kim and Park's rule.
     """
-    check_choice("by", by, get_args(GeneRanking))
+    check_choice("by", by, (None, *get_args(GeneRanking)))
     stored = StoredSolution(adata, key, k)
+    by = by or ("contrast" if stored.has_detected else "score")
     least = stored.measures["score_threshold"] if min_score is None else check_number("min_score", min_score, 0, 1)
     rule = MarkerRule(float(least), float(stored.measures["loading_threshold"]))
     loadings = stored.by_gene("loadings")
@@ -172,7 +173,7 @@ def nmf_genes(
     leading = np.nan_to_num(contrasts, nan=-np.inf) if by == "contrast" else loadings
     own = np.arange(len(loadings)), leading.argmax(axis=1)
     log2fc = stored.log2_ratios()[own]
-    detected = stored.detected()[own]
+    detected = stored.by_gene("detected")[own] if stored.has_detected else np.full(len(loadings), np.nan)
     if by == "contrast" and min_score is None:
         selected = (log2fc >= _MARKER_LOG2FC) & ~(detected < _MARKER_DETECTED)
     else:
@@ -193,7 +194,7 @@ def nmf_genes(
     ).sort_values(["group", by, "loading" if by != "loading" else "score"], ascending=[True, False, False])
     if n_genes is not None:
         table = table.dropna(subset="group").groupby("group", observed=True).head(check_count("n_genes", n_genes))
-    table.attrs = {"k": stored.k, "score_threshold": rule.score, "loading_threshold": rule.loading}
+    table.attrs = {"k": stored.k, "by": by, "score_threshold": rule.score, "loading_threshold": rule.loading}
     return table
 
 
@@ -216,8 +217,9 @@ def nmf_expression(adata: AnnData, *, k: int | None = None, key: str = "nmf") ->
     after a hundredth of the overall mean is added to both. `contrast` is the signed root of the Poisson deviance
     between the two, which is high only for a gene that is both specific and well expressed.
     """
-    table = StoredSolution(adata, key, k).expression()
-    return table.sort_values(["group", "contrast"], ascending=[True, False], ignore_index=True)
+    stored = StoredSolution(adata, key, k)
+    by = "contrast" if stored.has_detected else "log2fc"
+    return stored.expression().sort_values(["group", by], ascending=[True, False], ignore_index=True)
 
 
 def nmf_consensus(adata: AnnData, *, k: int | None = None, key: str = "nmf") -> pd.DataFrame:

@@ -19,12 +19,12 @@ from ..._nmf.stored import StoredSolution
 from ..._store.design import read_covariates
 from ..._store.inputs import read_labels
 from ..._store.records import Record, read
-from ..._store.symbols import read_symbols, without_genome
 from ..._store.values import read_logs
 from ..._trends.stored.tests import UNASSIGNED, read_clusters, read_test
 from ..._trends.stored.trends import StoredTrends
 from ..correlated_sets import Replicates
 from ..methods import METHODS
+from ..stored.markers import read_markers
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 GLOBAL = "global"
 
 _STEPS = 10  # of a lineage, within each of which a trend counts as flat
-_MOVES = {"association": ("rising", "falling"), "start_end": ("rising", "falling")}
 
 
 @dataclass(frozen=True)
@@ -65,20 +64,27 @@ class GeneList:
     def scores(self) -> np.ndarray:
         """The evidence for each gene in the list's `direction`."""
         sign = np.sign(self.rows["score" if "score" in self.rows else "log2fc"].fillna(0).to_numpy())
-        return self.strength * {"up": sign, "down": -sign, "both": 1}[self.direction]
+        evidence = self.strength
+        if "log10_pvalue" in self.rows and self.rows["pvalue"].notna().any():
+            evidence = -self.rows["log10_pvalue"].to_numpy()  # which allows for clusters being cut from these counts
+        return evidence * {"up": sign, "down": -sign, "both": 1}[self.direction]
 
 
 def read_gene_lists(adata: AnnData, key: str, parts: list[str] | None) -> tuple[Record, list[GeneList]]:
     """Return a result and its lists. `parts` are those of a trend test; None is each lineage or pair."""
     record = read(adata, key, *SOURCES)
     record.check_whole(adata)
+    if record.call == "tl.markers":
+        record = read_markers(adata, key)
     if record.call == "tl.trend_test":
-        return record, list(_trend_test(adata, record, parts))
-    if parts not in (None, [GLOBAL]):
+        lists = list(_trend_test(adata, record, parts))
+    elif parts in (None, [GLOBAL]):
+        lists = list(SOURCES[record.call](adata, record))
+    else:
         raise ValueError(f"`part` belongs to the results of `scs.tl.trend_test`, and {key!r} is none. Leave it out.")
-    if lists := list(SOURCES[record.call](adata, record)):
-        return record, lists
-    raise ValueError(f"The result {key!r} has no group of genes to test sets in. Pass another `key`.")
+    if not any(each.tested.any() for each in lists):
+        raise ValueError(f"The result {key!r} has no groups or no tested genes to test sets in. Pass another `key`.")
+    return record, lists
 
 
 def read_expression(adata: AnnData, record: Record, layer: str | None, names: np.ndarray) -> Matrix:
@@ -93,13 +99,6 @@ def read_expression(adata: AnnData, record: Record, layer: str | None, names: np
             f"correlations are unknown. Test gene sets before you drop or rename genes. {record.rerun}"
         )
     return take_columns(values, positions)
-
-
-def names_in_sets(adata: AnnData, names: np.ndarray, sets: dict[str, list[str]], gene_symbols: str | None) -> list[str]:
-    """Return how the `sets` would name each gene: by its name if they hold that, else by its symbol."""
-    symbols = dict(zip(adata.var_names, without_genome(read_symbols(adata, gene_symbols)), strict=True))
-    listed = set().union(*sets.values())
-    return [str(name if name in listed else symbols.get(name, name)) for name in names]
 
 
 def _numbered_repeats(names: Iterable[str]) -> pd.MultiIndex:
@@ -173,7 +172,20 @@ def _trend_test(adata: AnnData, record: Record, parts: list[str] | None = None) 
         if part == GLOBAL:
             yield GeneList(record.key, rows, layer, partial(replicates, part), "both")
         else:
-            yield GeneList(part, rows, layer, partial(replicates, part), sides=_MOVES.get(test, ("up", "down")))
+            yield GeneList(part, rows, layer, partial(replicates, part), "both", _sides(record, rows))
+
+
+def _sides(record: Record, rows: pd.DataFrame) -> tuple[str, str] | None:
+    """Name the two directions of a part of a trend test; None if its rows compare different things."""
+    if record.settings["test"] in {"association", "start_end"}:
+        return "rising", "falling"
+    compared = set(rows.get("comparison", ()))
+    pairs = {
+        (f"higher in {first.rpartition(': ')[2]}", f"higher in {second.rpartition(': ')[2]}")
+        for name, first, second in record.settings.get("comparisons", ())
+        if name in compared
+    }
+    return pairs.pop() if len(pairs) == 1 else None
 
 
 def _trend_clusters(adata: AnnData, record: Record) -> Iterator[GeneList]:

@@ -19,7 +19,7 @@ from ..._stats.fdr import adjust_pvalues
 from ..._store.gene_sets import GeneSets, match_gene_sets, read_gene_sets
 from ..correlated_sets import HIT_SHARE, Chance, allow_for_correlation, either, rank_test
 from ..enrichment import FEWEST_RESAMPLES, bootstrap_coefficients, competitive_test, membership, over_representation
-from ..inputs.gene_lists import GLOBAL, GeneList, names_in_sets, read_expression, read_gene_lists
+from ..inputs.gene_lists import GLOBAL, GeneList, read_expression, read_gene_lists
 from ..inputs.groups import Groups, read_comparisons
 from ..stored.enrichment import enrichment_key, write_enrichment
 from ..stored.markers import read_tested_values
@@ -134,9 +134,15 @@ def enrichment(
     lists = [side for each in lists for side in _sides(each, direction)]
     names = lists[0].rows["gene"].to_numpy(object)
     tested = np.flatnonzero(np.any([each.tested for each in lists], axis=0))
-    given = read_gene_sets(gene_sets)
-    labels = names_in_sets(adata, names[tested], given, gene_symbols)
-    matched = match_gene_sets(given, labels, min_size=min_size, max_size=max_size, among="the tested genes")
+    matched = match_gene_sets(
+        read_gene_sets(gene_sets),
+        names[tested],
+        min_size=min_size,
+        max_size=max_size,
+        among="the tested genes",
+        adata=adata,
+        gene_symbols=gene_symbols,
+    )
     sets = membership((tested[members] for members in matched.members.values()), len(names))
 
     settings: dict[str, Any]

@@ -65,7 +65,7 @@ def nmf_genes(
     adata: AnnData,
     *,
     k: int | None = None,
-    by: GeneRanking = "contrast",
+    by: GeneRanking | None = None,
     n_genes: int = 6,
     max_cells: int = 1000,
     key: str = "nmf",
@@ -80,7 +80,7 @@ def nmf_genes(
     k
         Any surveyed K; by default the chosen one.
     by
-        Rank by `"contrast"`, `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
+        Rank by `"contrast"` (the default), `"score"`, `"loading"`, `"mean"` or `"log2fc"`.
     n_genes
         The number of genes of each group. Unless ranked by contrast, those with a loading under the median, whose
         scores are mostly noise, are taken last.
@@ -97,7 +97,7 @@ def nmf_genes(
     """
     n_genes = check_count("n_genes", n_genes, most=_MOST_GENES)
     ranked = tables.nmf_genes(adata, k=k, by=by, key=key).dropna(subset="group")
-    faint = (ranked["loading"] < ranked.attrs["loading_threshold"]) & (by != "contrast")
+    faint = (ranked["loading"] < ranked.attrs["loading_threshold"]) & (ranked.attrs["by"] != "contrast")
     genes = ranked.assign(faint=faint).sort_values(["group", "faint"]).groupby("group", observed=True).head(n_genes)
     if genes.empty:
         raise ValueError("`adata` has none of the genes that were fitted. Pass data that has them.")
