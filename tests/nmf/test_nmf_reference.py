@@ -16,6 +16,7 @@ from sincell_sc._cluster.overlap import adjusted_rand_index
 from sincell_sc._nmf import consensus as consensus_module
 from sincell_sc._nmf.consensus import _cut_tree, consensus, silhouette
 from sincell_sc._nmf.factors import MarkerRule, fit_measures, gene_scores, shares
+from sincell_sc._nmf.prediction import Prediction
 from sincell_sc._nmf.summaries import Summarizer
 
 FOLDER = DATA / "nmf"
@@ -126,3 +127,9 @@ def test_ting_gives_the_groups_of_sake():
     scs.tl.nmf(adata, k=5, mask_var="sake_top5000")
     assert scs.get.nmf(adata)["divergence"][0] <= 212_400
     assert rand_index(adata.obs["nmf"], adata.obs["sake_group"]) >= 0.9
+
+
+def test_a_few_huge_read_counts_do_not_hide_tings_fifth_group():
+    adata = ad.read_h5ad(shared("data/ting_ctc.h5ad"))
+    values = adata[:, adata.var["sake_top5000"]].X.astype(float)
+    assert Prediction(values, 10, 0, 1).best([4, 5, 6]) == 5

@@ -22,6 +22,8 @@ _PSEUDOCOUNT = 1e-3  # of the mean entry
 _SHRINKAGE = 0.2
 # Real cells always hold one more faint programme. A factor must bring this share of what all factors gain together.
 _LEAST_GAIN = 0.015
+# Times a gene's mean where it is detected. In amplified reads, a few huge values would decide the likelihood.
+_LARGEST_VALUE = 4
 _RESOLUTION = 1e-5  # of the sum of the entries: a smaller gain is rounding
 _STOPPING = Stopping(tolerance=0.01, max_iter=400)
 _SAMPLE_STREAM = 2
@@ -85,7 +87,13 @@ def _balanced(matrix: Matrix, log_base: float | None) -> Matrix:
     else:
         depth = matrix.sum(axis=1)
         linear = sparse.diags_array(np.median(depth) / depth) @ matrix
+    linear = _capped(linear)
     return linear @ sparse.diags_array(_mapped(linear, np.log1p).sum(axis=0) / linear.sum(axis=0))
+
+
+def _capped(matrix: Matrix) -> Matrix:
+    most = _LARGEST_VALUE * matrix.sum(axis=0) / (matrix > 0).sum(axis=0)
+    return _mapped(matrix, lambda values: np.minimum(values, most if values.ndim == 2 else most[matrix.indices]))
 
 
 def _mapped(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matrix:
