@@ -93,7 +93,8 @@ def _balanced(matrix: Matrix, log_base: float | None) -> Matrix:
 
 def _capped(matrix: Matrix) -> Matrix:
     most = _LARGEST_VALUE * matrix.sum(axis=0) / (matrix > 0).sum(axis=0)
-    return _mapped(matrix, lambda values: np.minimum(values, most if values.ndim == 2 else most[matrix.indices]))
+    caps = most if isinstance(matrix, np.ndarray) else most[matrix.indices]
+    return _mapped(matrix, lambda values: np.minimum(values, caps))
 
 
 def _mapped(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matrix:
