@@ -26,7 +26,7 @@ _NEIGHBORS = 4  # with which a cluster is compared, so that the work grows with 
 #: which can be as flat as a uniform distribution.
 _WHOLE = 0.65
 _SLICE = 0.75
-_GAP = 0.85  # more than depth feigns, however widely it varies: two equal clouds 4.8 standard deviations apart
+_BENT = 0.1  # by which both rise in a cloud that widely varying depth has bent
 _TAIL = 0.2  # the share of an exponential that its best cut takes off
 _MARGIN = 4.0  # in standard errors; choosing the axis and the cut takes up about one
 _MOST_EVIDENCE = 2000  # cells: no cloud is exactly normal, so the margin shrinks no further
@@ -51,28 +51,28 @@ def find_populations(states: np.ndarray, codes: np.ndarray, nuisance: np.ndarray
     """Return for each cluster, numbered from 0 in `codes`, the first cluster of its population.
 
     Depth and batches bend a cloud, so the columns of `nuisance` are regressed out. But that also blurs types that
-    differ in depth, and so a clear gap in the states as they are counts too.
+    differ in depth, and so a clearer cut in the states as they are counts too.
     """
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     nuisance = nuisance - nuisance.mean(axis=0)
     adjusted = states - nuisance @ np.linalg.lstsq(nuisance, states)[0]
-    clouds = np.column_stack([_clouds(adjusted, members, _SLICE, _WHOLE), _clouds(states, members, _GAP, _GAP)])
+    clouds = np.column_stack([_clouds(adjusted, members, 0), _clouds(states, members, _BENT)])
     _, first, population = np.unique(clouds, axis=0, return_index=True, return_inverse=True)
     return first[population.ravel()]
 
 
-def _clouds(states: np.ndarray, members: list[np.ndarray], in_slice: float, in_whole: float) -> np.ndarray:
-    """Return for each cluster the first cluster of its cloud, given the most that a cut explains in a cloud.
+def _clouds(states: np.ndarray, members: list[np.ndarray], allowance: float) -> np.ndarray:
+    """Return for each cluster the first cluster of its cloud, if a cut may explain `allowance` more than usual.
 
     Neighbours are joined while they could be slices of one cloud. What results should be whole clouds, and is parted
     again where it is not.
     """
-    pending, unions = _join_slices(states, members, in_slice)
+    pending, unions = _join_slices(states, members, _SLICE + allowance)
     first = np.arange(len(members))
     while pending:
         whole = pending.pop()
         parts = sorted({union & whole for union in unions} - {frozenset(), whole}, key=sorted)
-        excess = _excesses(states, members, whole, parts, in_whole) if parts else [0.0]
+        excess = _excesses(states, members, whole, parts, _WHOLE + allowance) if parts else [0.0]
         if max(excess) > _MARGIN:
             part = parts[np.argmax(excess)]
             pending += [part, whole - part]
