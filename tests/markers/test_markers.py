@@ -86,6 +86,7 @@ def test_wilcoxon_is_scipys_with_many_ties(seed):
     rng = np.random.default_rng(seed)
     values, group = rng.poisson(rng.uniform(0.2, 3, 15), (60, 15)) / 7, rng.choice(list("ABC"), 60)
     adata = ad.AnnData(values, pd.DataFrame({"group": group}).rename(index=str))
+    scs.pp.declare(adata, "log")
     expected = stats.mannwhitneyu(values[group == "B"], values[group != "B"], method="asymptotic")
     assert_allclose(tested(adata, method="wilcoxon").loc["B", "pvalue"][adata.var_names], expected.pvalue)
 

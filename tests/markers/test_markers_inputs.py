@@ -123,6 +123,16 @@ def test_markers_follow_renamed_groups(marked, names, cells, tmp_path):
     assert sc.get.rank_genes_groups_df(adata, names[0], key="markers")["names"][0] == expected["gene"][0]
 
 
+def test_gene_set_tests_follow_their_markers(marked):
+    scs.tl.enrichment(marked, {"changed": list(marked.var_names[:10])})
+    expected = scs.get.enrichment(marked, "A")["pvalue"]
+    marked.rename_categories("group", ["B", "C", "A"])
+    assert_allclose(scs.get.enrichment(marked, "B")["pvalue"], expected)
+    marked.obs["group"] = np.arange(120) % 2
+    with refused(marked, "groups of 'group' have changed"):
+        scs.get.enrichment(marked)
+
+
 @pytest.mark.parametrize("change", ["shuffle", "merge", "split", "unlabel"])
 @pytest.mark.parametrize("repeated_names", [False, True])
 @pytest.mark.filterwarnings("ignore:Observation names")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_count, check_number, listing
+from .._store.records import read_header
 from .._store.symbols import read_symbols, symbol_column
 from .stored.enrichment import read_enrichment
 from .stored.markers import read_markers
@@ -111,7 +112,11 @@ def enrichment(adata: AnnData, group: str | Sequence[str] | None = None, *, key:
     `attrs` holds the settings, and in `attrs["skipped"]` the sets of the wrong size.
     """
     record = read_enrichment(adata, key)
-    table = select_groups(record.data["table"], group).reset_index(drop=True)
+    table = record.data["table"]
+    if (read_header(adata, record.settings["key"]) or {}).get("call") == "tl.markers":
+        names = read_markers(adata, record.settings["key"]).data["table"]["group"].cat.categories
+        table = table.assign(group=table["group"].cat.rename_categories(names))
+    table = select_groups(table, group).reset_index(drop=True)
     table.attrs = dict(record.settings)
     return table
 
