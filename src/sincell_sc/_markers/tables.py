@@ -114,7 +114,7 @@ def enrichment(adata: AnnData, group: str | Sequence[str] | None = None, *, key:
     record = read_enrichment(adata, key)
     table = record.data["table"]
     if (read_header(adata, record.settings["key"]) or {}).get("call") == "tl.markers":
-        names = read_markers(adata, record.settings["key"]).data["table"]["group"].cat.categories
+        names = read_markers(adata, record.settings["key"]).data["table"]["group"].astype("category").cat.categories
         table = table.assign(group=table["group"].cat.rename_categories(names))
     table = select_groups(table, group).reset_index(drop=True)
     table.attrs = dict(record.settings)
