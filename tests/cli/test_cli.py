@@ -56,7 +56,8 @@ def test_counts_with_a_root_groups_and_gene_sets(counts, tmp_path, capsys):
     assert adata.obs["hierarchy_pseudotime"].corr(adata.obs["true_time"], "spearman") > 0.8
     assert scs.get.trend_test(adata).attrs["trajectory"] == "held out"
     assert list(scs.get.gene_set_association(adata).index) == ["first"]
-    assert len(scs.get.enrichment(adata, key="trends_association")) == 1 and len(scs.get.enrichment(adata)) == 2
+    assert list(scs.get.enrichment(adata, key="trends_association")["group"]) == ["1: rising", "1: falling"]
+    assert len(scs.get.enrichment(adata)) == 2
 
 
 def test_a_spreadsheet_table_with_cells_in_columns(counts, tmp_path, capsys):

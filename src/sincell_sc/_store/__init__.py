@@ -10,12 +10,10 @@ from .inputs import (
     find_group,
     gene_mask,
     gene_position,
-    log_base,
     read_column,
     read_embedding,
     read_labels,
     read_matrix,
-    warn_if_not_logged,
 )
 from .records import Record, check_writable, fingerprint, read, result_behind, stored_keys, write
 from .symbols import mitochondrial_genes, read_symbols
@@ -32,7 +30,6 @@ __all__ = [
     "fingerprint",
     "gene_mask",
     "gene_position",
-    "log_base",
     "mitochondrial_genes",
     "read",
     "read_column",
@@ -46,6 +43,5 @@ __all__ = [
     "read_symbols",
     "result_behind",
     "stored_keys",
-    "warn_if_not_logged",
     "write",
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from difflib import get_close_matches
 from enum import Enum
@@ -12,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import check_count, listing, warn
+from .._checks import check_count, listing
 from .._compute.runner import in_threads
-from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, by_cell, is_logged, stored_values, take_columns
+from .._matrix import BLOCK_ENTRIES, SPARSE_SHARE, Matrix, blocks, by_cell, stored_values, take_columns
 from .symbols import find_gene, read_symbols
 
 if TYPE_CHECKING:
@@ -217,21 +216,6 @@ def gene_position(adata: AnnData, name: str, argument: str, gene_symbols: str | 
     if len(found):
         return int(found[0])
     return _position(read_symbols(adata, gene_symbols).append(adata.var_names).unique(), name, argument, "var")
-
-
-def log_base(adata: AnnData) -> float:
-    """Return the base of the logarithm that `scanpy.pp.log1p` recorded; e if there is no record."""
-    return float(adata.uns.get("log1p", {}).get("base") or math.e)
-
-
-def warn_if_not_logged(matrix: Matrix) -> None:
-    """Warn about values that look like counts or FPKM."""
-    values = stored_values(matrix)
-    if not is_logged(matrix) and values.min() >= 0:
-        warn(
-            f"The values look like counts or FPKM (the largest is {values.max():g}), but a log scale is expected. "
-            "Run `sc.pp.normalize_total` and `sc.pp.log1p` first, or name another `layer`."
-        )
 
 
 def _position(names: pd.Index, name: str, argument: str, axis: str) -> int:

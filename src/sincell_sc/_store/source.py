@@ -11,7 +11,7 @@ from .._matrix import Matrix
 from .inputs import HIGHLY_VARIABLE, MaskVar, gene_mask, read_embedding
 from .keys import Keys
 from .records import Record
-from .values import Reading, read_as, read_kind
+from .values import Reading, check_depth_is_known, read_as, read_kind
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -52,6 +52,7 @@ class Source:
             return cls(read_embedding(adata, str(use_rep), n_pcs), None, None, use_rep, n_pcs)
         genes = gene_mask(adata, mask_var)
         stored = read_kind(adata, layer)
+        check_depth_is_known(adata, layer, stored)
         return cls(read_as(adata, layer, genes, stored), genes, layer, stored=stored)
 
     @classmethod

@@ -132,6 +132,7 @@ def read_logs(adata: AnnData, layer: str | None = None, genes: np.ndarray | None
     stored = read_kind(adata, layer)
     if layer is None and stored.kind == "scaled" and (other := find_unscaled(adata)) is not None:
         return read_logs(adata, other, genes)
+    check_depth_is_known(adata, layer, stored)
     return Logs(read_as(adata, layer, genes, stored), layer, stored)
 
 
@@ -148,8 +149,6 @@ def read_as(adata: AnnData, layer: str | None, genes: np.ndarray | None, stored:
     if matrix.min() < 0:
         raise ValueError(f"{stored.describe(layer)}, but some values are negative. Set them to 0. {DECLARE}")
     factors = np.ones(adata.n_obs)
-    if stored.kind == "counts":
-        _check_depth_is_known(adata, layer)
     if stored.kind == "counts" and (depth := read_depth(adata, layer)).any():
         np.divide(np.median(depth[depth > 0]), depth, out=factors, where=depth > 0)
     return _log1p(matrix, factors)
@@ -207,11 +206,13 @@ def _by_shape(adata: AnnData, layer: str | None, sample: sparse.csr_array) -> Re
     return Reading("log", math.e, "they are small, and nothing points to another base")
 
 
-def _check_depth_is_known(adata: AnnData, layer: str | None) -> None:
+def check_depth_is_known(adata: AnnData, layer: str | None, stored: Reading) -> None:
+    """Refuse counts of so few genes that their totals are no depth, unless that is on record or they are declared."""
     values = stored_matrix(adata, layer)
-    if values.shape[1] >= _FEWEST_DEPTH_GENES or read_statement(adata, "declare", layer, values) is not None:
+    if stored.kind != "counts" or values.shape[1] >= _FEWEST_DEPTH_GENES:
         return
-    if depth_before_slicing(adata, cell_totals(values), layer) is None:
+    is_declared = read_statement(adata, "declare", layer, values) is not None
+    if not is_declared and depth_before_slicing(adata, cell_totals(values), layer) is None:
         raise ValueError(
             f"{layer_name(layer)} holds counts of {values.shape[1]} genes, too few to tell each cell's depth. Put the "
             f"cells' totals over all genes in `adata.obs['total_counts']`, or normalise before you slice. {DECLARE}"

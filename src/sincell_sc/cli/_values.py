@@ -17,7 +17,7 @@ from .._matrix import Matrix, by_cell, dense, stored_values
 from .._store.evidence import smallest
 from .._store.inputs import is_dense, layer_name
 from .._store.statements import write_statement
-from .._store.values import Reading, find_counts, find_unscaled, read_as
+from .._store.values import Reading, check_depth_is_known, find_counts, find_unscaled, read_as
 from .._trajectory.structure import MIN_CELLS
 
 if TYPE_CHECKING:
@@ -100,6 +100,7 @@ def _preprocess(adata: AnnData, stored: Reading) -> Values:
         warn(f"{empty.sum():,} cells without any count were removed: {listing(adata.obs_names[empty], 5)}.")
         adata = adata[~empty].copy()
         _check_size(*adata.shape)
+    check_depth_is_known(adata, None, stored)
     logs = read_as(adata, None, None, stored).astype(np.float32)
     counts = "counts"
     if counts not in adata.layers or (adata.layers[counts] != adata.X).sum():

@@ -11,6 +11,7 @@ from ..._checks import check_choice, check_count, warn
 from ..._store import MaskVar
 from ..._store.gene_lists import GeneList, match_gene_list
 from ..._store.keys import Keys
+from ..._store.values import read_as
 from ..gene_ranking import RANKINGS, RankingStatistic, rank_genes
 
 if TYPE_CHECKING:
@@ -100,11 +101,10 @@ def _rank(
     adata: AnnData, by: str, n_genes: int, layer: str | None, mask: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     check_choice("by", by, RANKINGS)
-    matrix = (
-        _store.read_logs(adata, layer, mask).matrix
-        if by == "excess_variance"
-        else _store.read_matrix(adata, layer, mask)
-    )
+    if by == "excess_variance":
+        matrix = read_as(adata, layer, mask, _store.read_kind(adata, layer))
+    else:
+        matrix = _store.read_matrix(adata, layer, mask)
     ranking = rank_genes(matrix, by, np.asarray(adata.var_names[mask].tolist()))
     if not len(ranking.order):
         raise ValueError(f"No gene varies between the {adata.n_obs} cells, so none can be ranked. Pass more cells.")
