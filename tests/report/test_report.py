@@ -156,3 +156,13 @@ def test_a_refused_page_keeps_the_old_file(tmp_path, name, options, match):
     with refused(adata, match):
         scs.report.write(adata, path, **options)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_renamed_groups_keep_their_markers_and_sets_of_trend_clusters_are_named(tmp_path):
+    adata = analysed()
+    adata.obs["<u>kind"] = adata.obs["<u>kind"].cat.rename_categories({"b0": "stem"})
+    scs.tl.trend_clusters(adata)
+    scs.tl.enrichment(adata, {"some": list(adata.var_names[:40])}, key="trends_clusters")
+    markup, data = written(adata, tmp_path)
+    assert "Left out" not in markup and "trends_clusters_enrichment" in markup and "Wu and Smyth" in markup
+    assert "stem" in data["profiles"]["groups:<u>kind"]["names"]

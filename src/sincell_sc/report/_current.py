@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 RUN = "run"
 
 _ON_A_HIERARCHY = ("tl.structure", "tl.support", "tl.branches", "tl.pseudotime", "tl.gene_set_association", RUN)
+#: Results that are shown only with those that they rest on.
+_DEPENDENT = (*_ON_A_HIERARCHY, "tl.enrichment")
 _SHOWN = (
     *("tl.hierarchy", *_ON_A_HIERARCHY, "tl.lineages", "tl.trends", "tl.trend_test"),
     *("tl.markers", "tl.enrichment", "tl.nmf", "tl.cluster"),
@@ -67,10 +69,11 @@ class Results:
         call = header["call"]
         parents = [parent for parent in header["parents"] if parent in self._headers]
         try:
-            record = _store.read(self.adata, name, call)
+            is_markers = call == "tl.markers"  # their groups may have been renamed
+            record = markers.read_markers(self.adata, name) if is_markers else _store.read(self.adata, name, call)
             for parent in parents:
                 self._sort(parent)
-            foreign = call in _ON_A_HIERARCHY and any(parent in self.others for parent in parents)
+            foreign = call in _DEPENDENT and any(parent in self.others for parent in parents)
             if call not in _SHOWN or foreign or (call == "tl.hierarchy" and name != self.key):
                 self.others[name] = call
                 return

@@ -22,6 +22,7 @@ _REFERENCES = {
     "Trapnell et al. 2014": "Pseudotemporal ordering of single cells. Nat Biotechnol 32:381.",
     "Van den Berge et al. 2020": "tradeSeq. Nat Commun 11:1201.",
     "Wolf et al. 2018": "SCANPY. Genome Biol 19:15.",
+    "Wu and Smyth 2012": "Camera. Nucleic Acids Res 40:e133.",
 }
 _LIBRARIES = ("anndata", "scanpy", "numpy", "scipy", "numba", "pandas", "plotly")
 _GRAPHS = {
@@ -29,6 +30,11 @@ _GRAPHS = {
     "mst": "a minimum spanning tree",
     "sst": "a maximum similarity spanning tree",
     "imc": "an iterative mutual clustering graph",
+}
+_SET_TESTS = {
+    "correlated": "their hits and ranks, allowing for correlated genes (Wu and Smyth 2012)",
+    "ora": "over-representation",
+    "bootstrap": "MAST's bootstrap (Finak et al. 2015)",
 }
 _MAX_SETTING = 200
 
@@ -132,8 +138,7 @@ def _genes(results: Results) -> Iterator[str]:
         null = "genes of matched mean and variance" if own["null"] == "matched" else "random genes"
         yield f"The hierarchy was rebuilt from each gene set of {own['min_size']} or more genes, and from {null}."
     for own in _settings_of(results, "tl.enrichment"):
-        test = "over-representation" if own["method"] == "ora" else "MAST's bootstrap (Finak et al. 2015)"
-        yield f"Gene sets were tested in {own['key']} by {test}."
+        yield f"Gene sets were tested in {own['key']} by {_SET_TESTS[own['method']]}."
     if any(map(results.of, ("tl.trend_test", "tl.markers", "tl.gene_set_association", "tl.enrichment"))):
         yield "P-values were adjusted for the false discovery rate (Benjamini and Hochberg 1995)."
 

@@ -30,7 +30,9 @@ _COLUMNS = {
     "log2fc": ("log2 change", "number", "Log2 fold change"),
     "pct_group": ("In group", "share", "Share of the group's cells in which the gene was detected"),
     "pct_reference": ("In others", "share", "Share of the other cells in which the gene was detected"),
-    "score": ("Score", "number", "From 0, even over the groups, to 1, in one group alone"),
+    "comparison": ("Comparison", "text", "Where the gene differs most"),
+    "higher": ("Higher in", "text", "The side of the comparison with more of the gene"),
+    "contrast": ("Contrast", "number", "How clearly the gene marks the group"),
     "similarity": ("Similarity", "number", "Of the hierarchy from this set's genes to the one from all genes"),
     "null_median": ("Random genes", "number", "The median similarity of random sets of the same size"),
     "statistic": ("Statistic", "number", "The test statistic"),
@@ -105,7 +107,7 @@ def gene_set_tables(results: Results) -> list[Table]:
         if "genes" in rows:
             rows["genes"] = [", ".join(str(genes).split(", ")[:_MAX_LISTED]) for genes in rows["genes"]]
         columns = "overlap expected pvalue padj genes" if "genes" in rows else "statistic pvalue padj"
-        group = "group" * (parent.call != "tl.trend_test")
+        group = "group" * bool((rows["group"] != parent.key).any())
         title = titled(f"Sets among: {_gene_title(parent)}", record.key, Keys(parent.key).enrichment)
         note = f"{_count(rows, 'tests')} are significant." + f" Up to {_MAX_LISTED} hits are named." * ("genes" in rows)
         table = _table(title, note, rows, f"gene_set {group} n_genes {columns}")
@@ -137,7 +139,8 @@ def _trend_table(results: Results, record: Record) -> Table:
     if test == "condition" and record.settings["replicates"] == "cells":
         note += " Cells were the replicates, so chance differences between samples count as effects."
     # Fitted to logarithms, the ratio of two means is no fold change.
-    columns = f"gene {'log2fc' * counts} statistic pvalue padj"
+    sides = "comparison higher" * ("higher" in rows)
+    columns = f"gene {sides} {'log2fc' * counts} statistic pvalue padj"
     return replace(_table(_gene_title(record), note, rows, columns), trends=key)
 
 
@@ -146,15 +149,16 @@ def _marker_table(results: Results, record: Record) -> Table:
     groupby = record.settings["groupby"]
     tested = rows["pvalue"].notna().any()
     note = f"{_count(rows, 'tests')} are significant. " if tested else ""
-    note += "If the groups were found in these same genes, p-values rank the genes but prove nothing."
+    if not record.settings.get("clustered"):
+        note += "If the groups were found in these same genes, p-values rank the genes but prove nothing."
     columns = "gene group log2fc pct_group pct_reference " + ("pvalue padj" if tested else "statistic")
     return replace(_table(_gene_title(record), note, _in_turn(rows), columns), groupby=groupby)
 
 
 def _nmf_table(results: Results, record: Record) -> Table:
     rows = _in_turn(get.nmf_genes(results.adata, key=record.key).dropna(subset="group"))
-    note = "Each gene is listed with the group that it weighs most in. The scores describe; they test nothing."
-    return replace(_table(_gene_title(record), note, rows, "gene group score log2fc"), groupby=record.key)
+    note = "Each gene is listed with the group that it marks best. The scores describe; they test nothing."
+    return replace(_table(_gene_title(record), note, rows, "gene group contrast log2fc pct_group"), groupby=record.key)
 
 
 def _gene_title(record: Record) -> str:
