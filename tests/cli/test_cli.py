@@ -61,7 +61,7 @@ def test_counts_with_a_root_groups_and_gene_sets(counts, tmp_path, capsys):
 
 
 def test_a_spreadsheet_table_with_cells_in_columns(counts, tmp_path, capsys):
-    table = np.log1p(counts[:, :50].to_df().T.astype(float)).round(4).rename_axis("Gene")
+    table = np.log1p(counts[:, :50].to_df().T.astype(float)).round(4).rename(columns=str.upper)
     text = "\ufeffMy experiment\r\n\r\n" + table.to_csv(sep=";", decimal=",")
     (tmp_path / "table.csv.gz").write_bytes(gzip.compress(text.encode()))
     assert main(["run", "table.csv.gz", "--output", "out.h5ad", "--cells", "columns"]) == 0

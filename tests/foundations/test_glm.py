@@ -81,7 +81,7 @@ def test_empty_constant_and_separated_genes_converge(family):
 def test_counts_come_from_the_layer_then_x_then_the_counts_layer():
     counts = np.array([[0.0, 2], [3, 1]])
     adata = ad.AnnData(counts / 4, layers={"scaled": counts - 1})
-    with pytest.raises(ValueError, match=r"`adata.X` holds values that are not whole"):
+    with pytest.raises(ValueError, match=r"not whole numbers: `adata.X` holds"):
         read_counts(adata)
     with pytest.warns(UserWarning, match="not whole"):
         assert read_counts(adata, whole=False).layer is None

@@ -107,8 +107,10 @@ def enrichment(adata: AnnData, group: str | Sequence[str] | None = None, *, key:
     Returns
     -------
     One row for each group and set, with the columns `group`, `gene_set`, `n_genes` (of the set, tested), `statistic`,
-    `pvalue` and `padj`. For `"ora"` the statistic is `overlap` / `expected`, and `genes` lists the overlap with the
-    `n_hits` hits. For `"bootstrap"` it is a t with `df` degrees of freedom, from `z_detection` and `z_level`.
+    `pvalue` and `padj`. For `"correlated"` and `"ora"` the statistic is `overlap` / `expected`, and `genes` lists the
+    overlap with the `n_hits` hits. `"correlated"` adds the two tests behind its `pvalue`, `pvalue_hits` and
+    `pvalue_ranks`, and `inflation`: the factor by which correlated genes raise the variance of the overlap. For
+    `"bootstrap"` the statistic is a t with `df` degrees of freedom, from `z_detection` and `z_level`.
     `attrs` holds the settings, and in `attrs["skipped"]` the sets of the wrong size.
     """
     record = read_enrichment(adata, key)

@@ -39,7 +39,9 @@ def parser() -> argparse.ArgumentParser:
     values.add_argument("--values", choices=VALUES, help="what the input holds (default: read from the values)")
     values.add_argument("--gene-symbols", metavar="COLUMN", help="the genes' column of symbols (default: found)")
     table = run.add_argument_group("tables")
-    table.add_argument("--cells", choices=("rows", "columns"), help="where the cells are (default: found)")
+    table.add_argument(
+        "--cells", choices=("rows", "columns"), help="where the cells are (default: found from the names, or asked for)"
+    )
     table.add_argument("--sep", metavar="CHAR", help="the character between fields (default: found)")
     table.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',' (default: found)")
 

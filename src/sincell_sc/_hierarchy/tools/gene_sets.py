@@ -30,6 +30,7 @@ def gene_set_association(
     null: NullModel = "matched",
     min_size: int = 50,
     max_size: int | None = None,
+    gene_symbols: str | None = None,
     n_iter: int = 1000,
     max_iter: int | None = None,
     max_cells: int | None = 1000,
@@ -58,6 +59,8 @@ def gene_set_association(
         Skip the sets with fewer genes in the hierarchy.
     max_size
         Skip the sets with more.
+    gene_symbols
+        The column of `var` with the symbols that the sets list. By default one such as `"feature_name"`.
     n_iter
         The number of draws for each set. Among more than ten sets, those with a large p-value stop sooner.
     max_iter
@@ -112,7 +115,9 @@ def gene_set_association(
     whole = Rebuilder(stored.recipe, stored.data, PathReference.of(stored.graph, exact))
     names = adata.var_names[np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]]
     among = f"the {len(names):,} genes that the hierarchy was built from"
-    matched = match_gene_sets(listed, names, min_size=min_size, max_size=max_size, among=among)
+    matched = match_gene_sets(
+        listed, names, min_size=min_size, max_size=max_size, among=among, adata=adata, gene_symbols=gene_symbols
+    )
     _check_rank(stored, matched, max_cells)
 
     max_iter = max_iter or default_max_iter(n_iter, len(matched.members))
