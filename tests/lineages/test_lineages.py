@@ -6,12 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import refused, round_trip
-from scipy.spatial.distance import cdist
 
 import sincell_sc as scs
 from sincell_sc._cluster.kmeans import kmeans
-from sincell_sc._lineages import Clusters, fit_lineages, refit
-from sincell_sc._lineages.replay import overlaps
 from sincell_sc._lineages.stored.lineages import read_replayable
 
 PATHS = [["t0", "t1", "a0", "a1"], ["t0", "t1", "b0", "b1"]]
@@ -351,20 +348,6 @@ def test_a_replay_refuses_a_subset_and_changed_labels(fitted):
     fitted.obs["cluster"] = np.roll(fitted.obs["cluster"].to_numpy(), 1)
     with pytest.raises(ValueError, match="have changed"):
         read_replayable(fitted, "lineages")
-
-
-def test_refits_keep_the_stored_columns(fitted):
-    fitted.obs["cluster"] = pd.Categorical(fitted.obs["cluster"], ["t1", "b1", "t0", "a0", "a1", "b0"])
-    stored, expected = read_replayable(fitted, "lineages"), fitted.obsm["lineages_pseudotime"]
-    time, weights = refit(stored.fit, stored.points)
-    np.testing.assert_allclose(refit(stored.fit, -stored.points)[0], time, atol=1e-6)
-    assert overlaps(stored.fit.weights, weights.T).diagonal().min() > 0.9
-    assert weights.any(axis=1).all()
-    assert np.nanmean(np.abs(time - expected)) < 0.1
-
-    nearest = cdist(stored.points, stored.fit.clusters.centers(stored.points)).argmin(axis=1)
-    plain = fit_lineages(stored.points, Clusters(nearest, 6), stored.fit.tree.paths, stored.fit.curve_recipe)
-    np.testing.assert_allclose(time.T, np.where(plain[2] > 0, plain[1], np.nan))
 
 
 def cut(points, k, seed):

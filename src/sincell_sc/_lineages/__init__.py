@@ -3,7 +3,6 @@
 from .clusters import Clusters
 from .fit import Lineages, fit_lineages
 from .recipe import CurveRecipe, TreeRecipe
-from .replay import refit
 from .tree import Tree, cluster_tree
 
 __all__ = [
@@ -14,5 +13,4 @@ __all__ = [
     "TreeRecipe",
     "cluster_tree",
     "fit_lineages",
-    "refit",
 ]

@@ -1,35 +1,13 @@
-"""Fitting again, on other coordinates or other clusters of the same cells."""
+"""Carrying a fit's roots, ends and lineages over to another fit of the same cells."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._cluster.kmeans import kmeans
 from .._cluster.overlap import contingency
 from .clusters import Clusters
-from .fit import Lineages, fit_lineages
+from .fit import Lineages
 from .weights import mean_time
-
-
-def refit(stored: Lineages, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the stored paths to other `points` of the same cells; return pseudotime and weights, cells x lineages.
-
-    A cell's own label has seen what the new points leave out, so it gives way to that of the nearest cluster mean.
-    """
-    points = np.require(points, np.float64, ["C", "W"])
-    codes = stored.clusters.codes.copy()
-    labelled = codes >= 0
-    used = np.unique(codes[codes >= 0])
-    centres = Clusters(stored.clusters.codes, stored.clusters.n_clusters).centers(points)[used]
-    nearest = kmeans(points[labelled], len(used), np.random.default_rng(0), centres=centres, max_iter=0).labels
-    codes[labelled] = used[nearest]
-
-    clusters = Clusters(codes, stored.clusters.n_clusters)
-    sizes = clusters.sizes
-    paths = [[cluster for cluster in path if sizes[cluster]] for path in stored.tree.paths]
-    paths = [path or max(paths, key=len) for path in paths]
-    _, time, weights, _ = fit_lineages(points, clusters, paths, stored.curve_recipe)
-    return np.where(weights > 0, time, np.nan).T, weights.T
 
 
 class Landmarks(NamedTuple):
