@@ -163,3 +163,14 @@ def test_the_choice_is_saved_drawn_and_used(tmp_path):
     adata.var["highly_variable"] = True
     with pytest.raises(ValueError, match="has changed"):
         scs.get.top_genes(adata)
+
+
+def test_an_earlier_choice_of_variable_genes_is_replaced_but_no_other_column():
+    adata = scs.datasets.simulate("none", n_cells=50, n_genes=40)
+    adata.var["highly_variable"] = True
+    adata.var["highly_variable_rank"] = 0.0
+    adata.var["mine"] = True
+    scs.pp.top_genes(adata, 5)
+    assert adata.var["highly_variable"].sum() == adata.var["highly_variable_rank"].count() == 5
+    with pytest.raises(ValueError, match="would replace"):
+        scs.pp.top_genes(adata, 5, key_added="mine")

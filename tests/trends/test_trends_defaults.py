@@ -201,3 +201,16 @@ def test_any_gene_is_drawn_by_its_symbol():
         "G0",
         "G7",
     }
+
+
+def test_trends_with_a_slope_for_numbered_batches_are_not_refitted_with_labels(monkeypatch):
+    adata = rising(n_cells=200, n_genes=20)
+    adata.obs["batch"] = np.arange(200) % 3 + 1
+    with monkeypatch.context() as patch:
+        patch.setattr("sincell_sc._store.design._are_labels", lambda *_: False)
+        scs.tl.trends(adata, pseudotime="time", offset="offset", covariates="batch", mask_var=np.arange(20) < 15)
+    assert len(scs.get.trends(adata, "g0"))
+    with refused(adata, "other terms for its covariates"):
+        scs.tl.trend_test(adata)
+    with refused(adata, "other terms for its covariates"):
+        scs.get.trends(adata, "g19")

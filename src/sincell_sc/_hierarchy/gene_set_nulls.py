@@ -16,7 +16,6 @@ import numpy as np
 
 from .._compute.jit import kernel
 from .._compute.runner import iteration_rng
-from .._matrix import LARGEST_LOG_VALUE, stored_values
 from .._space import Expression, Points
 from .._stats.ranks import centred_ranks
 from .replicates_noise import LogScale
@@ -55,13 +54,13 @@ class Strata:
     offsets: np.ndarray | None  # of the traits of each of `genes` from those of its stratum
 
     @classmethod
-    def of(cls, data: Expression, null: str) -> Strata:
-        """Return the strata of one of `NULLS`."""
+    def of(cls, data: Expression, null: str, *, logged: bool = True) -> Strata:
+        """Return the strata of one of `NULLS`, for natural logarithms or, unless `logged`, scaled values."""
         position = np.full(data.matrix.shape[1], -1)
         if null == "random":
             position[data.genes] = np.arange(data.n_genes)
             return cls(data.genes, np.zeros(data.n_genes, np.int64), position, np.zeros((data.n_genes, 2)), None)
-        traits = _traits(data)
+        traits = _traits(data, logged)
         ranks = centred_ranks(traits.T).T * np.sqrt(12) / data.n_genes
         stratum = _partition(ranks * _TRAIT_WEIGHTS)
 
@@ -138,15 +137,14 @@ class Strata:
         return directions / np.sqrt(np.where(variances > 1e-8 * variances[-1], variances, np.inf))
 
 
-def _traits(data: Expression) -> np.ndarray:
+def _traits(data: Expression, logged: bool) -> np.ndarray:
     """Return each gene's variance, and both as logarithms and as counts, its excess variance and its mean.
 
     Highly variable genes are commonly chosen on the scale of counts, where the log values' moments miss rare bursts.
     """
     mean = data.summary.mean[data.genes]
     variance = data.summary.variance[data.genes]
-    is_logged = stored_values(data.matrix).max() <= LARGEST_LOG_VALUE
-    count_mean, cv2 = (moment[data.genes] for moment in LogScale(np.e if is_logged else None).moments(data.matrix))
+    count_mean, cv2 = (moment[data.genes] for moment in LogScale(np.e if logged else None).moments(data.matrix))
     excess = _excess_variance(mean, variance), _excess_variance(count_mean, cv2 * count_mean**2)
     means = [each if each.min() > 0 else np.exp(each - each.max()) for each in (mean, count_mean)]  # if centred
     return np.column_stack([variance, *excess, *means])

@@ -65,6 +65,7 @@ def associate(
     sets: Sequence[np.ndarray],
     *,
     null: str,
+    logged: bool,
     n_iter: int,
     max_iter: int,
     max_cells: int | None,
@@ -72,7 +73,7 @@ def associate(
     n_jobs: int | None,
 ) -> Association:
     """Test each of `sets`, given as columns of the matrix, against its null."""
-    strata = Strata.of(whole.data, null)
+    strata = Strata.of(whole.data, null, logged=logged)
     is_small = max_cells is None or whole.data.n_cells <= max_cells
     tested = whole if is_small else whole.on_fewer_cells(graph, int(max_cells or 0))
     nulls, number = strata.nulls(sets)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -130,19 +130,22 @@ def write(
     parents: tuple[Record, ...] = (),
     revision: int = 0,
     replaces: Record | None = None,
+    shared: Container[tuple[str, str]] = (),
     **slots: Mapping[str, Any],
 ) -> None:
     """Store a result of `call` (such as "tl.support"): all of it or, on any failure, none of it.
 
     `slots` are entries for `obs`, `var`, `obsm`, `varm`, `obsp`, `varp` and `layers`; those of an earlier result under
     `key` are dropped, unless the user has edited them. Nothing else is replaced (see `check_writable`), except
-    the result `replaces` of another call, which is safe elsewhere.
+    the result `replaces` of another call, which is safe elsewhere, and the `shared` slots and names, which by scanpy's
+    convention belong to whoever wrote last.
 
     `data` goes into `uns[key]` and must survive h5ad: no None, no tuples, no names of the user's
     as keys or columns. The result goes stale when one of its `parents` is rebuilt. A result that is replayed stores the
     `revision` of its algorithm, which rises whenever the same settings come to give another result.
     """
-    _check_free(adata, key, call, settings, slots, replaces)
+    guarded = {slot: [name for name in names if (slot, name) not in shared] for slot, names in slots.items()}
+    _check_free(adata, key, call, settings, guarded, replaces)
     digests = digest_entries(adata, slots)
     record = {
         "call": call,
@@ -158,7 +161,7 @@ def write(
     record["slots"] = {slot: list(entries) for slot, entries in slots.items()}
     entry = {**(data or {}), "schema_version": SCHEMA_VERSION, _ENTRY: _to_json(record), _DIGESTS: digests}
 
-    earlier = _written(adata, key)
+    earlier = written_by(adata, key)
     inputs = _inputs(adata, settings)
     # `uns` comes first, because writing to it turns a view into a copy.
     changes: list[tuple[str, str, Any]] = [("uns", key, entry)]
@@ -211,7 +214,7 @@ def result_behind(adata: AnnData, name: Any, *slots: str) -> Record | None:
         if entry not in getattr(adata, slot):
             continue
         for key in adata.uns:
-            if (header := read_header(adata, key)) and _written(adata, key).owns(slot, entry):
+            if (header := read_header(adata, key)) and written_by(adata, key).owns(slot, entry):
                 try:
                     return read(adata, key, header["call"])
                 except ValueError as error:
@@ -235,14 +238,15 @@ def read_header(adata: AnnData, key: str) -> dict[str, Any] | None:
     return header if header.get("key", key) == key and key != _SCANPY_COPY else None
 
 
-def _written(adata: AnnData, key: str) -> Written:
+def written_by(adata: AnnData, key: str) -> Written:
+    """Return the entries that the result under `key` wrote, stale or not; none if there is no such result."""
     header = read_header(adata, key) or {}
     digests = adata.uns[key].get(_DIGESTS, {}) if header else {}
     return Written(adata, header.get("slots", {}), digests, {"obs": header.get("n_cells"), "var": header.get("n_vars")})
 
 
 def _why_stale(adata: AnnData, key: str) -> str | None:
-    if _written(adata, key).has_other_cells():
+    if written_by(adata, key).has_other_cells():
         return (
             "was not computed on all of these cells: cells were added, as by `anndata.concat`, or values have changed"
         )
@@ -276,7 +280,7 @@ def _check_free(
     present = [(slot, name) for slot, names in slots.items() for name in names if name in getattr(adata, slot)]
     if inputs := sorted(_inputs(adata, settings).intersection(present)):
         raise ValueError(f"`scs.{call}` would replace its own input, {_spelled(inputs)}. Pass another `key_added`.")
-    earlier = _written(adata, key)
+    earlier = written_by(adata, key)
     taken = [("uns", key)] if header is None and key in adata.uns else []
     taken += [entry for entry in present if not earlier.owns(*entry)]
     if taken:

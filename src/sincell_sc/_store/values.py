@@ -67,7 +67,7 @@ class Reading:
         """Return a sentence, without its full stop, on what `layer` holds and how that is known."""
         base = "natural logarithms" if self.base == math.e else f"logarithms to base {self.base or 0:g}"
         words = {"counts": "counts", "normalized": "normalised values", "log": base, "scaled": "scaled values"}
-        return f"{layer_name(layer)} holds {words[self.kind]}, since {self.reason}"
+        return f"{layer_name(layer)} holds {words[self.kind]}" + (f", since {self.reason}" if self.reason else "")
 
 
 @dataclass(frozen=True)

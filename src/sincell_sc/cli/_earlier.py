@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._store.records import _written, read_header, stored_keys
+from .._store.records import read_header, stored_keys, written_by
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,5 +34,5 @@ def _rests_on(adata: AnnData, key: str, ancestor: str) -> bool:
 
 
 def _own_entries(adata: AnnData, key: str, slot: str | None = None) -> list[tuple[str, str]]:
-    written = _written(adata, key)
+    written = written_by(adata, key)
     return [entry for entry in written.entries() if slot in {None, entry[0]} and written.owns(*entry)]

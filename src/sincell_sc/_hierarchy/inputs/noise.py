@@ -62,12 +62,13 @@ class NoiseOptions:
         """The names of the options that the user set."""
         return [field.name for field in fields(self) if getattr(self, field.name) is not None]
 
-    def fit(self, adata: AnnData, layer: str | None, genes: np.ndarray, matrix: Matrix) -> tuple[Noise, dict[str, Any]]:
+    def fit(
+        self, adata: AnnData, layer: str | None, stored: Reading, genes: np.ndarray, matrix: Matrix
+    ) -> tuple[Noise, dict[str, Any]]:
         """Return the model of a `Source`'s `matrix`, on the positions `genes` of `layer`, and its settings as JSON.
 
-        The options describe the stored values, and `matrix` holds their natural logarithms.
+        The options describe the `stored` values, and `matrix` holds their natural logarithms.
         """
-        stored = read_kind(adata, layer)
         options = self
         if stored.kind in {"counts", "normalized"}:
             if self._is_logged(stored):

@@ -65,7 +65,7 @@ def compare_hierarchies(
     >>> print(distances.loc["mst", "imc"] < 0.5)
     True
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "tl.compare_hierarchies")
     own = _store.stored_keys(adata, "tl.hierarchy") if keys is None else [keys] if isinstance(keys, str) else list(keys)
     foreign = {
         name: other if isinstance(other, tuple) else (other, "hierarchy") for name, other in (others or {}).items()

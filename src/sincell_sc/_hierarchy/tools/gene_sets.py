@@ -101,9 +101,7 @@ def gene_set_association(
     >>> scs.get.gene_set_association(adata).index.tolist()  # smallest p-value first
     ['changing', 'flat']
     """
-    _store.check_writable(adata, key_added)
-    if key_added == key:
-        raise ValueError(f"key_added={key_added!r} would replace the hierarchy. Pass another name.")
+    _store.check_writable(adata, key_added, "tl.gene_set_association")
     check_choice("null", null, NULLS)
     n_iter = check_count("n_iter", n_iter, most=MAX_ITERATIONS)
     seed = resolve_seed(rng)
@@ -127,6 +125,7 @@ def gene_set_association(
         stored.graph,
         sets,
         null=null,
+        logged=stored.source.stored.kind != "scaled",
         n_iter=n_iter,
         max_iter=max_iter,
         max_cells=max_cells,

@@ -69,7 +69,7 @@ def distances(
     (271, 271)
     """
     key = f"{str(metric).lower()}_distances" if key_added is None else key_added
-    _store.check_writable(adata, key)
+    _store.check_writable(adata, key, "pp.distances", obsp=[key])
     representation = resolve_representation(adata.n_obs, None, None, scale, metric)
     check_pairwise("`pp.distances`", adata.n_obs, "`scs.tl.hierarchy` and `sc.pp.neighbors` need no such matrix.")
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
@@ -146,6 +146,7 @@ def reduce(
     key = f"sincell_{reduction}" if key_added is None else key_added
     _store.check_writable(adata, key)
     key = key.removeprefix("X_")
+    _store.check_writable(adata, key, "pp.reduce", settings={"use_rep": use_rep}, obsm=[Keys(key).embedding])
     seed = resolve_seed(rng)
     scale = reduction == "pca" and use_rep is None if scale is None else scale
     representation = resolve_representation(adata.n_obs, reduction, n_comps, scale, metric, perplexity)

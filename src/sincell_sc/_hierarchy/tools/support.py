@@ -21,7 +21,7 @@ from ..inputs.noise import Dispersion, NoiseOptions, SpikeIns
 from ..null_support import null_support
 from ..replicates import Replacement, check_replicate_size
 from ..replicates_noise import NoiseModel
-from ..stored import SUPPORT_METHODS, Replayable, SupportMethod, read_depth, read_replayable, write_support
+from ..stored import SUPPORT_METHODS, Replayable, SupportMethod, read_depth, read_replayable, support_key, write_support
 from ..support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
 
 if TYPE_CHECKING:
@@ -118,8 +118,8 @@ def support(
     >>> list(support), len(support)
     (['similarity', 'null_similarity'], 10)
     """
-    _store.check_writable(adata, key)
     check_choice("method", method, SUPPORT_METHODS)
+    _store.check_writable(adata, support_key(key, method), "tl.support")
     n_iter = check_count("n_iter", n_iter, most=MAX_ITERATIONS)
     seed = resolve_seed(rng)
     fraction = check_number("fraction", _DEFAULT_FRACTIONS[method] if fraction is None else fraction, 0, 1, above=True)
@@ -185,7 +185,7 @@ def _replacement(
     if data.n_genes < values.shape[1]:  # noise would let a repeated gene back through the filter
         values = take_columns(values, data.genes)
         data = data.with_matrix(rescaled(values, 1 / unit))
-    own_noise, settings = options.fit(adata, stored.source.layer, genes, values)
+    own_noise, settings = options.fit(adata, stored.source.layer, stored.source.stored, genes, values)
     noise = RescaledNoise(own_noise, unit)
     settings["order"] = "all" if n_edges is None else n_edges
     return data, lambda own, graph: Replacement.within(noise, _count(fraction, own.n_cells), graph, n_edges), settings

@@ -49,6 +49,7 @@ def read_unnormalized(adata: AnnData, layer: str | None, *, whole: bool = False)
 def check_destination(adata: AnnData, key_added: str | None) -> None:
     """Refuse an `X` that cannot be replaced, and a layer that is the user's."""
     check_writable(adata, _KEY if key_added is None else key_added)
+    check_writable(adata, statement_key(_KEY, key_added), _CALL)
     if key_added is None and adata.isbacked:
         raise ValueError(
             "`X` is on disk and stays as it is. Call `.to_memory()` first, or name a layer in `key_added`."

@@ -48,7 +48,7 @@ def declare(adata: AnnData, kind: Kind, *, base: float | None = None, layer: str
     >>> adata.X = adata.X * 1.442695  # log2(1 + FPKM), with no record of the base
     >>> scs.pp.declare(adata, "log", base=2)
     """
-    _store.check_writable(adata, statement_key("declare", layer))
+    _store.check_writable(adata, statement_key("declare", layer), "pp.declare")
     check_choice("kind", kind, get_args(Kind))
     if kind == "log":
         base = math.e if base is None else check_number("base", base, 1, above=True)

@@ -82,7 +82,7 @@ def flag_outliers(
     'low counts, low genes'
     >>> adata = adata[~adata.obs["outlier"]].copy()
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "pp.flag_outliers", obs=[key_added, Keys(key_added).reason])
     n_mads = check_number("n_mads", n_mads, above=True)
     batches = _read_batches(adata, batch_key)
     further = [
@@ -170,7 +170,7 @@ def metadata_pca(
     >>> scs.get.metadata_pca(adata).columns.tolist()
     ['PC1', 'PC2']
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "pp.metadata_pca", obsm=[Keys(key_added).embedding])
     if columns is None:
         numeric = [name for name in adata.obs.select_dtypes("number") if isinstance(name, str)]
         columns = [name for name in numeric if np.isfinite(read_measure(adata, name, "columns")).all()]

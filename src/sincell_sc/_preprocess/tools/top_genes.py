@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _DEFAULT_GENES = 5000
+_SCANPY_COLUMNS = (("var", "highly_variable"), ("var", "highly_variable_rank"))
 
 
 def top_genes(
@@ -55,7 +56,8 @@ def top_genes(
     mask_var
         The genes to choose from: a boolean `var` column or array. By default all.
     key_added
-        The name of the result. scanpy and this package use the genes of `"highly_variable"` by default.
+        The name of the result. scanpy and this package use the genes of `"highly_variable"` by default. An
+        earlier choice in that column is replaced, as in scanpy.
 
     Returns
     -------
@@ -74,7 +76,7 @@ def top_genes(
     >>> print(adata.var["highly_variable"].sum())
     500
     """
-    _store.check_writable(adata, key_added)
+    _store.check_writable(adata, key_added, "pp.top_genes", var=[key_added] * (key_added != "highly_variable"))
     n_genes = None if n_genes is None else check_count("n_genes", n_genes)
     mask = _store.gene_mask(adata, mask_var)
     statistics: dict[str, np.ndarray] = {}
@@ -94,7 +96,14 @@ def top_genes(
     rank[order[:n_genes]] = np.arange(len(order[:n_genes]))
     columns = {Keys(key_added).named(name): values for name, values in {"rank": rank, **statistics}.items()}
     settings = {"by": by or "list", "n_genes": len(order[:n_genes]), "layer": layer}
-    _store.write(adata, key_added, call="pp.top_genes", settings=settings, var={key_added: rank >= 0, **columns})
+    _store.write(
+        adata,
+        key_added,
+        call="pp.top_genes",
+        settings=settings,
+        shared=_SCANPY_COLUMNS,
+        var={key_added: rank >= 0, **columns},
+    )
 
 
 def _rank(

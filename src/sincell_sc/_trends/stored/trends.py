@@ -110,7 +110,7 @@ class StoredTrends:
             return self
         self.record.check_whole(self.adata)
         n_knots = self.record.settings["n_knots"]
-        model = self._model(self.observations(wanted), np.zeros(wanted.sum(), np.int64)).without_aliased(n_knots)[0]
+        model = self._as_fitted(self._model(self.observations(wanted), np.zeros(wanted.sum(), np.int64)))
         designs = replace(model, assignments=model.assignments[:1]).designs(n_knots)
         fit = fit_trends(model.data, designs, model.fold, n_jobs=1)
         joined = {name: np.concatenate([values, getattr(fit, name)]) for name, values in vars(self.fit).items()}
@@ -214,7 +214,17 @@ class StoredTrends:
             raise ValueError(
                 f"The values behind the result {self.record.key!r} have changed since it was made. {self.record.rerun}"
             )
-        return model.without_aliased(settings["n_knots"])[0]
+        return self._as_fitted(model)
+
+    def _as_fitted(self, model: Model) -> Model:
+        """Drop the aliased covariates, and refuse a design other than that of the stored fits."""
+        model = model.without_aliased(self.record.settings["n_knots"])[0]
+        if model.covariates.shape[1] != self.fit.effects.shape[1]:
+            raise ValueError(
+                f"The result {self.record.key!r} was fitted with other terms for its covariates, such as one slope "
+                f"for numbered batches. {self.record.rerun}"
+            )
+        return model
 
     def _model(self, data: Observations, fold: np.ndarray) -> Model:
         sources = self.record.settings["covariates"]

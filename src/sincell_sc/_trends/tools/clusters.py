@@ -10,6 +10,7 @@ import numpy as np
 from ... import _store
 from ..._checks import RNGLike, check_count, check_number, resolve_seed
 from ..._compute.runner import within_n_jobs
+from ..._store.keys import Keys
 from ..contrasts import TrendTest
 from ..patterns import MAX_GENES, MIN_GENES, cluster_patterns
 from ..stored.tests import read_test, write_clusters
@@ -92,7 +93,8 @@ def trend_clusters(
     >>> "1" in adata.var["trends_cluster"].cat.categories
     True
     """
-    _store.check_writable(adata, key)
+    keys = Keys(key)
+    _store.check_writable(adata, keys.clusters, "tl.trend_clusters", var=[keys.cluster, keys.cluster_support])
     n_points = check_count("n_points", n_points, 3, 1000)
     seed = resolve_seed(rng)
     n_iter = check_count("n_iter", n_iter, 5, _MAX_ITERATIONS)

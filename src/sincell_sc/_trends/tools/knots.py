@@ -69,7 +69,7 @@ def trend_knots(
     >>> aic.columns.tolist()
     [3, 5, 7]
     """
-    _store.check_writable(adata, key)
+    _store.check_writable(adata, Keys(key).knots, "tl.trend_knots")
     sizes = sorted({check_count("n_knots", size, 3, MAX_KNOTS) for size in (n_knots if np.iterable(n_knots) else ())})
     if len(sizes) < 2:
         raise ValueError(f"n_knots={n_knots!r} leaves nothing to compare. Pass several numbers, such as range(3, 11).")

@@ -11,6 +11,7 @@ import numpy as np
 from ... import _store
 from ..._checks import check_choice, check_count, check_number, listing
 from ..._compute.runner import within_n_jobs
+from ..._store.keys import Keys
 from .. import Hypothesis, Model
 from ..contrasts import Baseline, TrendTest
 from ..fit import NOT_CONVERGED
@@ -102,8 +103,8 @@ def trend_test(
     >>> set(adata.var.loc[best, "program"]) <= {"up", "down", "transient"}
     True
     """
-    _store.check_writable(adata, key)
     check_choice("test", test, get_args(TrendTest))
+    _store.check_writable(adata, Keys(key).named(test), "tl.trend_test")
     for name, value in {"knots": knots, "times": times, "baseline": baseline, "sample_key": sample_key}.items():
         if value is not None and test not in _TESTS_OF_OPTION[name]:
             raise ValueError(f"`{name}` belongs to the tests {listing(_TESTS_OF_OPTION[name])}. Leave it out.")

@@ -13,6 +13,7 @@ from ..._compute.runner import within_n_jobs
 from ..._matrix import take_columns
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.counts import read_counts
+from ..._store.keys import Keys
 from .. import Model, Observations, fit_trends
 from ..inputs.counts import (
     MAX_KNOTS,
@@ -129,7 +130,9 @@ def trends(
     >>> bool((fits["status"] == "ok").all())
     True
     """
-    _store.check_writable(adata, key_added, "tl.trends")
+    keys = Keys(key_added)
+    inputs = {"pseudotime": pseudotime, "weights": weights, "covariates": covariates}
+    _store.check_writable(adata, key_added, "tl.trends", settings=inputs, obs=[keys.lineage, keys.time], var=[keys.row])
     n_knots = check_count("n_knots", n_knots, 3, MAX_KNOTS)
     n_folds = check_count("n_folds", n_folds, 2, _MAX_FOLDS)
     seed = resolve_seed(rng)
