@@ -94,10 +94,9 @@ def test_backed_input(late, form, tmp_path):
         scs.tl.hierarchy(backed[:30])
 
 
-def test_counts_build_with_a_warning_and_integers_do_not_overflow():
+def test_small_integers_do_not_overflow():
     counts = np.random.default_rng(0).poisson(300, (30, 20))
-    with pytest.warns(UserWarning, match="log scale"):
-        small, wide = (built(ad.AnnData(counts.astype(kind)), method="mst", reduction=None) for kind in ("i2", "f8"))
+    small, wide = (built(ad.AnnData(counts.astype(kind)), method="mst", reduction=None) for kind in ("i2", "f8"))
     assert small == wide
 
 

@@ -1,6 +1,6 @@
 """Cell-state hierarchies (Juliá, Telenti and Rausell 2015) and their support."""
 
-from .recipe import METHODS, Hierarchy, Recipe
+from .recipe import Hierarchy, Recipe
 from .similarity import PathReference
 
-__all__ = ["METHODS", "Hierarchy", "PathReference", "Recipe"]
+__all__ = ["Hierarchy", "PathReference", "Recipe"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -11,7 +12,13 @@ import pandas as pd
 from .._graph import Graph, spanning_forest
 from .._space import Expression
 from .._space.representation import coordinates_of
+from .._states.artefacts import REASONS
+from .._states.components import Profiles
+from .._states.denoising import denoise
 from .._states.depth import technical_depth
+from .._states.sampling import representative_cells
+from .._states.smoothing import smooth
+from .._states.survey import GENE_SHARE, Survey
 from .._stats.fdr import adjust_pvalues
 from .._store.batches import read_batches
 from .._store.gene_sets import MatchedSets
@@ -27,6 +34,8 @@ from .recipe import REVISIONS
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+    from .inputs.screening import Screened
 
 SupportMethod = Literal["genes", "replicates", "cells"]
 SUPPORT_METHODS = get_args(SupportMethod)
@@ -49,9 +58,37 @@ class Replayable:
         """The seed that the hierarchy was built with."""
         return self.record.settings["rng"]
 
-    def plain_coordinates(self) -> np.ndarray:
-        """Return the coordinates in which a test looks for shape."""
-        return coordinates_of(self.recipe.place_once(self.data, self.seed, plain=True))
+    def survey(self, adata: AnnData) -> Survey:
+        """Return the cells as the verdict and the branches see them. Calls in a row share the work."""
+        data = self.data
+        embedding = self.recipe.place_once(data, self.seed)
+        fitted, weights = embedding.fitted, embedding.weights
+        if fitted is None or weights is None:
+            fitted, weights = representative_cells(data)
+
+        def measure() -> Survey:
+            coordinates = coordinates_of(embedding)
+            stored = adata.obsm.get(Keys(self.record.key).embedding) if self.recipe.method == "auto" else None
+            if stored is None:
+                cells = denoise(coordinates, fitted, data.n_genes)
+                stored = smooth(cells.sharpened, fitted, cells.points).cells
+            from_genes = self.source.genes is not None
+            return Survey(
+                fitted=fitted,
+                weights=weights,
+                coordinates=coordinates[fitted],
+                n_genes=data.n_genes,
+                smoothed=np.array(stored, np.float64),
+                depth=technical_depth(data.matrix[fitted]) if from_genes else read_depth(adata, self)[fitted],
+                batches=None if data.batches is None else data.batches[fitted],
+                values=Profiles.of(data, fitted).values if self.recipe.weighs_genes else None,
+                gene_fit=embedding.gene_fit,
+                rebuild=None
+                if self.recipe.method == "auto"
+                else partial(_rebuild, self.recipe, data.with_cells(fitted)),
+            )
+
+        return data.remember("survey", self.record.token, measure)
 
     def check_from_genes(self, what: str) -> None:
         """Refuse a test on genes if the hierarchy was built from an embedding."""
@@ -63,16 +100,34 @@ class Replayable:
             )
 
 
-def read_expression(adata: AnnData, source: Source, recipe: Recipe, batch_key: str | None) -> Expression:
+def _rebuild(recipe: Recipe, data: Expression, cells: np.ndarray, rng: np.random.Generator) -> Graph:
+    data = data.with_cells(cells)
+    if not data.embedding:
+        n_genes = max(round(GENE_SHARE * data.n_genes), recipe.representation.n_comps or 1)
+        data = data.with_genes(rng.permutation(data.genes)[:n_genes])
+    return recipe.fit(data, rng).graph
+
+
+def read_expression(
+    adata: AnnData, source: Source, recipe: Recipe, batch_key: str | None, set_aside: np.ndarray | None = None
+) -> Expression:
     """Return the input of a recipe."""
     batches = None if batch_key is None else read_batches(adata, batch_key).codes.astype(np.int64)
-    data = Expression(rescaled(source.matrix, 1 / recipe.count_unit), embedding=source.genes is None, batches=batches)
+    matrix = rescaled(source.matrix, 1 / recipe.count_unit)
+    data = Expression(matrix, embedding=source.genes is None, batches=batches, set_aside=set_aside)
     data.share_with_last()
     return data
 
 
 def write_hierarchy(
-    adata: AnnData, key: str, source: Source, data: Expression, recipe: Recipe, fit: Hierarchy, **settings: Any
+    adata: AnnData,
+    key: str,
+    source: Source,
+    data: Expression,
+    recipe: Recipe,
+    fit: Hierarchy,
+    screened: Screened | None,
+    **settings: Any,
 ) -> None:
     """Store the graph, its spanning tree, the coordinates and the recipe."""
     obsp = graph_entries(key, fit.graph)
@@ -86,6 +141,13 @@ def write_hierarchy(
     }
     if fit.embedding.variance_ratio is not None:
         summary["variance_ratio"] = fit.embedding.variance_ratio
+    obs = {} if fit.clusters is None else {Keys(key).cluster: _numbered(fit.clusters.components())}
+    obsm: dict[str, Any] = {} if fit.coordinates is None else {Keys(key).embedding: fit.coordinates}
+    if screened is not None:
+        obs[Keys(key).named("set_aside")] = pd.Categorical.from_codes(screened.reasons, REASONS)
+        settings["screening"] = screened.findings
+        if screened.quality:
+            obsm[Keys(key).named("quality")] = pd.DataFrame(screened.quality, index=adata.obs_names)
     write(
         adata,
         key,
@@ -95,8 +157,8 @@ def write_hierarchy(
         data=neighbors_entry(key, recipe.method) | summary,
         fingerprint=fingerprint(*_fingerprinted(source, data, obsp[Keys(key).distances])),
         obsp=obsp,
-        obsm={} if fit.coordinates is None else {Keys(key).embedding: fit.coordinates},
-        obs={} if fit.clusters is None else {Keys(key).cluster: _numbered(fit.clusters.components())},
+        obsm=obsm,
+        obs=obs,
         var=source.var(key),
     )
 
@@ -114,9 +176,22 @@ def read_replayable(adata: AnnData, key: str) -> Replayable:
     record.check_revision(REVISIONS[record.settings["recipe"]["method"]])
     source = Source.reread(adata, record)
     recipe = Recipe.from_json(record.settings["recipe"])
-    data = read_expression(adata, source, recipe, record.settings["batch_key"])
+    set_aside = None
+    if "screening" in record.settings:
+        set_aside = np.asarray(record.slot(adata, "obs", Keys(key).named("set_aside")).notna())
+    data = read_expression(adata, source, recipe, record.settings["batch_key"], set_aside)
     record.check_values(*_fingerprinted(source, data, adata.obsp[Keys(key).distances]))
     return Replayable(record, recipe, graph, source, data)
+
+
+def read_quality(adata: AnnData, record: Record) -> pd.DataFrame:
+    """Return what was measured of each cell beside its state: those of the columns of `Screened.quality` that apply."""
+    name = Keys(record.key).named("quality")
+    return (
+        adata.obsm[name]
+        if "screening" in record.settings and name in adata.obsm
+        else pd.DataFrame(index=adata.obs_names)
+    )
 
 
 def read_depth(adata: AnnData, stored: Replayable) -> np.ndarray:
@@ -129,7 +204,8 @@ def read_depth(adata: AnnData, stored: Replayable) -> np.ndarray:
 
 
 def _fingerprinted(source: Source, data: Expression, lengths: Any) -> list[Any]:
-    return [source.matrix, lengths] + ([] if data.batches is None else [data.batches])
+    batches = [] if data.batches is None else [data.batches]
+    return [source.matrix, lengths, *batches, *[data.set_aside] * bool(data.set_aside.any())]
 
 
 def _numbered(codes: np.ndarray) -> pd.Categorical:

@@ -87,7 +87,7 @@ def replays(
     n_jobs: int | None,
 ) -> list[Score]:
     """Return the score of each of `n_iter` replays. Stream 0 is the data's own; the others are its surrogates'."""
-    recipe.representation.prepare(data)
+    recipe.prepare(data)
     scores = resample(
         data,
         perturb=perturb,

@@ -18,15 +18,23 @@ class Expression:
     """The input of every recipe: `matrix`, of which the columns `genes` are in use.
 
     Constant genes, and all but the first of identical genes, are not in use. The columns of an `embedding` all are.
-    `batches` gives each cell's batch as a code from 0.
+    `batches` gives each cell's batch as a code from 0. The cells marked in `set_aside` are placed, but shape no fit.
     """
 
     _last: ClassVar[tuple[object, dict[str, tuple[object, Any]]]] = (None, {})
 
-    def __init__(self, matrix: Matrix, *, embedding: bool = False, batches: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        *,
+        embedding: bool = False,
+        batches: np.ndarray | None = None,
+        set_aside: np.ndarray | None = None,
+    ) -> None:
         self.matrix = matrix
         self.embedding = embedding
         self.batches = batches
+        self.set_aside = np.zeros(matrix.shape[0], bool) if set_aside is None else set_aside
         self.summary = summarize_columns(matrix)
         if embedding:
             self.genes = np.arange(matrix.shape[1])
@@ -56,11 +64,13 @@ class Expression:
     def with_cells(self, cells: np.ndarray) -> Expression:
         """Return the given cells, with the gene filter run again."""
         batches = None if self.batches is None else self.batches[cells]
-        return Expression(self.matrix[cells], embedding=self.embedding, batches=batches)
+        return Expression(
+            self.matrix[cells], embedding=self.embedding, batches=batches, set_aside=self.set_aside[cells]
+        )
 
     def with_matrix(self, matrix: Matrix) -> Expression:
         """Return the same cells with other values, with the gene filter run again."""
-        return Expression(matrix, embedding=self.embedding, batches=self.batches)
+        return Expression(matrix, embedding=self.embedding, batches=self.batches, set_aside=self.set_aside)
 
     def share_with_last(self) -> None:
         """Take over the work done on the last data that called this, if they had the same values.

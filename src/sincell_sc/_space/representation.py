@@ -32,7 +32,10 @@ class Embedding:
     undefined: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # as in `GeneSpace`
     variance_ratio: np.ndarray | None = None
     stress: float | None = None
-    gene_factors: np.ndarray | None = None  # by column of the matrix, if the genes were weighted
+    fitted: np.ndarray | None = None  # the cells that shape the next steps, if not all do
+    weights: np.ndarray | None = None  # how many cells each of those stands for
+    n_genes: int = 1  # that they come from
+    gene_fit: tuple[np.ndarray, np.ndarray] | None = None  # their scores and the genes' weights, in a weighted PCA
 
     @property
     def coordinates(self) -> np.ndarray | None:
@@ -71,7 +74,7 @@ class Representation:
         if self.reduction in {"pca", "ica"} and uses_gene_scatter(data):
             data.gene_scatter()
 
-    def embed(self, data: Expression, rng: np.random.Generator, gene_factors: np.ndarray | None = None) -> Embedding:
+    def embed(self, data: Expression, rng: np.random.Generator) -> Embedding:
         """Place the cells. ICA stops at whitening, because its rotation changes no distance: see `orient`."""
         if self.n_comps is None:
             if self.metric == "euclidean" and data.n_genes <= _MAX_TREE_DIMENSIONS and data.embedding:
@@ -80,15 +83,12 @@ class Representation:
             return Embedding(space, space.undefined)
 
         if self.reduction in {"pca", "ica"}:
-            scale = self.scale if gene_factors is None else gene_factors[data.genes]
-            components = pca(data, self.n_comps, scale=scale, tolerance=ROUGH if self.adaptive else 1e-10)
+            components = pca(data, self.n_comps, scale=self.scale, tolerance=ROUGH if self.adaptive else 1e-10)
             scores = components.scores
             if self.reduction == "ica":
                 spread = np.sqrt(components.variance * (data.n_cells - 1) / data.n_cells)
                 scores = scores / np.where(spread > 0, spread, 1)
-            return Embedding(
-                Points(merge_rounding(scores)), variance_ratio=_ratio(components), gene_factors=gene_factors
-            )
+            return Embedding(Points(merge_rounding(scores)), variance_ratio=_ratio(components))
 
         space = GeneSpace(data, self.metric, scale=self.scale)
         if self.perplexity is not None:

@@ -52,23 +52,14 @@ def fit_mixture(points: np.ndarray, n_states: int, n_steps: int) -> Mixture:
     return Mixture(centres + origin, shares, noise * max(spread, 1), axes, float(log_likelihood))
 
 
-def likelihoods(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return share x exp(-distance² / 2) for each point and centre, up to a factor for each point; and the row sums.
+def likelihoods(points: np.ndarray, centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return share x exp(-distance² / 2) for each point and centre, up to a factor for each point.
 
     Single precision is ample for weights, and three times as fast.
     """
     weights = points.astype(np.float32, copy=False) @ centres.T.astype(np.float32)
     _relative_to_best(weights, (np.log(shares) - 0.5 * np.einsum("ij,ij->i", centres, centres)).astype(np.float32))
-    np.exp(weights, out=weights)
-    return weights, weights @ np.ones(len(centres), np.float32)
-
-
-def recentre(points: np.ndarray, weights: np.ndarray, density: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the centres and shares that the `likelihoods` imply: EM's second step."""
-    inverse = 1 / density
-    mass = np.dot(inverse, weights).astype(np.float64) + 1e-12  # `@` keeps the GIL if its result is small
-    sums = np.dot(weights.T, points.astype(np.float32, copy=False) * inverse[:, None])
-    return sums / mass[:, None], mass / mass.sum()
+    return np.exp(weights, out=weights)
 
 
 def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -83,18 +74,6 @@ def split_evenly(points: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndar
     spans = np.zeros((n_groups, 2), np.int64)
     n_found = _split_groups(np.ascontiguousarray(points), np.arange(len(points)), spans, centres, spread)
     return centres[:n_found], (spans[:n_found, 1] - spans[:n_found, 0]) / len(points)
-
-
-def spread_sample(points: np.ndarray, size: int) -> np.ndarray:
-    """Return at most `size` points, evenly spaced in their distance from the mean, whatever their order."""
-    return points if len(points) <= size else points[spread_cells(points, size)]
-
-
-def spread_cells(points: np.ndarray, size: int) -> np.ndarray:
-    """Return the positions of that sample, for a `size` below the number of points."""
-    centred = points - points.mean(axis=0)
-    order = np.argsort(np.einsum("ij,ij->i", centred, centred))
-    return order[((np.arange(size) + 0.5) * len(points) / size).astype(np.int64)]
 
 
 @kernel(fastmath=True)

@@ -1,4 +1,4 @@
-"""The step that keeps the default hierarchy from following the noise."""
+"""Averaging each cell over its neighbours, which keeps a graph from following the noise."""
 
 from __future__ import annotations
 
@@ -7,61 +7,66 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._compute.jit import kernel
 from .._graph import Graph, minimum_spanning_tree
 from .._space import Points, Space
 from .._space.mnn import neighbor_matrix
-from .mixture import spread_cells, spread_sample
 
+_MOST_NEIGHBORS = 20
+_FEWEST_NEIGHBORS = 12  # unless that is over an eighth of the cells
 _OWN_SHARE = 0.03  # keeps cells with the same neighbours apart, so that no tie depends on rounding or on their order
-_LANDMARK_LINKS = 4
-_FEWEST_LANDMARKS = 5000
-_MOST_LANDMARKS = 20_000
+_LINKS = 14
+_UNSHARPENED = 0.5  # of the way back: sharpened cells alone would have no neighbours outside their own fine state
+_OUTSIDE_LINKS = 4
 
 
 @dataclass(frozen=True)
-class Smoothing:
-    """Replace each cell `n_rounds` times by the mean of its `n_neighbors` nearest; then link it to `n_links` others.
+class Smoothed:
+    """The smoothed `cells`, each one's `neighbors` among the fitted ones, and the matrix that takes their `mean`."""
 
-    The means are taken over, and the links lead to, at most `n_landmarks` of the cells. That keeps the time linear,
-    and the neighbourhoods wide enough to average the noise away.
+    cells: np.ndarray
+    neighbors: np.ndarray
+    mean: sparse.csr_array
+
+
+def smooth(points: np.ndarray, fitted: np.ndarray, guide: np.ndarray | None = None) -> Smoothed:
+    """Replace every cell twice by the mean of its nearest `fitted` cells.
+
+    A neighbour counts by the neighbours that it shares with the cell, so a small group is not drawn into a large one.
     """
+    n_fitted = len(fitted)
+    k = int(np.clip(2 / 3 * np.sqrt(n_fitted), max(3, min(_FEWEST_NEIGHBORS, n_fitted // 8)), _MOST_NEIGHBORS))
+    guide = points if guide is None else points + _UNSHARPENED * (guide - points)
+    neighbors, _ = Points(guide[fitted]).query(guide, min(k, max(1, n_fitted // 3)))
+    weights = np.empty(neighbors.shape)
+    _count_shared(neighbors, neighbors[fitted], np.full(n_fitted, -1), weights)
+    mean = neighbor_matrix(neighbors, n_fitted, weights / weights.sum(axis=1, keepdims=True))
+    cells = mean @ (mean[fitted] @ points[fitted])
+    cells += _OWN_SHARE * (points - cells)
+    return Smoothed(cells, neighbors, mean)
 
-    n_neighbors: int
-    n_rounds: int
-    n_links: int
-    n_landmarks: int
 
-    @classmethod
-    def for_size(cls, n_cells: int) -> Smoothing:
-        """Return the default for a number of cells."""
-        most = max(1, n_cells // 6)
-        n_landmarks = min(n_cells, max(_FEWEST_LANDMARKS, n_cells // 20), _MOST_LANDMARKS)
-        return cls(min(30, most), 4, min(14, most), n_landmarks)
+def link(space: Space, fitted: np.ndarray | None = None) -> Graph:
+    """Unite the spanning tree of the `fitted` cells with their nearest neighbours; tie the other cells to them."""
+    if isinstance(space, Points) and fitted is not None and len(fitted) < space.n_cells:
+        among = Points(space.coordinates[fitted])
+        first, second, length = link(among).edges()
+        others = np.setdiff1d(np.arange(space.n_cells), fitted)
+        index, distance = among.query(space.coordinates[others], min(_OUTSIDE_LINKS, len(fitted)))
+        links = np.repeat(others, index.shape[1]), fitted[index.ravel()], distance.ravel()
+        return Graph.from_edges(space.n_cells, (fitted[first], fitted[second], length), links)
+    index, distance = space.nearest(min(_LINKS, max(1, space.n_cells // 6)))
+    links = np.repeat(np.arange(space.n_cells), index.shape[1]), index.ravel(), distance.ravel()
+    return Graph.from_edges(space.n_cells, minimum_spanning_tree(space, (index, distance)).edges(), links)
 
-    def smooth(self, space: Points) -> Points:
-        """Return the cells moved to the mean of their neighbourhoods."""
-        cells = space.coordinates
-        landmarks = space if space.n_cells <= self.n_landmarks else Points(spread_sample(cells, self.n_landmarks))
-        mean = self._mean_of(landmarks, cells)
-        among = mean if landmarks is space else self._mean_of(landmarks, landmarks.coordinates)
-        points = landmarks.coordinates
-        for _ in range(self.n_rounds - 1):
-            points = among @ points
-        return Points((1 - _OWN_SHARE) * (mean @ points) + _OWN_SHARE * cells)
 
-    def _mean_of(self, landmarks: Points, cells: np.ndarray) -> sparse.csr_array:
-        index, _ = landmarks.query(cells, min(self.n_neighbors, landmarks.n_cells))
-        return neighbor_matrix(index, landmarks.n_cells, np.full(index.size, 1 / index.shape[1]))
-
-    def link(self, space: Space) -> Graph:
-        """Return the spanning tree united with the links to the nearest cells; among many, that of the landmarks."""
-        if isinstance(space, Points) and space.n_cells > self.n_landmarks:
-            cells = spread_cells(space.coordinates, self.n_landmarks)
-            landmarks = Points(space.coordinates[cells])
-            first, second, length = self.link(landmarks).edges()
-            index, distance = landmarks.query(space.coordinates, _LANDMARK_LINKS)
-            links = np.repeat(np.arange(space.n_cells), _LANDMARK_LINKS), cells[index.ravel()], distance.ravel()
-            return Graph.from_edges(space.n_cells, (cells[first], cells[second], length), links)
-        index, distance = space.nearest(min(self.n_links, space.n_cells - 1))
-        links = np.repeat(np.arange(space.n_cells), index.shape[1]), index.ravel(), distance.ravel()
-        return Graph.from_edges(space.n_cells, minimum_spanning_tree(space, (index, distance)).edges(), links)
+@kernel
+def _count_shared(neighbors: np.ndarray, theirs: np.ndarray, listed_by: np.ndarray, counts: np.ndarray) -> None:
+    for cell in range(len(neighbors)):
+        for neighbor in neighbors[cell]:
+            listed_by[neighbor] = cell
+        for place in range(neighbors.shape[1]):
+            shared = 1e-9
+            for other in theirs[neighbors[cell, place]]:
+                shared += listed_by[other] == cell
+            counts[cell, place] = shared

@@ -1,136 +1,189 @@
-"""One fit of a backbone: smooth curves through the cells, with every arm that the cells call for."""
+"""The backbone: for each part a point, a ring, or the tree that joins the tips which its sketches agree on."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from .._compute.jit import kernel
-from .._states.mixture import spread_sample
-from .elastic import Curves, relax
-from .gaps import cut_gaps
+from .._graph import distances_from
+from .._states.mixture import nearest_centre
+from .arms import Landscape, Tip, find_tips
+from .parts import Parts
+from .places import Placed
 from .skeleton import Skeleton, chains
-from .sketch import close_loops, sheetness, sketch
+from .sketches import Sketch
 
-_MAX_DEPTH = 6.0  # a cell farther than this from the rest of the backbone is no more evidence for an arm
-# Genes are noisier where they are on, which splits a branch into strands up to this far apart. A shallower arm counts
-# only if it is a large feature of the backbone, by this share of its length.
-_STRANDS = 3.3
-_LARGE_FEATURE = 0.075
-_SKETCH_NOISE = 1.1  # at the mean noise, the states that are noisier than the others sprout twigs
-_SHEET = 0.15  # share of the cells on sheets that calls for more noise, which is then added until they are gone
-_MIN_SPANS, _MIN_SPAN_SHARE = (2.5, 5.0), 0.04  # forks any closer are one; between the two, by the backbone's length
+_STEP = 0.05  # between the nodes that are measured, as a share of the trajectory's length
+_NODE_CELLS = 8
+_RING_NODES = 16
+_SPACING = 0.75  # between the nodes that cells are placed on, in units of the noise
+_MOST_NODES = 300
 
 
-def fit_size(n_states: int) -> int:
-    """Return the most cells that a backbone is fitted to; the others are placed on it."""
-    return max(2500, 80 * n_states)
+@dataclass(frozen=True)
+class Rejected:
+    """A branch that was left out. An arm's route starts at its tip; a cycle's is its cut."""
+
+    kind: str
+    support: float
+    n_cells: int
+    route: np.ndarray
 
 
-def noise_level(points: np.ndarray, n_states: int) -> float:
-    """Return the least noise, from 1 up, at which the states lie on curves and not on sheets.
+@dataclass(frozen=True)
+class Backbone:
+    """The cells around the supported skeleton, the support of each of its chains, and what was left out of it."""
 
-    Real cells vary in more ways than one. What no curve can follow has to count as noise.
+    placed: Placed
+    support: np.ndarray
+    rejected: list[Rejected]
+
+
+@dataclass
+class _Outline:
+    """A skeleton in the making. `support` is that of the tips, and of the nodes between two forks."""
+
+    nodes: list[np.ndarray] = field(default_factory=list)
+    edges: list[tuple[int, int]] = field(default_factory=list)
+    support: dict[int, float] = field(default_factory=dict)
+    rejected: list[Rejected] = field(default_factory=list)
+
+    def add(self, positions: list[np.ndarray], after: int | None = None) -> int:
+        """Add a chain of nodes, and return the last."""
+        numbers = [*[after] * (after is not None), *range(len(self.nodes), len(self.nodes) + len(positions))]
+        self.nodes += positions
+        self.edges += pairwise(numbers)  # type: ignore[arg-type]
+        return len(self.nodes) - 1 if positions or after is None else after
+
+
+def build_backbone(
+    points: np.ndarray, parts: Parts, sketches: list[Sketch], min_support: float, ends: list[np.ndarray]
+) -> tuple[Skeleton, np.ndarray, list[Rejected]]:
+    """Return the skeleton through the fitted cells at `points`, the support of its chains, and what it leaves out."""
+    outlines = []
+    for part, continuous in enumerate(parts.continuous):
+        cells = np.flatnonzero(parts.labels == part)
+        outline = _Outline()
+        rings = [sketch for sketch in sketches if sketch.on_ring[sketch.places[cells[0]]]]
+        if not continuous:
+            outline.support[outline.add([points[cells].mean(axis=0)])] = 0
+        elif len(rings) >= max(min_support * len(sketches), 1):
+            _ring(outline, points[cells], _angles(rings, cells), len(rings) / len(sketches))
+        else:
+            _tree(outline, points[cells], Landscape(sketches, cells), min_support, [end[cells] for end in ends])
+        outlines.append(outline)
+
+    coarse = [_skeleton(outline) for outline in outlines]
+    spacing = max(_SPACING, sum(skeleton.lengths.sum() for skeleton in coarse) / _MOST_NODES)
+    nodes: list[np.ndarray] = []
+    shares, edges, support = [], [], {}
+    for part, (outline, skeleton) in enumerate(zip(outlines, coarse, strict=True)):
+        start = sum(map(len, nodes))
+        fine = skeleton.respaced(spacing)
+        # Respacing keeps the ends of the chains, in their order, as the first nodes.
+        paths = chains(len(skeleton.nodes), skeleton.edges)
+        corners = np.unique([[path[0], path[-1]] for path in paths])
+        for path in paths:
+            tips = [outline.support[end] for end in (path[0], path[-1]) if skeleton.degree[end] < 2]
+            inner = [outline.support.get(node, 0.0) for node in path[1:-1]]
+            corner = frozenset(start + np.searchsorted(corners, [path[0], path[-1]]))
+            support[corner] = max(tips) if tips else max(inner, default=0.0)
+        counts = np.bincount(nearest_centre(points[parts.labels == part], fine.nodes), minlength=len(fine.nodes))
+        nodes.append(fine.nodes)
+        shares.append((counts + counts.mean()) / (2 * len(points)))
+        edges.append(fine.edges + start)
+    whole = Skeleton(np.vstack(nodes), np.concatenate(shares), np.vstack(edges))
+    by_chain = [support[frozenset((path[0], path[-1]))] for path in chains(len(whole.nodes), whole.edges)]
+    return whole, np.array(by_chain, np.float64), [branch for outline in outlines for branch in outline.rejected]
+
+
+def _skeleton(outline: _Outline) -> Skeleton:
+    n_nodes = len(outline.nodes)
+    return Skeleton(
+        np.array(outline.nodes), np.full(n_nodes, 1 / n_nodes), np.array(outline.edges, np.int64).reshape(-1, 2)
+    )
+
+
+def _angles(rings: list[Sketch], cells: np.ndarray) -> np.ndarray:
+    """Return each cell's angle around a ring, from its distances to two cells that lie a quarter of the way apart."""
+
+    def turn_from(anchor: int) -> np.ndarray:
+        far = (distances_from(ring.graph, ring.places[cells[[anchor]]])[ring.places[cells], 0] for ring in rings)
+        mean = np.mean([each / each.max() for each in far], axis=0)
+        return np.pi * (mean - mean.min()) / np.ptp(mean)
+
+    first = turn_from(0)
+    return np.arctan2(np.cos(turn_from(int(np.abs(first - np.pi / 2).argmin()))), np.cos(first))
+
+
+def _ring(outline: _Outline, points: np.ndarray, angles: np.ndarray, support: float) -> None:
+    arcs = np.array_split(np.argsort(angles, kind="stable"), np.clip(len(points) // _NODE_CELLS, 3, _RING_NODES))
+    last = outline.add([points[arc].mean(axis=0) for arc in arcs])
+    outline.edges.append((last, 0))
+    outline.support[1] = support
+
+
+def _tree(
+    outline: _Outline, points: np.ndarray, landscape: Landscape, min_support: float, ends: list[np.ndarray]
+) -> None:
+    """Join the tips at the heights where they meet, and run each branch through the cells of its island."""
+    tips, rejected = find_tips(landscape, min_support, ends)
+    meets = np.array([[np.median(tip.meets[:, other.cells], axis=1) for other in tips] for tip in tips])
+    meets = np.minimum(meets, meets.transpose(1, 0, 2))  # tips x tips x sketches
+    heights = np.array([tip.meets.mean(axis=0) for tip in tips])
+    leads_to = heights.argmax(axis=0)
+    height = heights.max(axis=0)
+
+    def stretch(clade: list[int], low: float, high: float) -> list[np.ndarray]:
+        cells = np.flatnonzero(np.isin(leads_to, clade) & (height > low) & (height <= high))
+        cells = cells[np.argsort(height[cells], kind="stable")]
+        step = np.unique(((height[cells] - low) / _STEP).astype(np.int64), return_index=True)[1]
+        cuts = step[np.unique(step // _NODE_CELLS, return_index=True)[1]][1:]
+        return [points[group].mean(axis=0) for group in np.split(cells, cuts) if len(group)]
+
+    def grow(clade: list[int], after: int | None, low: float, support: float) -> None:
+        if len(clade) == 1:
+            tip = tips[clade[0]]
+            last = outline.add([*stretch(clade, low, height[tip.cells].min()), points[tip.cells].mean(axis=0)], after)
+            outline.support[last] = tip.support
+            return
+        children, high = _divide(clade, meets, tips, min_support)
+        stem = stretch(clade, low, high) if after is not None else []
+        near = np.abs(np.where(np.isin(leads_to, clade), height, np.inf) - high * (after is not None))
+        fork = points[np.argsort(near, kind="stable")[: max(_NODE_CELLS, int((near < _STEP / 2).sum()))]].mean(axis=0)
+        if after is not None:
+            after = outline.add(stem[:-1] or [(outline.nodes[after] + fork) / 2], after)
+            outline.support[after] = support
+        last = outline.add([fork], after)
+        for child, own in children:
+            grow(child, last, high, own)
+
+    grow(list(range(len(tips))), None, 0.0, 1.0)
+    for tip in rejected:
+        end = points[tip.cells].mean(axis=0)
+        foot = outline.nodes[nearest_centre(end[None], np.array(outline.nodes))[0]]
+        outline.rejected.append(Rejected("terminal", tip.support, tip.n_cells, np.linspace(end, foot, 4)))
+
+
+def _divide(
+    clade: list[int], meets: np.ndarray, tips: list[Tip], min_support: float
+) -> tuple[list[tuple[list[int], float]], float]:
+    """Return the groups into which some tips divide at their first fork, with their support; and the fork's height.
+
+    A group is a branch of its own if, in enough sketches, its tips stay together for the length of an arm.
     """
-    points = spread_sample(points, fit_size(n_states))
-    level = 1.0
-    allowed = _SHEET
-    while level < 8 and sheetness(outline(points / level, n_states)) > allowed:
-        level = 1.2 * level
-        allowed = _SHEET / 5
-    return level
-
-
-def outline(points: np.ndarray, n_states: int) -> Skeleton:
-    """Return a sketch from many more nodes than there are states."""
-    found = sketch(points / _SKETCH_NOISE, max(2, min(max(24, 3 * n_states), len(points) // 5)))
-    return replace(found, nodes=found.nodes * _SKETCH_NOISE)
-
-
-def fit_backbone(points: np.ndarray, n_states: int, *, connect: bool = False) -> Curves:
-    """Fit cells whose noise is about 1 in every direction. With `connect`, gaps do not separate parts."""
-    points = spread_sample(points, fit_size(n_states))
-    skeleton = outline(points, n_states)
-    curves = _smoothed(points, skeleton)
-    if not connect and len((cut := cut_gaps(points, skeleton, curves)).edges) < len(skeleton.edges):
-        curves = _smoothed(points, cut)
-    curves = _settled(points, curves)  # first, or a strand would close a loop with its own branch
-    if (closed := close_loops(points @ curves.whitening, curves.skeleton)) is not curves.skeleton:
-        curves = _settled(points, relax(points, closed, curves.whitening, 6))
-    return curves
-
-
-def arm_evidence(skeleton: Skeleton, arm: list[int], n_cells: int, min_depth: float = 0) -> float:
-    """Return the log likelihood lost without an arm, over what the noisy flank of a branch would lose by chance.
-
-    It stays under 1 for a small arm that is nowhere `min_depth` from the rest.
-    """
-    inside = np.zeros(len(skeleton.nodes), bool)
-    inside[arm[:-1]] = True
-    loss, depth, length = _measure_arm(skeleton.nodes, skeleton.shares, skeleton.edges, inside)
-    evidence = n_cells * loss / (36 + 1.2 * n_cells / max(length, 1))
-    return evidence if depth >= min(min_depth, _LARGE_FEATURE * length) else evidence / (1 + evidence)
-
-
-def _smoothed(points: np.ndarray, outline: Skeleton) -> Curves:
-    return relax(points, _pruned(outline, len(points), 0.4), np.eye(points.shape[1]), 10)
-
-
-def _settled(points: np.ndarray, curves: Curves) -> Curves:
-    """Prune and refit until every arm and fork holds."""
-    while True:
-        pruned = _joined_forks(_pruned(curves.skeleton, len(points), 1, _STRANDS))
-        if len(pruned.nodes) == len(curves.skeleton.nodes):
-            return curves
-        curves = relax(points, pruned, curves.whitening, 6)
-
-
-def _pruned(skeleton: Skeleton, n_cells: int, least: float, min_depth: float = 0) -> Skeleton:
-    """Remove the arms whose evidence is under `least`, at each fork the weakest first; with `min_depth`, singly."""
-    while True:
-        arms = skeleton.arms()
-        weakest: dict[int, list[int]] = {}
-        for evidence, arm in sorted((arm_evidence(skeleton, arm, n_cells, min_depth), arm) for arm in arms):
-            if evidence < least:
-                weakest.setdefault(0 if min_depth else arm[-1], arm)  # of two strands, one has to stay
-        if not weakest:
-            return skeleton
-        skeleton = skeleton.without([node for arm in weakest.values() for node in arm[:-1]])
-
-
-def _joined_forks(skeleton: Skeleton) -> Skeleton:
-    degree = skeleton.degree
-    least = np.clip(_MIN_SPAN_SHARE * skeleton.lengths.sum(), *_MIN_SPANS)
-    for chain in chains(len(degree), skeleton.edges):
-        if min(degree[chain[0]], degree[chain[-1]]) > 2 and skeleton.along(chain)[-1] < least:
-            return _joined_forks(skeleton.collapsed(chain))
-    return skeleton
-
-
-@kernel
-def _measure_arm(
-    nodes: np.ndarray, shares: np.ndarray, edges: np.ndarray, inside: np.ndarray
-) -> tuple[float, float, float]:
-    """Return half the mean squared, and the largest, distance from the nodes `inside` to the rest; and all length."""
-    nearest = np.full(len(nodes), _MAX_DEPTH**2)
-    length = 0.0
-    for edge in range(len(edges)):
-        start = edges[edge, 0]
-        end = edges[edge, 1]
-        span = 1e-12
-        for dim in range(nodes.shape[1]):
-            span += (nodes[end, dim] - nodes[start, dim]) ** 2
-        length += span**0.5
-        for node in range(0 if inside[start] or inside[end] else len(nodes)):
-            if inside[node]:
-                squared = along = 0.0
-                for dim in range(nodes.shape[1]):
-                    offset = nodes[node, dim] - nodes[start, dim]
-                    squared = squared + offset**2
-                    along = along + offset * (nodes[end, dim] - nodes[start, dim])
-                foot = min(max(along / span, 0.0), 1.0)
-                nearest[node] = min(nearest[node], squared - 2 * foot * along + foot**2 * span)
-    loss = deepest = 0.0
-    for node in range(len(nodes)):
-        loss += inside[node] * shares[node] * nearest[node] / 2
-        deepest = max(deepest, inside[node] * nearest[node])
-    return loss, deepest**0.5, length
+    typical = np.median(meets, axis=2)
+    groups = [[tip] for tip in clade]
+    while len(groups) > 2:
+        pairs = [(a, b) for a in range(len(groups)) for b in range(a)]
+        a, b = max(pairs, key=lambda pair: typical[np.ix_(groups[pair[0]], groups[pair[1]])].mean())
+        groups[b] += groups.pop(a)
+    children = []
+    for group, other in (groups, groups[::-1]):
+        stem = meets[np.ix_(group, group)].min(axis=(0, 1)) - meets[np.ix_(group, other)].max(axis=(0, 1))
+        support = float(np.mean(stem >= np.mean([tips[tip].least for tip in group], axis=0)))
+        is_branch = len(group) == 1 or support >= min_support
+        children += [(group, support)] if is_branch else _divide(group, meets, tips, min_support)[0]
+    return children, float(typical[np.ix_(*groups)].mean())

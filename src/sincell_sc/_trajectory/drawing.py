@@ -7,7 +7,7 @@ import numpy as np
 from .._graph import spanning_forest
 from .._graph.layout import stress_layout, tree_layout
 from .._states.mixture import nearest_centre
-from .branches import Backbone
+from .backbone import Backbone
 from .places import Placed
 from .skeleton import Skeleton, chains
 
@@ -29,7 +29,7 @@ class Drawing:
 def draw_backbone(backbone: Backbone, embedding: np.ndarray | None) -> Drawing:
     """Place each node at the mean of its cells in `embedding`; with none, lay out the nodes, then the cells."""
     skeleton, paths = _with_rejected(backbone)
-    placed = Placed(skeleton, backbone.placed.points)
+    placed = Placed(skeleton, backbone.placed.points, backbone.placed.parts)
     if embedding is not None:
         nodes = _cell_means(placed, embedding)
         return Drawing(embedding, [nodes[path] for path in paths])
@@ -75,7 +75,7 @@ def _cell_means(placed: Placed, embedding: np.ndarray) -> np.ndarray:
     """Return smooth positions for the nodes; one without cells lies between its neighbours."""
     some = slice(None, None, -(-len(embedding) // _MAX_CELLS))
     skeleton = placed.skeleton
-    own = Placed(skeleton, placed.points[some]).likeliest()
+    own = placed.subset(some).likeliest()
     n_nodes = len(skeleton.nodes)
     sums = np.zeros((n_nodes, embedding.shape[1]))
     np.add.at(sums, own, embedding[some] - embedding.mean(axis=0))

@@ -3,18 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from .branches import Backbone, Roles
+from .backbone import Backbone
+from .skeleton import Skeleton, chains
 
+_TIP_ZONE = 0.4  # of a branch: the cells there name it
+_NEAR_THE_CUT = 0.15  # about two standard errors of a support from 40 resamples
 _MIN_VOID, _MISSING_CELLS = 3.0, 15  # a gap is a stretch this long without a cell, where so many are expected
 
 
-def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tuple[pd.DataFrame, np.ndarray]:
+def describe_branches(
+    backbone: Backbone, labels: pd.Categorical | None, min_support: float
+) -> tuple[pd.DataFrame, np.ndarray]:
     """Return one row a branch, the kept ones first and in the order of their chains; and each cell's row."""
     placed = backbone.placed
     skeleton = placed.skeleton
-    roles = Roles.of(placed.skeleton.graph())
-    members = np.zeros((len(skeleton.nodes), len(roles.chains)))
-    for column, chain in enumerate(roles.chains):
+    paths = chains(len(skeleton.nodes), skeleton.edges)
+    members = np.zeros((len(skeleton.nodes), len(paths)))
+    for column, chain in enumerate(paths):
         members[chain, column] = 1
     codes = placed.posterior_mean(members / members.sum(axis=1, keepdims=True)).argmax(axis=1)
     nodes = placed.likeliest()
@@ -22,7 +27,7 @@ def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tupl
     degree = skeleton.degree
     parts = skeleton.parts
 
-    ends = sorted({chain[end] for chain in roles.chains for end in (0, -1)})
+    ends = sorted({chain[end] for chain in paths for end in (0, -1)})
     words = [("point", "tip", "ring", "fork")[min(degree[node], 3)] for node in ends]
     end_names = {
         node: f"{word} {words[: place + 1].count(word)}"
@@ -31,10 +36,12 @@ def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tupl
 
     void = max(_MIN_VOID, _MISSING_CELLS * skeleton.lengths.sum() / len(nodes)) + skeleton.lengths.max(initial=0)
     rows = []
-    for number, (chain, kind) in enumerate(zip(roles.chains, roles.kinds, strict=True)):
+    for number, chain in enumerate(paths):
+        kind = _kind(skeleton, chain)
         chain = chain[::-1] if kind == "terminal" and degree[chain[0]] == 1 else chain
         along = skeleton.along(chain)
-        zones = [roles.tip_zone[nodes] == roles.tips.index(end) for end in (chain[0], chain[-1]) if degree[end] == 1]
+        outer = {chain[0]: along <= _TIP_ZONE * along[-1], chain[-1]: along >= (1 - _TIP_ZONE) * along[-1]}
+        zones = [np.isin(nodes, np.array(chain)[zone]) for end, zone in outer.items() if degree[end] == 1]
         occupied = np.concatenate([along[:1], along[counts[chain] > 0], along[-1:]])
         rows.append(
             {
@@ -67,9 +74,19 @@ def describe_branches(backbone: Backbone, labels: pd.Categorical | None) -> tupl
             }
         )
     table = pd.DataFrame(rows)
+    table["uncertain"] = ((table["support"] - min_support).abs() < _NEAR_THE_CUT) & (table["support"] < 1)
+    table["uncertain"] &= table["kind"] != "point"
     while (repeated := table["branch"].duplicated(keep=False)).any():
         table.loc[repeated, "branch"] += " (" + (table.groupby("branch").cumcount() + 1).astype(str) + ")"
     return table, codes
+
+
+def _kind(skeleton: Skeleton, chain: list[int]) -> str:
+    if len(chain) == 1:
+        return "point"
+    if chain[0] == chain[-1]:
+        return "cycle"
+    return ("inner", "terminal", "line")[int((skeleton.degree[[chain[0], chain[-1]]] == 1).sum())]
 
 
 def _name(labels: pd.Categorical | None, zones: list[np.ndarray]) -> str:

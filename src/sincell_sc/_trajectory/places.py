@@ -3,68 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._compute.jit import kernel
 from .._matrix import blocks
 from .._states.mixture import likelihoods
-from .elastic import Curves
 from .skeleton import Skeleton
-
-_SPACING = 0.75
-_MAX_NODES = 400
 
 
 @dataclass(frozen=True)
 class Placed:
-    """Cells, in units of their noise, around a closely spaced skeleton."""
+    """Cells, in units of their noise, around a closely spaced skeleton. With `parts`, each cell keeps to its own."""
 
     skeleton: Skeleton
     points: np.ndarray
-
-    @classmethod
-    def on(cls, curves: Curves, points: np.ndarray) -> Placed:
-        """Place cells that are in the coordinates which `curves` was fitted in."""
-        skeleton = curves.skeleton
-        return cls(skeleton.respaced(max(_SPACING, skeleton.lengths.sum() / _MAX_NODES)), points @ curves.whitening)
-
-    def magnified(self, factor: float) -> Placed:
-        """Return the same with a noise that is `factor` times smaller."""
-        return Placed(replace(self.skeleton, nodes=factor * self.skeleton.nodes), factor * self.points)
+    parts: np.ndarray | None = None
 
     def posterior_mean(self, values: np.ndarray) -> np.ndarray:
         """Return for each cell the expected row of `values` (nodes x columns)."""
         return np.concatenate(
-            [
-                weights @ values / weights.sum(axis=1, dtype=np.float64, keepdims=True)
-                for _, weights, _ in self._likelihoods()
-            ]
+            [weights @ values / weights.sum(axis=1, dtype=np.float64, keepdims=True) for weights in self._likelihoods()]
         )
 
     def likeliest(self) -> np.ndarray:
         """Return each cell's most probable node."""
-        return np.concatenate([weights.argmax(axis=1) for _, weights, _ in self._likelihoods()])
+        return np.concatenate([weights.argmax(axis=1) for weights in self._likelihoods()])
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Return for each cell a node drawn from its posterior."""
-        nodes = np.empty(len(self.points), np.uint16)
-        for cells, weights, density in self._likelihoods():
-            _first_above(weights, density * rng.random(len(density)), nodes[cells])
-        return nodes
+    def subset(self, cells: np.ndarray | slice) -> Placed:
+        """Return some of the cells."""
+        return Placed(self.skeleton, self.points[cells], None if self.parts is None else self.parts[cells])
 
-    def _likelihoods(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        for cells in blocks(len(self.points), len(self.skeleton.nodes), 2**17):
-            yield cells, *likelihoods(self.points[cells], self.skeleton.nodes, self.skeleton.shares)
-
-
-@kernel
-def _first_above(weights: np.ndarray, thresholds: np.ndarray, found: np.ndarray) -> None:
-    for cell in range(len(weights)):
-        node = 0
-        total = weights[cell, 0]
-        while total < thresholds[cell] and node + 1 < weights.shape[1]:
-            node += 1
-            total += weights[cell, node]
-        found[cell] = node
+    def _likelihoods(self) -> Iterator[np.ndarray]:
+        skeleton = self.skeleton
+        node_parts = skeleton.parts
+        for cells in blocks(len(self.points), len(skeleton.nodes), 2**19):
+            points = self.points[cells]
+            parts = np.zeros(len(points), np.int64) if self.parts is None else self.parts[cells]
+            weights = np.zeros((len(points), len(skeleton.nodes)), np.float32)
+            for part in np.unique(parts):
+                nodes = np.flatnonzero((node_parts == part) | (self.parts is None))
+                rows = np.flatnonzero(parts == part)
+                own = likelihoods(points[rows], skeleton.nodes[nodes], skeleton.shares[nodes])
+                weights[np.ix_(rows, nodes)] = own
+            yield weights

@@ -10,9 +10,9 @@ import pandas as pd
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
 from .._plotting.labels import label_outwards
 from .._plotting.style import FAINT, INK, MUTED, WEAK, axes, palette, plain
+from .._states.shape import MIN_EFFECT
 from .._store.keys import Keys
 from . import tables
-from .structure import MIN_EFFECT
 
 if TYPE_CHECKING:
     from anndata import AnnData

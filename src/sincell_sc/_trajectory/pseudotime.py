@@ -1,38 +1,64 @@
-"""Distance from a root along a backbone: for each cell, for each lineage, and across the resamples."""
+"""Distance from a root: each cell's over the sketches, and the lineages of the backbone that it lies on."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._graph import Graph, component_labels, distances_from
 from .._matrix import blocks
-from .ensemble import Resampled
 from .places import Placed
+from .sketches import PHASE_STEPS, Sketch
 
 _MIN_WEIGHT = 0.05
-_MAX_ROOT_CELLS = 500
+_MOST_ROOT_CELLS = 500
+_ROOT_SHARE = 0.02  # of the cells stand for a tip
+_TIP_REACH = 2.5  # in noise, beyond twice the spread of the root's cells
+_WINDOW = 1.5  # in noise, or
+_WINDOW_SHARE = 0.02  # of the backbone's length
+_SECOND_PLACE = 0.4  # of the first place's root cells make another start
+_SPREAD = 1.4  # times the spread over the resamples, which share most of their cells and genes
+_OWN_NOISE = 0.7  # in noise: what the genes of a cell leave open about its place, and no resample draws afresh
 
 
 @dataclass(frozen=True)
-class Order:
-    """Each cell's `time`, NaN if no root reaches it, and its time and weight on each lineage."""
+class Times:
+    """Each cell's pseudotime, NaN if no root reaches it, and its standard error."""
 
-    time: np.ndarray
-    lineage_time: np.ndarray
-    weights: np.ndarray
+    mean: np.ndarray
+    error: np.ndarray
 
-    def moved_to(self, time: np.ndarray) -> Order:
-        """Return the order with another `time`; the times on the lineages move along."""
-        return Order(time, np.maximum(self.lineage_time + (time - self.time)[:, None], 0), self.weights)
+    def bounds(self, level: float) -> list[np.ndarray]:
+        """Return the ends of each cell's interval."""
+        half = ndtri((1 + level) / 2) * self.error
+        return [np.maximum(self.mean - half, 0), self.mean + half]
 
 
-def root_node(graph: Graph, mass: np.ndarray) -> int:
-    """Return the node that stands for root cells with this `mass` on the nodes: their centre, or a tip within reach.
+def root_places(placed: Placed, values: np.ndarray) -> list[np.ndarray]:
+    """Return the cells on each stretch where a gene, or the share of a group, is highest; one cell is too noisy."""
+    own = placed.likeliest()
+    skeleton = placed.skeleton
+    distance = distances_from(skeleton.graph(), np.arange(len(skeleton.nodes)))
+    window = np.exp(-0.5 * (distance / max(_WINDOW, _WINDOW_SHARE * skeleton.lengths.sum())) ** 2)
+    counts, excess = (np.bincount(own, weights, len(window)) for weights in (None, values - values.mean()))
+    mean = window @ excess / (window @ counts + 3)
+    high = mean >= 0.5 * mean.max()
+    stretch = component_labels(len(high), *skeleton.edges[high[skeleton.edges].all(axis=1)].T)
+    mass = np.bincount(stretch, excess * high)
+    starts = np.argsort(-mass, kind="stable")[: max(1, (mass > _SECOND_PLACE * mass.max() + 1e-9).sum())]
+    places = [np.flatnonzero((stretch[own] == start) & (values > values.mean())) for start in starts]
+    return [cells for cells in places if len(cells)] or [np.flatnonzero(values == values.max())]
+
+
+def root_node(placed: Placed, cells: np.ndarray) -> int:
+    """Return the node that stands for a root's cells: their centre, or a tip within reach.
 
     Noise puts the earliest cells some way from the tip, and time must not run backwards from them.
     """
+    graph = placed.skeleton.graph()
+    mass = placed.subset(cells[:: -(-len(cells) // _MOST_ROOT_CELLS)]).posterior_mean(np.eye(graph.n_nodes)).sum(axis=0)
     held = np.flatnonzero(mass > 1e-4 * mass.max())
     distance = distances_from(graph, held)
     far = np.isinf(distance)
@@ -40,91 +66,69 @@ def root_node(graph: Graph, mass: np.ndarray) -> int:
     near = ~far[centre]
     spread = np.sqrt(np.average(distance[centre, near] ** 2, weights=mass[held][near]))
     to_tips = np.where(np.diff(graph.indptr) == 1, distances_from(graph, np.array([centre]))[:, 0], np.inf)
-    return int(to_tips.argmin()) if to_tips.min() <= 2.5 + 2 * spread else centre
+    return int(to_tips.argmin()) if to_tips.min() <= _TIP_REACH + 2 * spread else centre
 
 
-def root_nodes(placed: Placed, roots: list[np.ndarray]) -> list[int]:
-    """Return the node for each root, which is given as some cells."""
-    graph = placed.skeleton.graph()
-    identity = np.eye(len(placed.skeleton.nodes))
-    few = (Placed(placed.skeleton, placed.points[cells[:: -(-len(cells) // _MAX_ROOT_CELLS)]]) for cells in roots)
-    return [root_node(graph, cells.posterior_mean(identity).sum(axis=0)) for cells in few]
+def start_cells(placed: Placed, node: int, cells: np.ndarray) -> np.ndarray:
+    """Return the cells from which time is measured: those at the root's `node` if that is a tip, else its own."""
+    if placed.skeleton.degree[node] != 1:
+        return cells
+    distance = np.linalg.norm(placed.points - placed.skeleton.nodes[node], axis=1)
+    return np.argsort(distance, kind="stable")[: int(np.clip(_ROOT_SHARE * len(distance), 5, _MOST_ROOT_CELLS))]
 
 
-def peak_cells(placed: Placed, values: np.ndarray) -> np.ndarray:
-    """Return the cells on the stretch where a gene, or the share of a group, is highest; single cells are too noisy."""
-    own = placed.likeliest()
-    skeleton = placed.skeleton
-    distance = distances_from(skeleton.graph(), np.arange(len(skeleton.nodes)))
-    window = np.exp(-0.5 * (distance / max(1.5, 0.02 * skeleton.lengths.sum())) ** 2)
-    counts, excess = (np.bincount(own, weights, len(window)) for weights in (None, values - values.mean()))
-    mean = window @ excess / (window @ counts + 3)
-    high = mean >= 0.5 * mean.max()
-    stretch = component_labels(len(high), *skeleton.edges[high[skeleton.edges].all(axis=1)].T)
-    inside = stretch[own] == np.bincount(stretch, excess * high).argmax()
-    cells = np.flatnonzero(inside & (values > values.mean()))
-    return cells if len(cells) else np.flatnonzero(values == values.max())
+def sketch_times(sketches: list[Sketch], starts: list[np.ndarray]) -> list[np.ndarray]:
+    """Return for each sketch its nodes' mean distance from the cells of the nearest start; NaN out of reach."""
+    found = []
+    for sketch in sketches:
+        times = []
+        for cells in starts:
+            nodes, counts = np.unique(sketch.places[cells].astype(np.int64), return_counts=True)
+            far = distances_from(sketch.graph, nodes)
+            inside = np.isfinite(far[nodes[counts.argmax()]])
+            time = far[:, inside] @ (counts[inside] / counts[inside].sum())
+            times.append(time - time.min())
+        time = np.min(times, axis=0)
+        found.append(np.where(np.isfinite(time), time, np.nan))
+    # A sketch whose paths wind more is longer throughout, which says nothing about the order.
+    scales = np.array([np.nanmean(time[sketch.places]) or 1.0 for time, sketch in zip(found, sketches, strict=True)])
+    return [time * (scales.mean() / scale) for time, scale in zip(found, scales, strict=True)]
 
 
-def order_cells(placed: Placed, roots: list[int]) -> Order:
-    """Return the cells' expected distance from the nearest of some root nodes."""
-    graph = placed.skeleton.graph()
-    node_time = distances_from(graph, np.array(roots)).min(axis=1)
-    reached = np.isfinite(node_time)
-    routes = _routes(graph, node_time)
-    members = np.zeros((graph.n_nodes, 1 + len(routes)))
-    members[:, 0] = reached
-    for column, route in enumerate(routes, 1):
+def path_times(sketches: list[Sketch], starts: list[np.ndarray]) -> Times:
+    """Return the cells' mean distance over the sketches. Its error is their spread and the cell's own noise."""
+    node_times = sketch_times(sketches, starts)
+    mean = np.empty(len(sketches[0].places))
+    spread = np.empty(len(mean))
+    for cells in blocks(len(mean), len(sketches)):
+        times = np.array([time[sketch.places[cells]] for time, sketch in zip(node_times, sketches, strict=True)])
+        mean[cells] = times.mean(axis=0)
+        spread[cells] = times.var(axis=0)
+    return Times(mean - np.nanmin(mean), np.sqrt(_SPREAD**2 * spread + _OWN_NOISE**2))
+
+
+def phase_times(sketches: list[Sketch], start: np.ndarray) -> Times:
+    """Return the cells' angles from the root's, one way round the cell cycle."""
+    circle = np.exp(2j * np.pi * np.arange(PHASE_STEPS) / PHASE_STEPS)
+    mean = sum((circle[sketch.places] for sketch in sketches), np.zeros(1)) / len(sketches)
+    error = np.sqrt(-2 * np.log(np.clip(np.abs(mean), 0.01, 1)))
+    return Times(np.angle(mean / (mean[start].mean() or 1)) % (2 * np.pi), error)
+
+
+def lineage_weights(placed: Placed, roots: list[int]) -> tuple[np.ndarray, list[int]]:
+    """Return each cell's weight on each path from a root node to a farthest point, and the nodes at which they end."""
+    routes = lineage_routes(placed.skeleton.graph(), roots)
+    members = np.zeros((len(placed.skeleton.nodes), len(routes)))
+    for column, route in enumerate(routes):
         members[route, column] = 1
-    weights, total = np.hsplit(
-        placed.posterior_mean(np.hstack([members, members * np.where(reached, node_time, 0)[:, None]])), 2
-    )
-    kept = (weights >= np.minimum(_MIN_WEIGHT, weights[:, 1:].max(axis=1, keepdims=True))) & (weights[:, :1] >= 0.5)
-    time = np.where(kept, total / np.where(kept, weights, 1), np.nan)
-    return Order(time[:, 0], time[:, 1:], np.where(kept, np.minimum(weights, 1), 0)[:, 1:])
+    weights = np.minimum(placed.posterior_mean(members), 1)
+    weights[weights < np.minimum(_MIN_WEIGHT, weights.max(axis=1, keepdims=True))] = 0
+    return weights, [int(route[-1]) for route in routes]
 
 
-def anchor_cells(placed: Placed, roots: list[int]) -> list[np.ndarray]:
-    """Return the cells nearest to each root node, by which it can be found on another backbone."""
-    distance = distances_from(placed.skeleton.graph(), np.array(roots))
-    expected = placed.posterior_mean(np.minimum(distance, 1e6))
-    size = int(np.clip(len(expected) // 50, min(5, len(expected)), _MAX_ROOT_CELLS))
-    return [np.argpartition(column, size - 1)[:size] for column in expected.T]
-
-
-def resampled_order(
-    time: np.ndarray, anchors: list[np.ndarray], resamples: list[Resampled], level: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Return each cell's mean rank over the resamples and the bounds of its rank, all as values of `time`.
-
-    The mean depends on no single topology. Each resample holds a draw from the cell's posterior, so the bounds cover
-    the cell's own noise as well as the backbone's.
-    """
-    reached = np.flatnonzero(~np.isnan(time))
-    ranks = np.empty((len(reached), len(resamples)), np.float32)
-    total = np.zeros(len(reached))
-    for column, fit in enumerate(resamples):
-        masses = (np.bincount(fit.places[cells], minlength=fit.graph.n_nodes).astype(np.float64) for cells in anchors)
-        node_time = distances_from(fit.graph, np.array([root_node(fit.graph, mass) for mass in masses])).min(axis=1)
-        nodes = fit.places[reached]
-        order = np.argsort(node_time, kind="stable")
-        counts = np.bincount(nodes, minlength=len(order))
-        before = np.empty(len(order))
-        before[order] = np.cumsum(counts[order]) - counts[order]
-        total += before[nodes] + counts[nodes] / 2
-        ranks[:, column] = (before[nodes] + rng.random(len(nodes)) * counts[nodes]) / len(reached)
-
-    tails = [(1 - level) / 2, (1 + level) / 2]
-    bounds = np.hstack([np.quantile(ranks[part], tails, axis=1, method="weibull") for part in blocks(*ranks.shape)])
-    ordered = np.sort(time[reached])
-    found = np.full((3, len(time)), np.nan)
-    found[0, reached[np.lexsort((time[reached], total))]] = ordered
-    found[1:, reached] = np.interp(bounds, (np.arange(len(reached)) + 0.5) / len(reached), ordered)
-    return found
-
-
-def _routes(graph: Graph, node_time: np.ndarray) -> list[np.ndarray]:
+def lineage_routes(graph: Graph, roots: list[int]) -> list[np.ndarray]:
     """Return the shortest path from a root to each farthest point, longest first. A cycle has one each way round."""
+    node_time = distances_from(graph, np.array(roots)).min(axis=1)
     parent = np.full(graph.n_nodes, -1)
     for node in np.flatnonzero(np.isfinite(node_time) & (node_time > 0)):
         span = slice(graph.indptr[node], graph.indptr[node + 1])

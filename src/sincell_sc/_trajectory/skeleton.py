@@ -1,8 +1,8 @@
-"""A small graph in the space of cell states, and the edits that shape it into a backbone."""
+"""A small graph in the space of cell states: the curves of a backbone."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -38,53 +38,16 @@ class Skeleton:
         """Return the graph with its edge lengths."""
         return Graph.from_edges(len(self.nodes), (self.edges[:, 0], self.edges[:, 1], self.lengths))
 
-    def neighbour_mean(self) -> np.ndarray:
-        """Return the matrix that averages over each node's neighbours; a lone node is its own."""
-        degree = self.degree
-        mean = np.diag((degree == 0).astype(np.float64))
-        mean[self.edges, self.edges[:, ::-1]] = 1 / degree[self.edges]
-        return mean
-
     def bending(self) -> np.ndarray:
         """Return the quadratic form that sums how far each node but the tips lies from the mean of its neighbours."""
-        bends = (np.eye(len(self.nodes)) - self.neighbour_mean())[self.degree > 1]
+        bends = np.eye(len(self.nodes))
+        bends[self.edges, self.edges[:, ::-1]] = -1 / self.degree[self.edges]
+        bends = bends[self.degree > 1]
         return bends.T @ bends
 
     def along(self, chain: list[int]) -> np.ndarray:
         """Return each node's distance from the start of a chain."""
         return np.append(0, np.cumsum(np.linalg.norm(np.diff(self.nodes[chain], axis=0), axis=1)))
-
-    def arms(self) -> list[list[int]]:
-        """Return the chains that run from a tip to a fork, tip first."""
-        degree = self.degree
-        turned = (chain if degree[chain[0]] == 1 else chain[::-1] for chain in chains(len(self.nodes), self.edges))
-        return [chain for chain in turned if degree[chain[0]] == 1 and degree[chain[-1]] > 2]
-
-    def without(self, nodes: list[int] | np.ndarray) -> Skeleton:
-        """Return the skeleton less some nodes and their edges."""
-        kept = np.ones(len(self.nodes), bool)
-        kept[nodes] = False
-        edges = (np.cumsum(kept) - 1)[self.edges[kept[self.edges].all(axis=1)]]
-        return Skeleton(self.nodes[kept], self.shares[kept] / self.shares[kept].sum(), edges)
-
-    def collapsed(self, chain: list[int]) -> Skeleton:
-        """Return the skeleton with a chain between two forks drawn together into one fork."""
-        nodes = self.nodes.copy()
-        shares = self.shares.copy()
-        nodes[chain[0]] = self.nodes[chain].mean(axis=0)
-        shares[chain[0]] = self.shares[chain].sum()
-        edges = np.where(np.isin(self.edges, chain), chain[0], self.edges)
-        edges = np.unique(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1), axis=0)
-        return Skeleton(nodes, shares, edges).without(chain[1:])
-
-    def emptiest_edge(self, chain: list[int]) -> list[int]:
-        """Return the two neighbours on a chain that have the fewest cells."""
-        place = int(np.argmin(self.shares[chain[:-1]] + self.shares[chain[1:]]))
-        return chain[place : place + 2]
-
-    def cut(self, edge: list[int]) -> Skeleton:
-        """Return the skeleton without the edge between two nodes."""
-        return replace(self, edges=self.edges[~np.isin(self.edges, edge).all(axis=1)])
 
     def respaced(self, spacing: float) -> Skeleton:
         """Return the same shape and density with evenly spaced nodes between its tips and forks."""
@@ -122,14 +85,6 @@ def chains(n_nodes: int, edges: np.ndarray) -> list[list[int]]:
                 walked.update(pairwise(path), pairwise(path[::-1]))
                 found.append(path)
     return found
-
-
-def on_cycle(n_nodes: int, edges: np.ndarray, chain: list[int]) -> bool:
-    """Say whether there is a way around a chain."""
-    if len(chain) == 1:
-        return False
-    part = component_labels(n_nodes, *edges[~np.isin(edges, chain[:2]).all(axis=1)].T)
-    return bool(part[chain[0]] == part[chain[1]])
 
 
 @kernel

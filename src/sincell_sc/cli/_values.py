@@ -14,11 +14,11 @@ from scipy import sparse
 from .. import _store
 from .._checks import listing, warn
 from .._matrix import Matrix, by_cell, dense, stored_values
+from .._states.shape import MIN_CELLS
 from .._store.evidence import smallest
 from .._store.inputs import is_dense, layer_name
 from .._store.statements import write_statement
 from .._store.values import Reading, check_depth_is_known, find_counts, find_unscaled, read_as
-from .._trajectory.structure import MIN_CELLS
 
 if TYPE_CHECKING:
     from anndata import AnnData

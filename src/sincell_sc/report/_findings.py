@@ -9,8 +9,8 @@ import pandas as pd
 
 from .. import get
 from .._hierarchy.tables import PERTURBATIONS
+from .._states.shape import MIN_EFFECT
 from .._store.keys import Keys
-from .._trajectory.structure import MIN_EFFECT
 from ._current import Results
 from ._packing import pack
 from ._summaries import summaries, supported

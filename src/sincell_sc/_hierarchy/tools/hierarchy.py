@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from ... import _store
 from ..._checks import RNGLike, check_choice, resolve_seed
 from ..._cluster.clustering import Clustering, resolve_k
-from ..._compute.blas import blas_for
+from ..._compute.blas import serial_blas
 from ..._compute.runner import within_n_jobs
 from ..._space import Metric, Reduction
+from ..._states.components import N_COMPONENTS
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from ..._store.source import Source
 from .. import Recipe
 from ..count_scale import count_unit
-from ..defaults import automatic
 from ..inputs.placing import check_embedding, resolve_representation
+from ..inputs.screening import CellCycle, screen
+from ..recipe import HierarchyMethod
 from ..stored import read_expression, write_hierarchy
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-HierarchyMethod = Literal["auto", "mst", "sst", "imc"]
 
 
 @within_n_jobs
@@ -43,6 +43,9 @@ def hierarchy(
     percent: float | None = None,
     resolution: float | None = None,
     batch_key: str | None = None,
+    cell_cycle: CellCycle = "remove",
+    set_aside: bool = True,
+    gene_symbols: str | None = None,
     layer: str | None = None,
     mask_var: MaskVar = HIGHLY_VARIABLE,
     use_rep: str | None = None,
@@ -86,6 +89,14 @@ def hierarchy(
     batch_key
         A column of `obs` that names batches. They are merged by mutual nearest neighbours after the reduction, in
         every replay too.
+    cell_cycle
+        `"remove"` leaves out the genes that follow the cell cycle, unless it is the only structure. Human and mouse
+        genes are known by symbol and Ensembl ID; for other species pass two lists, the genes of S and of G2/M.
+        `"keep"` lets the cycle shape the hierarchy. Sincell's methods always keep it.
+    set_aside
+        Keep doublets, damaged and nearly empty cells from shaping the default hierarchy. They are still placed.
+    gene_symbols
+        The column of `var` with the genes' symbols. A column with a usual name is found without it.
     layer
         The layer to read instead of `X`.
     mask_var
@@ -105,7 +116,8 @@ def hierarchy(
     -------
     Sets `obsp[f"{key_added}_distances"]`, `..._connectivities` and `..._tree` (the graph's spanning tree),
     `obsm[f"X_{key_added}"]` if there are coordinates, `obs[f"{key_added}_cluster"]` if there is a clustering,
-    `var[f"{key_added}_genes"]` and `uns[key_added]`.
+    `var[f"{key_added}_genes"]` and `uns[key_added]`. The default method also sets `obs[f"{key_added}_set_aside"]`
+    (why a cell did not shape the hierarchy) and, from genes, `obsm[f"{key_added}_quality"]`.
 
     References
     ----------
@@ -138,7 +150,8 @@ def hierarchy(
         reduction = None
     scale = method != "auto" and reduction == "pca" and from_genes if scale is None else scale
     representation = resolve_representation(adata.n_obs, reduction, n_comps, scale, metric, perplexity)
-    representation = replace(representation, adaptive=method == "auto" and reduction == "pca" and n_comps is None)
+    if method == "auto" and reduction == "pca" and n_comps is None:
+        representation = replace(representation, n_comps=N_COMPONENTS, adaptive=True)
     options = {"k": k, "max_distance": max_distance, "percent": percent, "resolution": resolution}
     _refuse_unused(method, cluster, options)
     recipe = Recipe(
@@ -148,24 +161,37 @@ def hierarchy(
         k=resolve_k(k, 3, adata.n_obs) if method == "imc" else 0,
     )
     source = Source.resolve(adata, layer=layer, mask_var=mask_var, use_rep=use_rep, n_pcs=n_pcs)
-    if method == "auto" and reduction == "pca" and from_genes:
-        recipe = replace(recipe, count_unit=count_unit(source.matrix))
-    data = read_expression(adata, source, recipe, batch_key)
+    screened = None
+    if method == "auto":
+        if reduction == "pca" and from_genes:
+            recipe = replace(
+                recipe, count_unit=count_unit(source.matrix), weighs_genes=representation.adaptive and not scale
+            )
+        screened = screen(
+            adata,
+            source,
+            recipe,
+            batch_key,
+            cell_cycle=cell_cycle,
+            set_aside=set_aside,
+            gene_symbols=gene_symbols,
+            chooses_genes=mask_var is HIGHLY_VARIABLE,
+        )
+        source = screened.source
+    data = read_expression(adata, source, recipe, batch_key, None if screened is None else screened.reasons >= 0)
     if n_comps is None and data.n_genes == 1 and reduction is not None:
         recipe = replace(recipe, representation=replace(representation, n_comps=1))
     recipe.representation.check_size(data.n_cells, data.n_genes)
 
     generator = np.random.default_rng(seed)
-    with blas_for(data.n_cells * data.n_genes):
-        if method == "auto":
-            recipe = automatic(recipe, data, seed)
+    with serial_blas():
         embedding = check_embedding(adata, data, recipe.representation, recipe.place_once(data, seed))
         if batch_key is not None and embedding.coordinates is None:
             raise ValueError('Batches are merged in coordinates. Pass a `reduction` with `batch_key`, such as "pca".')
         fit = recipe.connect(embedding, generator)
     if fit.coordinates is not None:
         fit = replace(fit, coordinates=recipe.representation.orient(fit.coordinates, generator))
-    write_hierarchy(adata, key_added, source, data, recipe, fit, rng=seed, batch_key=batch_key)
+    write_hierarchy(adata, key_added, source, data, recipe, fit, screened, rng=seed, batch_key=batch_key)
 
 
 def _refuse_unused(method: str, cluster: str | None, options: dict[str, float | None]) -> None:

@@ -11,96 +11,95 @@ import pandas as pd
 from ..._graph import Graph
 from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys, write
-from ..branches import Backbone, Rejected
-from ..ensemble import Resampled
+from ..backbone import Backbone, Rejected
 from ..places import Placed
 from ..skeleton import Skeleton
+from ..sketches import Sketch
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 _CALL = "tl.branches"
+_REVISION = 1
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A backbone with its resamples and settings; `record` is None until it is stored."""
+    """A backbone with the sketches of its resamples, and its settings; `record` is None until it is stored."""
 
     backbone: Backbone
-    resamples: list[Resampled]
+    sketches: list[Sketch]
     settings: dict[str, Any]
     record: Record | None = None
 
 
-def write_backbone(adata: AnnData, parent: Record, fitted: Fitted) -> Record:
-    """Store a backbone, unless it is the stored one, and return its record."""
-    if fitted.record is not None:
-        return fitted.record
-    key = Keys(parent.key).backbone
+def write_backbone(adata: AnnData, parent: Record, key: str, fitted: Fitted) -> Record:
+    """Store the backbone of the hierarchy `key`, which rests on the `parent` that holds its parts."""
+    name = Keys(key).backbone
     backbone = fitted.backbone
     skeleton = backbone.placed.skeleton
-    rejected = backbone.rejected
+    sketches = fitted.sketches
     data = {
         "nodes": skeleton.nodes,
         "shares": skeleton.shares,
         "edges": skeleton.edges,
         "support": backbone.support,
-        "rejected_routes": np.concatenate([skeleton.nodes[:0], *(branch.route for branch in rejected)]),
-        "resampled_edges": np.concatenate(
-            [np.empty((0, 3)), *(np.column_stack(fit.graph.edges()) for fit in fitted.resamples)]
-        ),
+        "rejected_routes": np.concatenate([skeleton.nodes[:0], *(branch.route for branch in backbone.rejected)]),
+        "resampled_edges": np.concatenate([np.column_stack(sketch.graph.edges()) for sketch in sketches]),
+        "resampled_noise": np.concatenate([sketch.noise for sketch in sketches]),
+        "resampled_on_ring": np.concatenate([sketch.on_ring for sketch in sketches]),
     }
     sizes = {
-        "rejected": [[branch.kind, branch.support, branch.n_cells, len(branch.route)] for branch in rejected],
-        "resampled": [[fit.graph.n_nodes, len(fit.graph.indices) // 2] for fit in fitted.resamples],
+        "rejected": [[branch.kind, branch.support, branch.n_cells, len(branch.route)] for branch in backbone.rejected],
+        "resampled": [[sketch.graph.n_nodes, len(sketch.graph.indices) // 2] for sketch in sketches],
     }
-    obsm = {key: backbone.placed.points}
-    if fitted.resamples:
-        obsm[Keys(key).resampled] = np.column_stack([fit.places for fit in fitted.resamples])
-    write(adata, key, call=_CALL, settings=fitted.settings | sizes, data=data, parents=(parent,), obsm=obsm)
-    return read(adata, key, _CALL)
+    obsm = {name: backbone.placed.points, Keys(name).resampled: np.column_stack([each.places for each in sketches])}
+    settings = fitted.settings | sizes
+    write(adata, name, call=_CALL, settings=settings, data=data, parents=(parent,), revision=_REVISION, obsm=obsm)
+    return read(adata, name, _CALL)
 
 
 def has_backbone(adata: AnnData, key: str) -> bool:
-    """Say whether the hierarchy `key` has a backbone that is whole and not stale."""
+    """Say whether the hierarchy `key` has a backbone that can be built on: whole, not stale, and of this revision."""
     name = Keys(key).backbone
-    if name not in stored_keys(adata, _CALL) or name not in adata.obsm:
-        return False
-    return f"{name}_resampled" in adata.obsm or not read(adata, name, _CALL).settings["resampled"]
+    is_whole = name in adata.obsm and Keys(name).resampled in adata.obsm and Keys(key).named("part") in adata.obs
+    return is_whole and name in stored_keys(adata, _CALL) and read(adata, name, _CALL).revision == _REVISION
 
 
-def read_backbone(adata: AnnData, key: str, *, resamples: bool = False) -> Fitted:
+def read_backbone(adata: AnnData, key: str, *, sketches: bool = False) -> Fitted:
     """Return the backbone of the hierarchy `key`, with the cells that `adata` has now."""
     record = read(adata, Keys(key).backbone, _CALL)
     data = record.data
     settings = dict(record.settings)
     skeleton = Skeleton(*(np.asarray(data[name]) for name in ("nodes", "shares", "edges")))
-    placed = Placed(skeleton, np.asarray(record.slot(adata, "obsm", record.key)))
+    parts = np.asarray(record.slot(adata, "obs", Keys(key).named("part")), np.int64) - 1 if record.revision else None
+    placed = Placed(skeleton, np.asarray(record.slot(adata, "obsm", record.key)), parts)
     branches = settings.pop("rejected")
     sizes = settings.pop("resampled")
-    routes = np.split(
-        np.asarray(data["rejected_routes"]), np.cumsum([branch[3] for branch in branches], dtype=np.int64)
-    )
-    rejected = [
-        Rejected(kind, support, n_cells, route)
-        for (kind, support, n_cells, _), route in zip(branches, routes, strict=False)
-    ]
-    fits = []
-    if resamples and sizes:
+    routes = _split(data["rejected_routes"], [branch[3] for branch in branches])
+    rejected = [Rejected(*branch[:3], route) for branch, route in zip(branches, routes, strict=True)]  # type: ignore[call-arg]
+    found = []
+    if sketches:
+        record.check_revision(_REVISION)
         places = np.asarray(record.slot(adata, "obsm", Keys(record.key).resampled))
-        edges = np.split(np.asarray(data["resampled_edges"]), np.cumsum([n_edges for _, n_edges in sizes]))
-        for column, ((n_nodes, _), own) in enumerate(zip(sizes, edges, strict=False)):
-            graph = Graph.from_edges(n_nodes, (own[:, 0].astype(np.int64), own[:, 1].astype(np.int64), own[:, 2]))
-            fits.append(Resampled(graph, places[:, column]))
-    return Fitted(Backbone(placed, np.asarray(data["support"]), rejected), fits, settings, record)
+        n_nodes, n_edges = np.array(sizes).T
+        noise, on_ring = (_split(data[f"resampled_{name}"], n_nodes) for name in ("noise", "on_ring"))
+        for column, edges in enumerate(_split(data["resampled_edges"], n_edges)):
+            first, second = edges[:, :2].T.astype(np.int64)
+            graph = Graph.from_edges(n_nodes[column], (first, second, edges[:, 2]))
+            found.append(Sketch(graph, places[:, column], noise[column], on_ring[column]))
+    return Fitted(Backbone(placed, np.asarray(data["support"]), rejected), found, settings, record)
+
+
+def _split(values: Any, sizes: Any) -> list[np.ndarray]:
+    return np.split(np.asarray(values), np.cumsum(sizes, dtype=np.int64))[:-1]
 
 
 def write_branches(
-    adata: AnnData, parent: Record, key: str, groupby: str | None, table: pd.DataFrame, codes: np.ndarray
+    adata: AnnData, parent: Record, key: str, settings: dict[str, Any], table: pd.DataFrame, codes: np.ndarray
 ) -> None:
     """Store the table of all branches, kept ones first, and each cell's kept branch."""
     labels = pd.Categorical.from_codes(codes, list(table["branch"][table["kept"]]))
-    settings = {"groupby": groupby}
     write(
         adata,
         Keys(key).branches,

@@ -9,11 +9,13 @@ import numpy as np
 
 from ..._checks import listing
 from ..._matrix import dense
-from ..._store.inputs import cell_positions, gene_position, read_labels, read_matrix
+from ..._store.inputs import cell_positions, find_group, gene_position, read_labels, read_matrix
 from ..._store.keys import Keys
 from ..._store.records import Record, read, write
+from ..._store.symbols import find_gene
 from ..places import Placed
-from ..pseudotime import Order, peak_cells
+from ..pseudotime import Times, lineage_routes, root_places
+from .backbone import read_backbone
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -38,41 +40,42 @@ def name_roots(adata: AnnData, root: Root, groupby: str | None) -> list[dict[str
     if not named:
         raise ValueError("`root` is empty. Name a cell, a gene, or a group such as {'cell_type': 'stem'}.")
     for each in named:
-        if "column" in each and each["group"] not in (names := read_labels(adata, each["column"], "root").categories):
-            raise ValueError(
-                f"root={each['group']!r} is not a group of `adata.obs[{each['column']!r}]`: {listing(names, 30)}."
-            )
+        if "column" in each:
+            labels = read_labels(adata, each["column"], "root")
+            if (code := find_group(labels, each["group"])) is None:
+                raise ValueError(
+                    f"root={each['group']!r} is not a group of `adata.obs[{each['column']!r}]`: "
+                    f"{listing(labels.categories, 30)}."
+                )
+            each["group"] = labels.categories[code]
     return named
 
 
-def root_cells(adata: AnnData, root: dict[str, str], placed: Placed, layer: str | None) -> np.ndarray:
-    """Return the cells that one of `name_roots` stands for."""
+def root_cells(adata: AnnData, root: dict[str, str], placed: Placed, layer: str | None) -> list[np.ndarray]:
+    """Return the cells that one of `name_roots` stands for, in each of the places where it lies."""
     if "cell" in root:
-        return cell_positions(adata, [root["cell"]], "root")
+        return [cell_positions(adata, [root["cell"]], "root")]
     if "column" in root:
-        return peak_cells(placed, (read_labels(adata, root["column"], "root") == root["group"]).astype(np.float64))
-    values = dense(read_matrix(adata, layer, np.arange(adata.n_vars) == gene_position(adata, root["gene"], "root")))[
-        :, 0
-    ]
+        return root_places(placed, (read_labels(adata, root["column"], "root") == root["group"]).astype(np.float64))
+    gene = np.arange(adata.n_vars) == gene_position(adata, root["gene"], "root")
+    values = dense(read_matrix(adata, layer, gene))[:, 0]
     if not np.ptp(values):
         raise ValueError(f"root={root['gene']!r} has the same value in every cell. Name another marker gene.")
-    return peak_cells(placed, values)
+    return root_places(placed, values)
 
 
 def write_pseudotime(
-    adata: AnnData,
-    parent: Record,
-    key: str,
-    order: Order,
-    bounds: list[np.ndarray] | None,
-    settings: dict[str, Any],
+    adata: AnnData, parent: Record, key: str, times: Times, weights: np.ndarray, settings: dict[str, Any]
 ) -> None:
     """Store each cell's pseudotime, its interval if there is one, and its pseudotime and weight on each lineage."""
     name = Keys(key).pseudotime
-    obs = {name: order.time}
-    if bounds is not None:
-        obs |= {f"{name}_low": np.minimum(bounds[0], order.time), f"{name}_high": np.maximum(bounds[1], order.time)}
-    obsm = {Keys(key).lineage_pseudotime: order.lineage_time, Keys(key).lineage_weights: order.weights}
+    obs = {name: times.mean}
+    if settings["level"]:
+        obs[f"{name}_low"], obs[f"{name}_high"] = times.bounds(settings["level"])
+    obsm = {
+        Keys(key).lineage_pseudotime: np.where(weights > 0, times.mean[:, None], np.nan),
+        Keys(key).lineage_weights: weights,
+    }
     write(adata, name, call="tl.pseudotime", settings={"key": key, **settings}, parents=(parent,), obs=obs, obsm=obsm)
 
 
@@ -85,6 +88,15 @@ def read_pseudotime(adata: AnnData, key: str) -> Record:
     return read(adata, Keys(key).pseudotime, "tl.pseudotime")
 
 
+def read_paths(adata: AnnData, record: Record) -> list[list[int]]:
+    """Return the nodes of the backbone that each lineage of a pseudotime runs through."""
+    graph = read_backbone(adata, record.settings["key"]).backbone.placed.skeleton.graph()
+    routes = [route.tolist() for route in lineage_routes(graph, record.settings["root_nodes"])]
+    ends = record.settings.get("end_nodes")
+    # A cell cycle is one lineage, which ends where it starts.
+    return routes if ends in (None, [route[-1] for route in routes]) else [[end] for end in ends]
+
+
 def _as_list(values: Any) -> list[Any]:
     return [values] if isinstance(values, Mapping) or np.ndim(np.array(values, object)) == 0 else list(values)
 
@@ -95,7 +107,7 @@ def _kind_of(adata: AnnData, name: Any) -> str:
     if name in adata.obs_names:
         cell_positions(adata, [name], "root")
         return "cell"
-    if name not in adata.var_names:
+    if not len(find_gene(adata, name)):
         for column, values in adata.obs.select_dtypes(exclude="number").items():
             if (values == name).any():
                 raise ValueError(f"root={name!r} is a group, not a cell or a gene. Pass root={{{column!r}: {name!r}}}.")

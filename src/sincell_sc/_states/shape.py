@@ -1,4 +1,4 @@
-"""Is there a trajectory? First whether the cells have any shape, then whether it is drawn out or in lumps."""
+"""Whether cells have any shape: more than one cloud with their depth and their co-expression would have."""
 
 from dataclasses import dataclass
 from functools import cache, partial
@@ -6,29 +6,29 @@ from functools import cache, partial
 import numpy as np
 
 from .._compute.runner import resample
-from .._graph import component_labels, minimum_spanning_tree
-from .._space import Points
-from .._states.denoising import States
-from .._states.depth import Cloud, depth_design, residuals
-from .._states.mixture import fit_mixture, nearest_centre
-from .gaps import ELONGATED, elongation, thirds
+from .._space.mnn import correct_batches
+from .components import count_leading, principal_axes
+from .depth import Cloud, depth_design, residuals
+from .mixture import fit_mixture
 
 #: Fewest cells for a verdict, a backbone or a pseudotime.
 MIN_CELLS = 24
 #: The test's level.
 ALPHA = 0.05
 #: Least excess of the score over its null. With enough cells even the skew of one population is significant.
-MIN_EFFECT = 0.15
+MIN_EFFECT = 0.2
+#: More cells would only make the skew of one population more significant.
+TEST_CELLS = 1500
+#: The fewest surrogates that can give a p-value of `ALPHA`.
+FEWEST_SURROGATES = 19
 
-_TEST_CELLS = 1500
+_SHARED_VARIANCE = 0.1  # of the mean gene's, so that a gene that is seldom seen is not blown up
 _TEST_DIMENSIONS = 10
 _TEST_STATES = 8
 _FLAT_AXES = 3
 _FLATNESS_WEIGHT = 0.3
 _MINOR_AXIS = 0.6  # of a wider axis's variance
 _CELLS_PER_TERM = 10
-_VALLEY = 0.4
-_MIN_CONTINUUM_SHARE = 0.5
 
 _pairs = cache(np.triu_indices)
 
@@ -56,26 +56,16 @@ class Shape:
         return self.pvalue <= ALPHA and self.effect >= MIN_EFFECT
 
 
-@dataclass(frozen=True)
-class Groups:
-    """The groups of cells between valleys of density: their shares of the cells, and which are drawn out."""
+def plain_components(values: np.ndarray, batches: np.ndarray | None) -> np.ndarray:
+    """Return the components of standardised genes, for `measure_shape`.
 
-    shares: np.ndarray
-    drawn_out: np.ndarray
-
-    @property
-    def continuous_share(self) -> float:
-        """The share of the cells in groups that are drawn out."""
-        return float(self.shares[self.drawn_out].sum())
-
-
-def verdict(shape: Shape, groups: Groups) -> str:
-    """Return "continuum", "discrete" or "none"."""
-    if not shape.present:
-        return "none"
-    if groups.continuous_share >= _MIN_CONTINUUM_SHARE:
-        return "continuum"
-    return "discrete" if len(groups.shares) > 1 else "none"
+    Genes that were weighted by the states of these same cells would show shape in noise.
+    """
+    values = values - values.mean(axis=0)
+    variance = np.einsum("ij,ij->j", values, values)
+    scores, _ = principal_axes(values, (variance + _SHARED_VARIANCE * variance.mean() + 1e-12) ** -0.5)
+    scores = scores[:, : count_leading(scores)]
+    return scores if batches is None else correct_batches(scores, batches)
 
 
 def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
@@ -86,8 +76,7 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
     points = points @ axes[:, real][:, ::-1][:, :_TEST_DIMENSIONS]
     if not points.size:
         return Shape(0.0, np.zeros(n_iter))
-    cells = np.sort(np.random.default_rng(seed).permutation(len(points))[:_TEST_CELLS])
-    points, cloud = points[cells], Cloud.around(_flattened(points[cells]), depth[cells])
+    cloud = Cloud.around(_flattened(points), depth)
     score = partial(_score, int(np.clip(len(points) // 25, 3, _TEST_STATES)))
     null = resample(
         cloud,
@@ -102,21 +91,6 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
         description="Surrogates",
     )
     return Shape(score(points, None), np.fromiter(null, np.float64))
-
-
-def find_groups(states: States, depth: np.ndarray) -> Groups:
-    """Join neighbouring states that have no valley between them, and ask of each group whether it is drawn out."""
-    points = states.leading()
-    centres = states.centres[:, : points.shape[1]]
-    nearest = nearest_centre(points, centres)
-    first, second, _ = minimum_spanning_tree(Points(centres)).edges()
-    joined = np.ones(len(first), bool)
-    for edge, (a, b) in enumerate(zip(first, second, strict=True)):
-        start, middle, end = thirds(points[(nearest == a) | (nearest == b)], centres[a], centres[b])
-        populated = middle > 0 and middle + 1.5 * np.sqrt(middle + 1) > _VALLEY * np.sqrt(start * end)
-        joined[edge] = populated or np.linalg.norm(centres[a] - centres[b]) < 3
-    group = np.unique(component_labels(len(centres), first[joined], second[joined])[nearest], return_inverse=True)[1]
-    return Groups(np.bincount(group) / len(group), elongation(points, group, depth_design(depth)[:, 1:]) >= ELONGATED)
 
 
 def _flattened(points: np.ndarray) -> np.ndarray:

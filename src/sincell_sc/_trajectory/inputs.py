@@ -1,0 +1,302 @@
+"""The steps that the verdict, the branches and the pseudotime share: each is taken from `adata`, or else made."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _store
+from .._checks import listing
+from .._hierarchy.stored import Replayable, read_quality, read_replayable
+from .._space import Points
+from .._states.shape import MIN_CELLS, Shape
+from .._states.survey import Survey
+from .._store.keys import Keys
+from .backbone import Backbone, build_backbone
+from .caveats import branch_caveats
+from .naming import describe_branches
+from .parts import Parts, find_parts, merged, shape_of, stages_from
+from .places import Placed
+from .sketches import Sketch, draw_sketches, phase_sketches
+from .stored.backbone import Fitted, has_backbone, read_backbone, read_branches, write_backbone, write_branches
+from .stored.structure import current_verdict, write_parts, write_structure
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+N_SURROGATES = 99
+N_RESAMPLES = 40
+MIN_SUPPORT = 0.6
+
+_DONORS = 8  # fitted cells whose places a cell that was not fitted takes in turn
+_NAMING = ("groupby", "sample_key")
+
+
+@dataclass(frozen=True)
+class BranchOptions:
+    """The options of `tl.branches`. `joined` gives the group of each part, once a root has joined some."""
+
+    groupby: str | None = None
+    ends: list[str] = field(default_factory=list)
+    sample_key: str | None = None
+    n_iter: int = N_RESAMPLES
+    min_support: float = MIN_SUPPORT
+    connect: bool = False
+    rng: int = 0
+    joined: list[int] = field(default_factory=list)
+
+
+class Analysis:
+    """The trajectory of one hierarchy. Steps change only this object; `write` then stores what they made."""
+
+    def __init__(self, adata: AnnData, stored: Replayable, n_jobs: int | None) -> None:
+        self.adata = adata
+        self.stored = stored
+        self.key = stored.record.key
+        self.n_jobs = n_jobs
+        self.verdict = current_verdict(adata, self.key)
+        self.fitted = read_backbone(adata, self.key, sketches=True) if has_backbone(adata, self.key) else None
+        self._shape: tuple[Shape, dict[str, Any]] | None = None
+        self._parts: Parts | None = None  # set if they are to be stored
+        self._branches: tuple[dict[str, Any], pd.DataFrame, np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, adata: AnnData, key: str, what: str, n_jobs: int | None) -> Analysis:
+        """Start from the hierarchy `key`, refusing data in which states cannot be told from noise."""
+        keys = Keys(key)
+        _store.check_writable(adata, keys.named("parts"), "tl.structure", obs=[keys.named("part")])
+        stored = read_replayable(adata, key)
+        if (n_cells := int((~stored.data.set_aside).sum())) < MIN_CELLS:
+            raise ValueError(f"{what} needs at least {MIN_CELLS} cells; `adata` has {n_cells}. Use more cells.")
+        return cls(adata, stored, n_jobs)
+
+    @property
+    def is_cell_cycle(self) -> bool:
+        """Whether the hierarchy found no structure but the cell cycle."""
+        return self._screening.get("cycle") == "only"
+
+    @property
+    def placed(self) -> Placed:
+        """The cells around the backbone."""
+        return self._backbone.backbone.placed
+
+    def judge(self, n_iter: int = N_SURROGATES, seed: int = 0) -> None:
+        """Test for shape and find the parts. Stored branches stay if the verdict does."""
+        survey = self._survey
+        every = np.arange(len(survey.fitted))
+        shape = shape_of(survey, every, n_iter=n_iter, seed=seed, n_jobs=self.n_jobs)
+        use_rep = self.stored.source.use_rep
+        held = ["depth"] * bool(np.ptp(survey.depth))
+        held += ["covariance", "the components" if use_rep is None else f"the embedding {use_rep}"]
+        self._shape = shape, {"n_iter": n_iter, "rng": seed, "held_fixed": held, "cell_cycle": self.is_cell_cycle}
+        before = self.verdict
+        self.verdict = "continuum" if shape.present or self.is_cell_cycle else "none"
+        self.verdict = self._found_parts.verdict
+        if self.verdict != before:
+            self._parts = self._found_parts
+            self.fitted = None
+
+    def branch(self, options: BranchOptions) -> None:
+        """Fit the backbone and name its branches, with as much as possible taken from the stored one."""
+        adata = self.adata
+        _store.check_writable(adata, Keys(self.key).branches, "tl.branches", obs=[Keys(self.key).branch])
+        labels = None if options.groupby is None else _store.read_labels(adata, options.groupby, "groupby")
+        ends = _end_cells(labels, options)
+        sample_key = options.sample_key or self.stored.record.settings["batch_key"]
+        samples = None if sample_key is None else _store.read_labels(adata, sample_key, "sample_key").codes + 1
+        if self.verdict is None:
+            self.judge()
+
+        known = self.fitted
+        if known is not None and not options.joined and known.settings["connect"] == options.connect:
+            options = replace(options, joined=known.settings["joined"])
+        settings = {name: value for name, value in asdict(options).items() if name not in _NAMING} | self._resampling
+        settings["ends_of"] = options.groupby if ends else None
+        if known is None or ends or not settings.items() <= known.settings.items():
+            self._fit(options, ends, settings)
+
+        table, codes = describe_branches(self._backbone.backbone, labels, options.min_support)
+        reasons = adata.obs[Keys(self.key).named("set_aside")] if self._screening.get("checked") else None
+        doublets = None if reasons is None else np.asarray(reasons == "doublet")
+        caveats = branch_caveats(codes, len(table), read_quality(adata, self.stored.record), doublets, samples)
+        self._branches = {name: getattr(options, name) for name in _NAMING}, table.join(caveats), codes
+
+    def join_stages(self, roots: list[np.ndarray]) -> bool:
+        """Join the parts that follow the roots' as the stages of a time course; say whether there were any."""
+        if not self.placed.skeleton.parts.any():
+            return False
+        options = self._stored_options
+        groups = self._groups(options)
+        parts = self._joined_parts(groups)
+        course = np.arange(len(parts.continuous))
+        rooted = self._parts_of(roots)
+        for part, cells in zip(rooted, roots, strict=True):
+            offsets = self.placed.points[cells] - self.placed.points[cells].mean(axis=0)
+            central = self._donors[cells[np.square(offsets).sum(axis=1).argmin()], 0]
+            stages = stages_from(self._survey, parts, part, central)
+            stages[[other for other in rooted if other != part]] = False
+            course[stages] = course[stages].min()
+        if len(np.unique(course)) == len(course):
+            return False
+        first_cells = np.unique(self._found_parts.labels, return_index=True)[1]
+        self.branch(replace(options, joined=course[parts.labels[first_cells]].tolist()))
+        return True
+
+    def is_trajectory(self, roots: list[np.ndarray]) -> bool:
+        """Say whether every root lies in a part that is more than a point."""
+        return bool((np.bincount(self.placed.skeleton.parts)[self._parts_of(roots)] > 1).all())
+
+    def sketches(self, n_iter: int | None, seed: int) -> list[Sketch]:
+        """Return the backbone's sketches, or others of the same parts if another number is asked for."""
+        fitted = self._backbone
+        if n_iter in {0, fitted.settings["n_iter"]} or (n_iter is None and fitted.settings["n_iter"]):
+            return fitted.sketches
+        parts = self._joined_parts(self._groups(self._stored_options))
+        return self._for_all_cells(self._sketch(parts, n_iter or N_RESAMPLES, seed), parts)
+
+    def write(self) -> Any:
+        """Store what is new, and return the record of the backbone, if there is one."""
+        adata = self.adata
+        hierarchy = self.stored.record
+        if self._shape is not None:
+            found = self._found_parts
+            share = float(np.mean(found.continuous[self._labels(found)]))
+            write_structure(adata, hierarchy, self._shape[0], found, share, self._shape[1])
+        if self._parts is not None:
+            first_cells = np.unique(self._found_parts.labels, return_index=True)[1]
+            n_joined = np.bincount(self._parts.labels[first_cells])
+            parts = write_parts(adata, hierarchy, self._parts, self._labels(self._parts), n_joined)
+            if self.fitted is not None:
+                self.fitted = replace(self.fitted, record=write_backbone(adata, parts, self.key, self.fitted))
+        record = None if self.fitted is None else self.fitted.record
+        if record is not None and self._branches is not None:
+            write_branches(adata, record, self.key, *self._branches)
+        return record
+
+    def _fit(self, options: BranchOptions, ends: list[np.ndarray], settings: dict[str, Any]) -> None:
+        survey = self._survey
+        self._parts = parts = self._joined_parts(self._groups(options))
+        known = self.fitted
+        if known is not None and all(
+            known.settings[name] == settings[name] for name in ("n_iter", "rng", "connect", "joined")
+        ):
+            stored = known.sketches
+            sketches = [replace(sketch, places=sketch.places[survey.fitted].astype(np.int64)) for sketch in stored]
+        else:
+            sketches = self._sketch(parts, options.n_iter, options.rng)
+            stored = self._for_all_cells(sketches, parts)
+        points = survey.smoothed / survey.unit
+        skeleton, support, rejected = build_backbone(
+            points[survey.fitted], parts, sketches, options.min_support, [mask[survey.fitted] for mask in ends]
+        )
+        if not options.n_iter:
+            support, rejected = np.full(len(support), np.nan), []
+        self.fitted = Fitted(
+            Backbone(Placed(skeleton, points, self._labels(parts)), support, rejected), stored, settings
+        )
+
+    def _sketch(self, parts: Parts, n_iter: int, seed: int) -> list[Sketch]:
+        if not self.is_cell_cycle:
+            return draw_sketches(self._survey, parts, n_iter=n_iter, seed=seed, n_jobs=self.n_jobs)
+        scores = read_quality(self.adata, self.stored.record)[["S_score", "G2M_score"]].to_numpy()
+        agreement = np.array(self._screening["phase_agreement"])
+        return phase_sketches(scores[self._survey.fitted], agreement, n_iter=n_iter, seed=seed)
+
+    def _for_all_cells(self, sketches: list[Sketch], parts: Parts) -> list[Sketch]:
+        """Give each cell that was not fitted the places of its nearest fitted cells in its own part, in turn."""
+        donors = self._donors
+        donors = np.where(parts.labels[donors] == parts.labels[donors[:, :1]], donors, donors[:, :1]).T.copy()
+        return [
+            replace(sketch, places=sketch.places.astype(np.uint16)[donors[turn % len(donors)]])
+            for turn, sketch in enumerate(sketches)
+        ]
+
+    def _labels(self, parts: Parts) -> np.ndarray:
+        return parts.labels[self._donors[:, 0]]
+
+    def _parts_of(self, roots: list[np.ndarray]) -> list[int]:
+        return [int(np.bincount(np.asarray(self.placed.parts)[cells]).argmax()) for cells in roots]
+
+    def _groups(self, options: BranchOptions) -> np.ndarray:
+        n_parts = len(self._found_parts.continuous)
+        return np.zeros(n_parts, np.int64) if options.connect else np.array(options.joined or range(n_parts))
+
+    def _joined_parts(self, groups: np.ndarray) -> Parts:
+        """Return the parts with each of the `groups` made into one trajectory."""
+        found = self._found_parts
+        continuous = found.continuous | (np.bincount(groups)[groups] > 1)
+        return merged(replace(found, continuous=continuous), groups, self._survey.weights)
+
+    @property
+    def _backbone(self) -> Fitted:
+        assert self.fitted is not None
+        return self.fitted
+
+    @property
+    def _stored_options(self) -> BranchOptions:
+        """The options with which the backbone was fitted and named."""
+        has_names = Keys(self.key).branches in _store.stored_keys(self.adata, "tl.branches")
+        naming = (
+            self._branches[0] if self._branches else read_branches(self.adata, self.key).settings if has_names else {}
+        )
+        settings = self._backbone.settings | {
+            name: column for name, column in naming.items() if column in self.adata.obs
+        }
+        return BranchOptions(
+            **{name: settings[name] for name in BranchOptions.__dataclass_fields__ if name in settings}
+        )
+
+    @property
+    def _screening(self) -> dict[str, Any]:
+        return self.stored.record.settings.get("screening", {})
+
+    @property
+    def _resampling(self) -> dict[str, Any]:
+        """What a resample draws, and what none draws afresh."""
+        if (use_rep := self.stored.source.use_rep) is not None:
+            return {"resampling": "cells", "held_fixed": [f"the embedding {use_rep}", "the parts"]}
+        if self.stored.recipe.method == "auto" and not self.stored.recipe.weighs_genes:
+            return {"resampling": "cells", "held_fixed": ["the components", "the parts"]}
+        aside = ["the cells set aside"] * bool(self.stored.data.set_aside.any())
+        return {"resampling": "cells and genes", "held_fixed": ["the choice of genes", *aside, "the parts"]}
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return self.stored.survey(self.adata)
+
+    @cached_property
+    def _found_parts(self) -> Parts:
+        """The parts as the verdict has them. They depend on no seed, so they are found again rather than read."""
+        if self.verdict == "none" or self.is_cell_cycle:
+            return Parts.whole(len(self._survey.fitted), str(self.verdict))
+        return self.stored.data.remember(
+            "parts", self.stored.record.token, lambda: find_parts(self._survey, self.n_jobs)
+        )
+
+    @cached_property
+    def _donors(self) -> np.ndarray:
+        """For every cell, the fitted cells that stand for it: itself, or the nearest."""
+        survey = self._survey
+        donors = np.empty((len(survey.smoothed), _DONORS), np.int64)
+        donors[survey.fitted] = np.arange(len(survey.fitted))[:, None]
+        if len(others := np.setdiff1d(np.arange(len(donors)), survey.fitted)):
+            donors[others] = Points(survey.smoothed[survey.fitted]).query(survey.smoothed[others], _DONORS)[0]
+        return donors
+
+
+def _end_cells(labels: pd.Categorical | None, options: BranchOptions) -> list[np.ndarray]:
+    if options.ends and labels is None:
+        raise ValueError("`ends` names groups of `groupby`. Pass that column too.")
+    masks = []
+    for end in options.ends:
+        assert labels is not None
+        if (code := _store.find_group(labels, end)) is None:
+            raise ValueError(
+                f"ends={end!r} is not a group of `adata.obs[{options.groupby!r}]`: {listing(labels.categories, 30)}."
+            )
+        masks.append(labels.codes == code)
+    return masks
