@@ -136,6 +136,6 @@ def test_public_functions_share_one_shape(module, function):
     options = [name for name, parameter in parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
     shared = [name for name in SHARED_OPTIONS if name in options]
     assert module not in {"pp", "tl"} or options[len(options) - len(shared) :] == shared
-    assert ("n_jobs" in parameters) == hasattr(function, "__wrapped__")  # by `within_n_jobs`
+    assert module == "pl" or ("n_jobs" in parameters) == hasattr(function, "__wrapped__")  # by `within_n_jobs`
     assert (module == "pl") == ("ax" in parameters)
     assert f"\n   {function.__name__}\n" in (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")

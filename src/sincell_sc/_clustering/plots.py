@@ -10,6 +10,7 @@ import pandas as pd
 from .. import _store
 from .._checks import check_choice
 from .._plotting.cells import cell_values, group_colors
+from .._plotting.options import figure
 from .._plotting.style import FAINT, INK, MUTED, axes, legend, palette, plain
 from . import tables
 from .support import SUPPORTED
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_GROUPS = 200
 
 
+@figure
 def cluster(
     adata: AnnData,
     against: str | None = None,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._checks import check_choice, check_number, listing
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_values, count_dimensions, draw_cells
+from .._plotting.options import figure
 from .._plotting.style import INK, WEAK, plain
 from .._space.axes import leading_axes
 from .._store.keys import Keys
@@ -26,6 +27,7 @@ _EARLY_SHARE = 0.2  # of a lineage's length: without a cell this early, the root
 Kind = Literal["curves", "tree"]
 
 
+@figure
 def lineages(
     adata: AnnData,
     *,

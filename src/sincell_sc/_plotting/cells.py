@@ -12,7 +12,8 @@ from .._checks import check_choice, listing
 from .._matrix import dense
 from .._space.axes import leading_axes
 from .._store.symbols import find_gene
-from .style import FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, palette, plain
+from .colors import color_range, named_colors, palette
+from .style import CELLS_SIZE, FAINT, MAX_VECTOR_ITEMS, axes, color_bar, legend, plain
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -63,13 +64,13 @@ def cell_values(adata: AnnData, name: str, layer: str | None = None) -> pd.Categ
 
 
 def group_colors(adata: AnnData, column: str | None, groups: pd.Categorical) -> list[str]:
-    """Return a colour for each category: scanpy's, if it has stored some for `column`."""
+    """Return a colour for each category: the user's, else scanpy's if it has stored some for `column`."""
     from matplotlib.colors import is_color_like, to_hex
 
     stored = adata.uns.get(f"{column}_colors", ())
     if len(stored) != len(groups.categories) or not all(map(is_color_like, stored)):
-        return palette(len(groups.categories))
-    return [str(color) if isinstance(color, str) else to_hex(color) for color in stored]
+        return named_colors(groups.categories)
+    return named_colors(groups.categories, [str(each) if isinstance(each, str) else to_hex(each) for each in stored])
 
 
 def explain_groups(ax: Axes, adata: AnnData, column: str | None, groups: pd.Categorical) -> np.ndarray:
@@ -84,7 +85,7 @@ def explain_groups(ax: Axes, adata: AnnData, column: str | None, groups: pd.Cate
 
 def cell_axes(ax: Axes | None, n_dims: int = 2, labels: list[str] | None = None) -> Axes:
     """Return axes for cells: named by `labels`, or bare and to scale for a layout."""
-    ax = axes(ax, (5.6, 4.4), "3d" if n_dims == 3 else None)
+    ax = axes(ax, CELLS_SIZE, "3d" if n_dims == 3 else None)
     if labels is None:
         ax.set_axis_off()
         if n_dims == 2:
@@ -124,8 +125,11 @@ def draw_cells(
         ax.scatter(*positions[order].T, c=explain_groups(ax, adata, title, values)[order], **style)
     else:
         colormap = colormaps[cmap].with_extremes(bad=FAINT)
-        points = ax.scatter(*positions[order].T, c=values[order], cmap=colormap, plotnonfinite=True, **style)
-        color_bar(ax, points, title or "", shrink=0.6, aspect=18)
+        low, high = color_range(values)
+        style |= {"cmap": colormap, "vmin": low, "vmax": high, "plotnonfinite": True}
+        points = ax.scatter(*positions[order].T, c=values[order], **style)
+        beyond = ("neither", "min", "max", "both")[int((values < low).any()) + 2 * int((values > high).any())]
+        color_bar(ax, points, title or "", shrink=0.6, aspect=18, extend=beyond)
 
 
 def cell_size(n_cells: int) -> float:

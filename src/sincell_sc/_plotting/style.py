@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from .colors import palette as palette
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,13 +18,13 @@ FAINT = "#d4d4d4"
 WEAK = "#5c5c5c"  # lines with little support
 UP, DOWN = "#D55E00", "#0072B2"
 
+CELLS_SIZE = (5.6, 4.4)  # inches
+
 #: More points or lines are drawn as pixels, which keeps a PDF small.
 MAX_VECTOR_ITEMS = 5_000
 
 _LONGEST_NAME = 48
 _MAX_LEGEND_ENTRIES = 60
-# Okabe and Ito's colours, which stay distinct for colour-blind readers, without black.
-_FEW_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7B4F9D", "#C9B900")
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (5.2, 3.8), projection: str | None = None) -> Axes:
@@ -46,18 +46,6 @@ def shortened(name: str) -> str:
     """Cut the middle out of a long name: related gene sets differ at the end."""
     half = _LONGEST_NAME // 2
     return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
-
-
-def palette(n_colors: int) -> list[str]:
-    """Return distinct colours."""
-    from matplotlib import colormaps
-    from matplotlib.colors import to_hex
-
-    if n_colors <= len(_FEW_COLORS):
-        return list(_FEW_COLORS[:n_colors])
-    if n_colors <= 20:
-        return [to_hex(colormaps["tab20"](index)) for index in [*range(0, 20, 2), *range(1, 20, 2)][:n_colors]]
-    return [to_hex(color) for color in colormaps["turbo"](np.arange(n_colors) * 0.381966 % 1)]
 
 
 def legend(ax: Axes, names: Sequence[Any], colors: Sequence[Any], title: str | None = None) -> None:

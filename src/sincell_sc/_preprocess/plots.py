@@ -10,6 +10,8 @@ import pandas as pd
 from .. import _store
 from .._checks import check_choice, check_count
 from .._plotting.cells import basis_positions, cell_axes, cell_size, cell_values, draw_cells
+from .._plotting.colors import named_colors
+from .._plotting.options import figure
 from .._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
 from .._store.keys import Keys
 from . import tables
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _LABEL_GAP = 0.055  # of the height of the figure
 
 
+@figure
 def flag_outliers(
     adata: AnnData,
     *,
@@ -98,7 +101,7 @@ def flag_outliers(
 
 def _draw_reasons(ax: Axes, positions: np.ndarray, reasons: pd.Categorical, size: float) -> None:
     flagged = [name for name in reasons.categories if name != PASSED]
-    colors = {PASSED: FAINT, **dict(zip(flagged, palette(len(flagged)), strict=True))}
+    colors = {PASSED: FAINT, **dict(zip(flagged, named_colors(flagged), strict=True))}
     labels = []
     for name, color in colors.items():
         cells = positions[np.asarray(reasons == name)]
@@ -108,6 +111,7 @@ def _draw_reasons(ax: Axes, positions: np.ndarray, reasons: pd.Categorical, size
     legend(ax, labels, list(colors.values()))
 
 
+@figure
 def metadata_pca(
     adata: AnnData,
     *,
@@ -169,6 +173,7 @@ def metadata_pca(
     return ax
 
 
+@figure
 def top_genes(adata: AnnData, *, key: str = "highly_variable", ax: Axes | None = None) -> Axes:
     """Draw the statistic that ranked the genes against their mean, with the chosen genes in colour.
 

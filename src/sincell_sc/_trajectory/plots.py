@@ -9,6 +9,7 @@ import pandas as pd
 
 from .._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, cell_values, draw_cells, draw_edges
 from .._plotting.labels import label_outwards
+from .._plotting.options import figure
 from .._plotting.style import FAINT, INK, MUTED, WEAK, axes, palette, plain
 from .._states.shape import MIN_EFFECT
 from .._store.keys import Keys
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_INTERVALS = 1500  # more would merge into one block
 
 
+@figure
 def structure(adata: AnnData, *, key: str = "hierarchy", ax: Axes | None = None) -> Axes:
     """Draw the statistic against its null, with the least effect that counts as structure.
 
@@ -54,6 +56,7 @@ def structure(adata: AnnData, *, key: str = "hierarchy", ax: Axes | None = None)
     return ax
 
 
+@figure
 def branches(
     adata: AnnData,
     *,
@@ -149,6 +152,7 @@ def _label_place(line: np.ndarray, row: pd.Series, centre: np.ndarray) -> tuple[
     return at, outward / (np.linalg.norm(outward) or 1)
 
 
+@figure
 def pseudotime(
     adata: AnnData,
     *,

@@ -21,6 +21,7 @@ from ..._plotting.cells import (
     draw_cells,
     draw_edges,
 )
+from ..._plotting.options import figure
 from ..._plotting.style import FAINT, INK, MUTED, axes, palette, plain
 from ..._space import REDUCTIONS
 from ..._store.keys import Keys
@@ -36,6 +37,7 @@ _MAX_LABELS = 2_000
 _MAX_DEFAULT_EDGES = 20_000
 
 
+@figure
 def hierarchy(
     adata: AnnData,
     *,
@@ -137,6 +139,7 @@ def _texts(adata: AnnData, labels: bool | str | Sequence[str]) -> dict[int, str]
     return texts
 
 
+@figure
 def reduce(
     adata: AnnData,
     key: str | None = None,

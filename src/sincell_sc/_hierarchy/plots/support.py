@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..._checks import check_count, check_number, listing
+from ..._plotting.colors import named_colors
+from ..._plotting.options import figure
 from ..._plotting.style import FAINT, INK, MUTED, axes, color_bar, name_rows, palette, plain, shortened
 from .. import tables
 from ..stored import SupportMethod
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _MOST_SETS = 100
 
 
+@figure
 def support(
     adata: AnnData | Mapping[str, AnnData] | Sequence[AnnData],
     *,
@@ -51,7 +54,7 @@ def support(
     tables = _tables(adata, [key] if isinstance(key, str) else list(key), method)
     ax = axes(ax, (5.2, 1.2 + 0.85 * len(tables)))
     lowest = 0.0
-    for row, (table, color) in enumerate(zip(tables.values(), palette(len(tables)), strict=True)):
+    for row, (table, color) in enumerate(zip(tables.values(), named_colors(list(tables)), strict=True)):
         values, null = (
             table.get(column, pd.Series()).dropna().to_numpy(float) for column in ("similarity", "null_similarity")
         )
@@ -104,6 +107,7 @@ def _draw_distribution(ax: Axes, values: np.ndarray, row: int, color: str, side:
     ax.text(median, row + 0.39 * side, f"{median:.2f}", ha="center", va="center", fontsize="small", color=INK)
 
 
+@figure
 def compare_hierarchies(adata: AnnData, *, key: str = "compare_hierarchies", ax: Axes | None = None) -> Axes:
     """Draw the distances between hierarchies, under their complete-linkage dendrogram if there are three or more.
 
@@ -150,6 +154,7 @@ def compare_hierarchies(adata: AnnData, *, key: str = "compare_hierarchies", ax:
     return ax
 
 
+@figure
 def gene_set_association(
     adata: AnnData,
     *,

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._checks import check_count, check_number
+from ..._plotting.colors import named_colors
+from ..._plotting.options import figure
 from ..._plotting.style import DOWN, FAINT, INK, MUTED, UP, axes, legend, plain, shortened
 from .. import tables
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@figure
 def enrichment(
     adata: AnnData,
     group: str | Sequence[str] | None = None,
@@ -58,14 +61,15 @@ def enrichment(
     table = table[table["gene_set"].isin(table.groupby("group", observed=True).head(n_sets)["gene_set"])]
     best = table.sort_values("pvalue", kind="stable").drop_duplicates("gene_set")
     sets = list(best.sort_values("group", kind="stable")["gene_set"])
+    up, down = named_colors(["Up", "Down"], [UP, DOWN])
     if settings["method"] == "bootstrap":
-        colors = np.where(table["statistic"] > 0, UP, DOWN)
-        kinds = {"Up": UP, "Down": DOWN}
+        colors = np.where(table["statistic"] > 0, up, down)
+        kinds = {"Up": up, "Down": down}
     elif settings["direction"] == "apart":
-        colors = np.where(table["group"].astype(str).map(settings["directions"]) == "down", DOWN, UP)
-        kinds = {"Up": UP, "Down": DOWN}
+        colors = np.where(table["group"].astype(str).map(settings["directions"]) == "down", down, up)
+        kinds = {"Up": up, "Down": down}
     else:
-        colors = np.full(len(table), DOWN if settings["direction"] == "down" else UP)
+        colors = np.full(len(table), down if settings["direction"] == "down" else up)
         kinds = {"Enriched": colors[0]}
     table = table.assign(
         row=table["gene_set"].map({name: row for row, name in enumerate(sets)}).astype(int),

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..._checks import check_count, check_number, listing
+from ..._plotting.colors import named_colors
 from ..._plotting.labels import label_points
+from ..._plotting.options import figure
 from ..._plotting.style import DOWN, FAINT, MAX_VECTOR_ITEMS, MUTED, UP, axes, legend, plain
 from .. import tables
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@figure
 def markers(
     adata: AnnData,
     group: str | None = None,
@@ -73,8 +76,9 @@ def markers(
     ax = axes(ax, (5.6, 4))
     up = called & (table["log2fc"] > 0)
     down = called & (table["log2fc"] < 0)
+    colors = named_colors(["Up", "Down"], [UP, DOWN])
     style = {"s": 10, "linewidths": 0, "rasterized": len(table) > MAX_VECTOR_ITEMS}
-    for rows, color in ((table[~(up | down)], FAINT), (table[down], DOWN), (table[up], UP)):
+    for rows, color in ((table[~(up | down)], FAINT), (table[down], colors[1]), (table[up], colors[0])):
         ax.scatter(rows["log2fc"], rows["height"], color=color, **style)
     if significant.any() and not by_area:
         ax.axhline(table["height"][significant].min(), color=MUTED, linewidth=0.6, linestyle="--", zorder=0)
@@ -87,7 +91,7 @@ def markers(
         ylabel="Power, 2 |AUC − 0.5|" if by_area else "−log$_{10}$ p",
         title=plain(f"{settings['groupby']}: {contrast}"),
     )
-    legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], [UP, DOWN], None if by_area else f"FDR ≤ {max_padj:g}")
+    legend(ax, [f"Up ({up.sum():,})", f"Down ({down.sum():,})"], colors, None if by_area else f"FDR ≤ {max_padj:g}")
     label_points(ax, named[["log2fc", "height"]].to_numpy(), list(named["symbol"]))
     return ax
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._checks import check_choice
 from ..._plotting.cells import basis_labels, basis_positions, cell_axes, cell_size, draw_cells, group_colors
+from ..._plotting.options import figure
 from ..._plotting.panels import split
 from ..._plotting.style import FAINT, INK, MUTED, axes, palette
 from .. import tables
@@ -33,6 +34,7 @@ _LABELS = {
 }
 
 
+@figure
 def nmf(adata: AnnData, *, key: str = "nmf", ax: Axes | None = None) -> Axes:
     """Draw the survey over K: the consensus scores and, above them, the prediction by which K is chosen.
 
@@ -71,6 +73,7 @@ def nmf(adata: AnnData, *, key: str = "nmf", ax: Axes | None = None) -> Axes:
     return ax
 
 
+@figure
 def nmf_cells(
     adata: AnnData,
     *,
@@ -138,6 +141,7 @@ def _own_positions(usage: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1], ["PC 1 of the shares", "PC 2 of the shares"]
 
 
+@figure
 def nmf_groups(
     adata: AnnData, *, k: int | None = None, summary: Summary | None = None, key: str = "nmf", ax: Axes | None = None
 ) -> Axes:

@@ -11,6 +11,7 @@ from ... import _store
 from ..._checks import check_count
 from ..._matrix import dense
 from ..._plotting.cells import explain_groups
+from ..._plotting.options import figure
 from ..._plotting.style import MUTED, axes, color_bar, plain
 from ..._store import HIGHLY_VARIABLE, MaskVar
 from .. import tables
@@ -25,6 +26,7 @@ _MOST_GENES = 100
 _MOST_CELLS = 5_000
 
 
+@figure
 def nmf_consensus(
     adata: AnnData, *, k: int | None = None, max_cells: int = 1000, key: str = "nmf", ax: Axes | None = None
 ) -> Axes:
@@ -61,6 +63,7 @@ def nmf_consensus(
     return ax
 
 
+@figure
 def nmf_genes(
     adata: AnnData,
     *,
@@ -127,6 +130,7 @@ def nmf_genes(
     return ax
 
 
+@figure
 def cell_correlation(
     adata: AnnData,
     *,

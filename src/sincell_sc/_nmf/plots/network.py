@@ -12,7 +12,9 @@ from ..._checks import check_count
 from ..._graph import Graph, spanning_forest
 from ..._graph.layout import igraph_layout, shelve
 from ..._plotting.cells import cell_axes, draw_edges
+from ..._plotting.colors import named_colors
 from ..._plotting.labels import label_points
+from ..._plotting.options import figure
 from ..._plotting.style import FAINT, MUTED, axes, legend, palette
 from ..stored import read_network
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _NEGATIVE = "#e8998d"
 
 
+@figure
 def gene_network(
     adata: AnnData,
     *,
@@ -83,7 +86,7 @@ def gene_network(
         rank = np.argsort(np.argsort(-np.bincount(parts), kind="stable"))
         colors = np.array([*palette(n_colored), MUTED])[np.minimum(rank[parts], n_colored)]
     else:
-        shades = palette(len(groups.categories))
+        shades = named_colors(groups.categories)
         colors = np.array([*shades, MUTED])[groups.codes[genes]]
         legend(ax, list(groups.categories), shades, color)
     area = 12 + 110 * network.connectivity[genes] / network.connectivity[genes].max()

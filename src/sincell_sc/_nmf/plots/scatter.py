@@ -11,6 +11,7 @@ from ..._checks import check_choice, check_count, check_number
 from ..._matrix import dense
 from ..._plotting.cells import cell_size
 from ..._plotting.labels import label_points
+from ..._plotting.options import figure
 from ..._plotting.style import INK, MUTED, axes, palette, plain
 from ..._store import MaskVar
 from ..stored import base_of_values
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@figure
 def cell_scatter(
     adata: AnnData,
     first: str,
