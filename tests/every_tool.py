@@ -53,6 +53,9 @@ def with_every_result():
     scs.tl.trend_test(adata, "association")
     scs.tl.trend_knots(adata, n_knots=[3, 4], n_genes=20)
     scs.tl.trend_clusters(adata, n_iter=10)
+    adata.obs["mouse"] = [f"m{cell % 4}" for cell in range(adata.n_obs)]
+    adata.obs["genotype"] = np.where(adata.obs["mouse"] < "m2", "WT", "KO")
+    scs.tl.conditions(adata, "genotype", sample_key="mouse")
     scs.tl.markers(adata, "true_branch")
     scs.tl.enrichment(adata, sets)
     scs.tl.cluster(adata, method="kmeans", k=[2, 3], n_iter=5)

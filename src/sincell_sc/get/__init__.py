@@ -1,6 +1,7 @@
 """Stored results as tables and graphs."""
 
 from .._clustering.tables import cluster, cluster_sweep, cluster_table
+from .._conditions.tables import condition_samples, conditions
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._integration.tables import integrate, integration_quality
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
@@ -28,6 +29,8 @@ __all__ = [
     "cluster_sweep",
     "cluster_table",
     "compare_hierarchies",
+    "condition_samples",
+    "conditions",
     "enrichment",
     "flag_outliers",
     "gene_network",

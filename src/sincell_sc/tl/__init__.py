@@ -1,6 +1,7 @@
 """Tools: each computes a result and stores it in the AnnData."""
 
 from .._clustering.tools import cluster
+from .._conditions.tools import conditions
 from .._hierarchy.tools.compare import compare_hierarchies
 from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
@@ -19,6 +20,7 @@ __all__ = [
     "branches",
     "cluster",
     "compare_hierarchies",
+    "conditions",
     "enrichment",
     "gene_network",
     "gene_set_association",

@@ -1,0 +1,1 @@
+"""What a condition does to the cells along a trajectory, with samples as the replicates."""
