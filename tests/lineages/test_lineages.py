@@ -241,7 +241,9 @@ def test_lineages_that_share_no_stretch_are_not_shrunk():
     far = (adata.obs["truth"] - 10).abs() > 4
     far.iloc[root[0]] = True
     adata = fit(adata[far].copy(), 2)
-    assert scs.get.lineages(adata).attrs["convergence"]["broken"] == [["1", "2"]]
+    table = scs.get.lineages(adata)
+    assert sorted(table.index) == ["cluster 0", "cluster 4"]
+    assert table.attrs["convergence"]["broken"] == [list(table.index)]
     np.testing.assert_allclose(time(adata), time(fit(adata.copy(), 2, shrink=0)))
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from .._checks import listing
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,38 @@ class Rooted:
     def label(self, segment: int) -> str:
         """Name a segment by the lineages that run through it."""
         return " + ".join(self.names[lineage] for lineage in self.segments[segment].lineages)
+
+    def find(self, lineage: object, argument: str = "lineage") -> int:
+        """Return the position of a lineage that a user gives by its name or its number."""
+        return find_lineage(self.names, lineage, argument)
+
+
+def find_lineage(names: Sequence[str], lineage: object, argument: str = "lineage") -> int:
+    """Return the position among `names` of a name, or of a number from 1. Names that are numbers mean only those."""
+    known = list(names)
+    numbers = [] if any(name.isdecimal() for name in known) else [str(place + 1) for place in range(len(known))]
+    for choices in (known, numbers):
+        if str(lineage) in choices:
+            return choices.index(str(lineage))
+    hint = f", or a number from 1 to {len(numbers)}" if numbers else ""
+    raise ValueError(f"{argument}={lineage!r} is unknown. Choose among {listing(known, 50)}{hint}.")
+
+
+def as_lineage_names(ends: Iterable[str], column: str | None) -> list[str]:
+    """Make the groups of a `column` at the lineages' ends into names. Cluster "3" must not read as lineage 3."""
+    return distinct([f"{column or 'cluster'} {name}" if name.isdecimal() else name for name in ends])
+
+
+def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Add a number to the names that occur twice, or among those `taken`: "Alpha (1)", "Alpha (2)"."""
+    found = list(names)
+    used = Counter([*found, *taken])
+    repeated = {name for name in found if used[name] > 1}
+    for place, name in enumerate(found):
+        if name in repeated:
+            found[place] = next(new for number in range(1, len(used) + 2) if (new := f"{name} ({number})") not in used)
+            used[found[place]] = 1
+    return found
 
 
 def _shared_stretches(paths: Sequence[Sequence[int]]) -> tuple[list[tuple[int, ...]], list[int]]:

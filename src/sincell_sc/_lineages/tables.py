@@ -8,57 +8,86 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
+from .._store import Record
 from .._store.keys import Keys
+from .._trajectory.stored.pseudotime import read_tree_lineages
 from . import CurveRecipe
 from .curves import embed_curves
-from .stored.lineages import lineage_names, read_cells, read_lineages, read_reference_curves
+from .stored.lineages import read_cells, read_lineages, read_reference_curves, stored_names
+from .stored.rooted import Entries, find_rooted
 
 if TYPE_CHECKING:
-    import pandas as pd
     from anndata import AnnData
 
+_COLUMNS = (
+    "path",
+    "support",
+    "stability",
+    "continuity",
+    "n_cells",
+    "length",
+    "start",
+    "start_given",
+    "end",
+    "end_given",
+    "number",
+)
 
-def lineages(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
-    """Return the lineages and their support.
+
+def lineages(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
+    """Return the lineages of a rooted trajectory, and their support.
 
     Parameters
     ----------
     adata
-        Annotated data after :func:`~sincell_sc.tl.lineages`. A subset gives the table of the whole fit.
+        Annotated data after :func:`~sincell_sc.tl.pseudotime` or :func:`~sincell_sc.tl.lineages`. A subset gives the
+        table of the whole fit.
     key
-        The `key_added` of the lineages.
+        The `key_added` of either call, such as `"hierarchy"` for the default tree. By default Slingshot's lineages are
+        read if there are any, and else the default tree's.
 
     Returns
     -------
-    One row a lineage, named `"1"`, `"2"`, ... in the order of the columns in `obsm`:
+    One row a lineage, named after the cells at its end, in the order of the columns in `obsm`:
 
-    - `path`, the list of its clusters, with `start` and `end`; `start_given` and `end_given` say whether those were
-      asked for or found.
-    - `support`, and `stability`, which is the support before the comparison with a featureless cloud. Both are NaN
-      after `n_iter=0`.
-    - `continuity`, the least among its edges (see :func:`~sincell_sc.get.lineage_edges`).
+    - `number`, from 1, which selects the lineage as its name does.
+    - `path`, the list of its branches (for Slingshot, clusters), with `start` and `end`; `start_given` and `end_given`
+      say whether those were asked for or found.
+    - `support`, which for the default tree is that of the last branch. It is NaN after `n_iter=0`.
     - `n_cells` of positive weight, and `length`, their largest pseudotime.
+    - For Slingshot, `stability`, which is the support before the comparison with a featureless cloud, and
+      `continuity`, the least among its edges (see :func:`~sincell_sc.get.lineage_edges`). Else both are NaN.
 
-    `attrs` holds the settings; `attrs["convergence"]` has the `loss`, the rounds used (`n_iter`), `converged`, the
-    groups of lineages that were no longer pulled together (`broken`), and whether `extend="auto"` took its second try
-    (`unextended`).
+    `attrs` holds the `method` and the `key` that were read, and the settings. For Slingshot `attrs["convergence"]` has
+    the `loss`, the rounds used (`n_iter`), `converged`, the groups of lineages that were no longer pulled together
+    (`broken`), and whether `extend="auto"` took its second try (`unextended`).
     """
-    record = read_lineages(adata, key)
+    if (placed := "lineages" if key is None else key) in _store.stored_keys(adata, "tl.place_on_lineages"):
+        found = Entries(read_lineages(adata, placed), placed)
+    else:
+        found = find_rooted(adata, key)
+    table = _of_slingshot(found.record) if found.hierarchy is None else read_tree_lineages(adata, found.record)
+    attrs = table.attrs | {"method": found.method, "key": found.key}
+    table = table.assign(number=range(1, len(table) + 1)).reindex(columns=_COLUMNS)
+    table.index = pd.Index(stored_names(found.record, len(table)), name="lineage")
+    table.attrs = attrs
+    return table
+
+
+def _of_slingshot(record: Record) -> pd.DataFrame:
     settings = record.settings
-    stored = record.data["lineages"]
-    names = settings["clusters"]
+    clusters = settings["clusters"]
     paths = settings["paths"]
-    index = pd.Index(lineage_names(len(paths)), name="lineage")
-    table = pd.DataFrame({"path": [[names[cluster] for cluster in path] for path in paths]}, index)
-    for column in ("support", "stability", "continuity", "n_cells", "length"):
-        table[column] = stored[column].to_numpy()
+    table = record.data["lineages"].reset_index(drop=True)
+    table["path"] = [[clusters[cluster] for cluster in path] for path in paths]
     for column, place in (("start", 0), ("end", -1)):
-        table[column] = [names[path[place]] for path in paths]
+        table[column] = [clusters[path[place]] for path in paths]
         table[f"{column}_given"] = [path[place] in settings[column] for path in paths]
-    convergence = settings["convergence"]
+    names = stored_names(record, len(paths))
+    broken = [[names[lineage] for lineage in group] for group in settings["convergence"]["broken"]]
     table.attrs = {name: value for name, value in settings.items() if name != "paths"}
-    table.attrs |= {side: [names[cluster] for cluster in settings[side]] for side in ("start", "end")}
-    table.attrs["convergence"] = convergence | {"broken": [list(index[group]) for group in convergence["broken"]]}
+    table.attrs |= {side: [clusters[cluster] for cluster in settings[side]] for side in ("start", "end")}
+    table.attrs["convergence"] = settings["convergence"] | {"broken": broken}
     return table
 
 
@@ -96,15 +125,18 @@ def lineage_branches(adata: AnnData, *, key: str = "lineages") -> pd.DataFrame:
 
     Returns
     -------
-    One row a label of `obs[f"{key}_branch"]`: `n_cells`, and `children`, the list of the labels that it splits into.
-    Those are the largest among the smaller sets of its lineages.
+    One row a label of `obs[f"{key}_branch"]`: `n_cells`; `children`, the list of the labels that it splits into, which
+    are the largest among the smaller sets of its lineages; and `lineages`, the names behind the label's numbers.
     """
-    counts = read_lineages(adata, key).slot(adata, "obs", Keys(key).branch).value_counts(sort=False)
+    record = read_lineages(adata, key)
+    names = stored_names(record, len(record.settings["paths"]))
+    counts = record.slot(adata, "obs", Keys(key).branch).value_counts(sort=False)
     sets = {str(label): set(str(label).split(",")) for label in counts.index[counts > 0]}
     inside = {label: {other for other in sets if sets[other] < own} for label, own in sets.items()}
     children = [sorted(below.difference(*(inside[other] for other in below))) for below in inside.values()]
     index = pd.Index(list(sets), name="branch")
-    return pd.DataFrame({"n_cells": counts[counts > 0].to_numpy(), "children": children}, index)
+    named = [[names[number - 1] for number in sorted(map(int, own))] for own in sets.values()]
+    return pd.DataFrame({"n_cells": counts[counts > 0].to_numpy(), "children": children, "lineages": named}, index)
 
 
 def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "lineages") -> pd.DataFrame:
@@ -128,7 +160,7 @@ def lineage_curves(adata: AnnData, *, basis: str | None = None, key: str = "line
     record = read_lineages(adata, key)
     reference_curves = read_reference_curves(record)
     settings = record.settings
-    names = np.array(lineage_names(len(reference_curves.curves)))
+    names = np.array(stored_names(record, len(reference_curves.curves)))
     curves = reference_curves.curves
     first, last = reference_curves.spans.T
     kept = np.arange(len(names))

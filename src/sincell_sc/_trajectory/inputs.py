@@ -16,14 +16,27 @@ from .._space import Points
 from .._states.shape import MIN_CELLS, Shape
 from .._states.survey import Survey
 from .._store.keys import Keys
+from .._store.records import Record
 from .backbone import Backbone, build_backbone
 from .caveats import branch_caveats
-from .naming import describe_branches
+from .naming import Names, describe_branches, name_branches
 from .parts import Parts, find_parts, merged, shape_of, stages_from
 from .places import Placed
 from .sketches import Sketch, draw_sketches, phase_sketches
-from .stored.backbone import Fitted, has_backbone, read_backbone, read_branches, write_backbone, write_branches
+from .stored.backbone import (
+    Described,
+    Fitted,
+    has_backbone,
+    read_backbone,
+    read_branches,
+    read_names,
+    write_backbone,
+    write_branches,
+)
+from .stored.pseudotime import follow_names
 from .stored.structure import current_verdict, write_parts, write_structure
+from .stored.undo import all_or_nothing
+from .tips import tips_of_ends
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -62,7 +75,7 @@ class Analysis:
         self.fitted = read_backbone(adata, self.key, sketches=True) if has_backbone(adata, self.key) else None
         self._shape: tuple[Shape, dict[str, Any]] | None = None
         self._parts: Parts | None = None  # set if they are to be stored
-        self._branches: tuple[dict[str, Any], pd.DataFrame, np.ndarray] | None = None
+        self._branches: Described | None = None
 
     @classmethod
     def of(cls, adata: AnnData, key: str, what: str, n_jobs: int | None) -> Analysis:
@@ -82,7 +95,20 @@ class Analysis:
     @property
     def placed(self) -> Placed:
         """The cells around the backbone."""
-        return self._backbone.backbone.placed
+        return self.backbone.backbone.placed
+
+    @property
+    def names(self) -> Names:
+        """The names of the branches and tips."""
+        if self._branches is not None:
+            return self._branches.names
+        return name_branches(self.placed, {}, None, {}) if self._named is None else read_names(self._named)
+
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The columns by which the branches were named and checked."""
+        settings = self._branches.settings if self._branches else self._named.settings if self._named else {}
+        return {name: settings.get(name) for name in _NAMING}
 
     def judge(self, n_iter: int = N_SURROGATES, seed: int = 0) -> None:
         """Test for shape and find the parts. Stored branches stay if the verdict does."""
@@ -105,9 +131,9 @@ class Analysis:
         adata = self.adata
         _store.check_writable(adata, Keys(self.key).branches, "tl.branches", obs=[Keys(self.key).branch])
         labels = None if options.groupby is None else _store.read_labels(adata, options.groupby, "groupby")
-        ends = _end_cells(labels, options)
-        sample_key = options.sample_key or self.stored.record.settings["batch_key"]
-        samples = None if sample_key is None else _store.read_labels(adata, sample_key, "sample_key").codes + 1
+        options = replace(options, ends=find_ends(labels, options.ends, options.groupby))
+        naming = {name: getattr(options, name) for name in _NAMING}
+        self._samples(options.sample_key)
         if self.verdict is None:
             self.judge()
 
@@ -115,15 +141,11 @@ class Analysis:
         if known is not None and not options.joined and known.settings["connect"] == options.connect:
             options = replace(options, joined=known.settings["joined"])
         settings = {name: value for name, value in asdict(options).items() if name not in _NAMING} | self._resampling
-        settings["ends_of"] = options.groupby if ends else None
-        if known is None or ends or not settings.items() <= known.settings.items():
-            self._fit(options, ends, settings)
-
-        table, codes = describe_branches(self._backbone.backbone, labels, options.min_support)
-        reasons = adata.obs[Keys(self.key).named("set_aside")] if self._screening.get("checked") else None
-        doublets = None if reasons is None else np.asarray(reasons == "doublet")
-        caveats = branch_caveats(codes, len(table), read_quality(adata, self.stored.record), doublets, samples)
-        self._branches = {name: getattr(options, name) for name in _NAMING}, table.join(caveats), codes
+        settings["ends_of"] = options.groupby if options.ends else None
+        if known is None or options.ends or not settings.items() <= known.settings.items():
+            self._fit(options, labels, settings)
+        tips = {} if labels is None else self.backbone.tip_cells
+        self._describe(name_branches(self.placed, tips, labels, self.backbone.ends), naming)
 
     def join_stages(self, roots: list[np.ndarray]) -> bool:
         """Join the parts that follow the roots' as the stages of a time course; say whether there were any."""
@@ -152,14 +174,18 @@ class Analysis:
 
     def sketches(self, n_iter: int | None, seed: int) -> list[Sketch]:
         """Return the backbone's sketches, or others of the same parts if another number is asked for."""
-        fitted = self._backbone
+        fitted = self.backbone
         if n_iter in {0, fitted.settings["n_iter"]} or (n_iter is None and fitted.settings["n_iter"]):
             return fitted.sketches
         parts = self._joined_parts(self._groups(self._stored_options))
         return self._for_all_cells(self._sketch(parts, n_iter or N_RESAMPLES, seed), parts)
 
-    def write(self) -> Any:
+    def write(self) -> Record | None:
         """Store what is new, and return the record of the backbone, if there is one."""
+        with all_or_nothing(self.adata):
+            return self._write()
+
+    def _write(self) -> Record | None:
         adata = self.adata
         hierarchy = self.stored.record
         if self._shape is not None:
@@ -174,10 +200,25 @@ class Analysis:
                 self.fitted = replace(self.fitted, record=write_backbone(adata, parts, self.key, self.fitted))
         record = None if self.fitted is None else self.fitted.record
         if record is not None and self._branches is not None:
-            write_branches(adata, record, self.key, *self._branches)
+            write_branches(adata, record, self.key, self._branches)
+            follow_names(adata, self.backbone, self._branches.names, self._branches.settings["groupby"])
         return record
 
-    def _fit(self, options: BranchOptions, ends: list[np.ndarray], settings: dict[str, Any]) -> None:
+    def _describe(self, names: Names, naming: dict[str, Any]) -> None:
+        adata = self.adata
+        fitted = self.backbone
+        table, codes = describe_branches(fitted.backbone, names, fitted.ends, fitted.settings["min_support"])
+        reasons = adata.obs[Keys(self.key).named("set_aside")] if self._screening.get("checked") else None
+        doublets = None if reasons is None else np.asarray(reasons == "doublet")
+        quality = read_quality(adata, self.stored.record)
+        caveats = branch_caveats(codes, len(table), quality, doublets, self._samples(naming["sample_key"]))
+        self._branches = Described(naming, names, table.join(caveats), codes)
+
+    def _samples(self, sample_key: str | None) -> np.ndarray | None:
+        column = sample_key or self.stored.record.settings["batch_key"]
+        return None if column is None else _store.read_labels(self.adata, column, "sample_key").codes + 1
+
+    def _fit(self, options: BranchOptions, labels: pd.Categorical | None, settings: dict[str, Any]) -> None:
         survey = self._survey
         self._parts = parts = self._joined_parts(self._groups(options))
         known = self.fitted
@@ -190,14 +231,18 @@ class Analysis:
             sketches = self._sketch(parts, options.n_iter, options.rng)
             stored = self._for_all_cells(sketches, parts)
         points = survey.smoothed / survey.unit
-        skeleton, support, rejected = build_backbone(
-            points[survey.fitted], parts, sketches, options.min_support, [mask[survey.fitted] for mask in ends]
-        )
+        ends = [] if labels is None else [np.asarray(labels == end)[survey.fitted] for end in options.ends]
+        if ends:  # a ring has no tip to give them
+            has_end = np.isin(parts.labels, [np.bincount(parts.labels[end]).argmax() for end in ends if end.any()])
+            sketches = [_opened(sketch, has_end) for sketch in sketches]
+        skeleton, support, rejected = build_backbone(points[survey.fitted], parts, sketches, options.min_support, ends)
         if not options.n_iter:
             support, rejected = np.full(len(support), np.nan), []
         self.fitted = Fitted(
             Backbone(Placed(skeleton, points, self._labels(parts)), support, rejected), stored, settings
         )
+        if labels is not None and ends:
+            settings["end_tips"] = tips_of_ends(self.fitted.tip_cells, labels, options.ends)
 
     def _sketch(self, parts: Parts, n_iter: int, seed: int) -> list[Sketch]:
         if not self.is_cell_cycle:
@@ -232,23 +277,25 @@ class Analysis:
         return merged(replace(found, continuous=continuous), groups, self._survey.weights)
 
     @property
-    def _backbone(self) -> Fitted:
+    def backbone(self) -> Fitted:
+        """The backbone, once there is one."""
         assert self.fitted is not None
         return self.fitted
 
     @property
     def _stored_options(self) -> BranchOptions:
         """The options with which the backbone was fitted and named."""
-        has_names = Keys(self.key).branches in _store.stored_keys(self.adata, "tl.branches")
-        naming = (
-            self._branches[0] if self._branches else read_branches(self.adata, self.key).settings if has_names else {}
-        )
-        settings = self._backbone.settings | {
-            name: column for name, column in naming.items() if column in self.adata.obs
-        }
+        columns = {name: column for name, column in self.naming.items() if column in self.adata.obs}
+        settings = self.backbone.settings | columns
         return BranchOptions(
             **{name: settings[name] for name in BranchOptions.__dataclass_fields__ if name in settings}
         )
+
+    @cached_property
+    def _named(self) -> Record | None:
+        """The stored branches."""
+        is_stored = Keys(self.key).branches in _store.stored_keys(self.adata, "tl.branches")
+        return read_branches(self.adata, self.key) if is_stored else None
 
     @property
     def _screening(self) -> dict[str, Any]:
@@ -288,15 +335,22 @@ class Analysis:
         return donors
 
 
-def _end_cells(labels: pd.Categorical | None, options: BranchOptions) -> list[np.ndarray]:
-    if options.ends and labels is None:
-        raise ValueError("`ends` names groups of `groupby`. Pass that column too.")
-    masks = []
-    for end in options.ends:
-        assert labels is not None
+def find_ends(labels: pd.Categorical | None, ends: list[str], groupby: str | None) -> list[str]:
+    """Return the groups that `ends` names, each once."""
+    found = []
+    for end in ends:
+        if labels is None:
+            raise ValueError("`ends` names groups of `groupby`. Pass that column too.")
         if (code := _store.find_group(labels, end)) is None:
             raise ValueError(
-                f"ends={end!r} is not a group of `adata.obs[{options.groupby!r}]`: {listing(labels.categories, 30)}."
+                f"ends={end!r} is not a group of `adata.obs[{groupby!r}]`: {listing(labels.categories, 30)}."
             )
-        masks.append(labels.codes == code)
-    return masks
+        found.append(labels.categories[code])
+    return list(dict.fromkeys(found))
+
+
+def _opened(sketch: Sketch, cells: np.ndarray) -> Sketch:
+    """Return the sketch with no ring among some cells."""
+    on_ring = sketch.on_ring.copy()
+    on_ring[sketch.places[cells]] = False
+    return replace(sketch, on_ring=on_ring)

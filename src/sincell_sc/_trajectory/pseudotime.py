@@ -1,4 +1,4 @@
-"""Distance from a root: each cell's over the sketches, and the lineages of the backbone that it lies on."""
+"""Where a root lies on the backbone, and each cell's distance from it over the sketches."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from .._graph import Graph, component_labels, distances_from
+from .._graph import component_labels, distances_from
 from .._matrix import blocks
 from .places import Placed
 from .sketches import PHASE_STEPS, Sketch
 
-_MIN_WEIGHT = 0.05
 _MOST_ROOT_CELLS = 500
 _ROOT_SHARE = 0.02  # of the cells stand for a tip
 _TIP_REACH = 2.5  # in noise, beyond twice the spread of the root's cells
@@ -34,6 +33,16 @@ class Times:
         """Return the ends of each cell's interval."""
         half = ndtri((1 + level) / 2) * self.error
         return [np.maximum(self.mean - half, 0), self.mean + half]
+
+    def folded(self, aside: np.ndarray, depth: np.ndarray) -> Times:
+        """Give the cells `aside` the time that the others have at their `depth` along the lineages."""
+        others = ~aside & np.isfinite(self.mean)
+        moved = aside & np.isfinite(self.mean)
+        if not (moved.any() and others.any()):
+            return self
+        mean = self.mean.copy()
+        mean[moved] = np.interp(depth[moved], np.sort(depth[others]), np.sort(mean[others]))
+        return Times(mean - np.nanmin(mean), self.error)
 
 
 def root_places(placed: Placed, values: np.ndarray) -> list[np.ndarray]:
@@ -113,31 +122,3 @@ def phase_times(sketches: list[Sketch], start: np.ndarray) -> Times:
     mean = sum((circle[sketch.places] for sketch in sketches), np.zeros(1)) / len(sketches)
     error = np.sqrt(-2 * np.log(np.clip(np.abs(mean), 0.01, 1)))
     return Times(np.angle(mean / (mean[start].mean() or 1)) % (2 * np.pi), error)
-
-
-def lineage_weights(placed: Placed, roots: list[int]) -> tuple[np.ndarray, list[int]]:
-    """Return each cell's weight on each path from a root node to a farthest point, and the nodes at which they end."""
-    routes = lineage_routes(placed.skeleton.graph(), roots)
-    members = np.zeros((len(placed.skeleton.nodes), len(routes)))
-    for column, route in enumerate(routes):
-        members[route, column] = 1
-    weights = np.minimum(placed.posterior_mean(members), 1)
-    weights[weights < np.minimum(_MIN_WEIGHT, weights.max(axis=1, keepdims=True))] = 0
-    return weights, [int(route[-1]) for route in routes]
-
-
-def lineage_routes(graph: Graph, roots: list[int]) -> list[np.ndarray]:
-    """Return the shortest path from a root to each farthest point, longest first. A cycle has one each way round."""
-    node_time = distances_from(graph, np.array(roots)).min(axis=1)
-    parent = np.full(graph.n_nodes, -1)
-    for node in np.flatnonzero(np.isfinite(node_time) & (node_time > 0)):
-        span = slice(graph.indptr[node], graph.indptr[node + 1])
-        parent[node] = graph.indices[span][np.argmin(node_time[graph.indices[span]] + graph.lengths[span])]
-    ends = np.setdiff1d(np.flatnonzero(np.isfinite(node_time)), parent)
-    routes = []
-    for end in ends[np.argsort(-node_time[ends], kind="stable")]:
-        route = [end]
-        while parent[route[-1]] >= 0:
-            route.append(parent[route[-1]])
-        routes.append(np.array(route[::-1]))
-    return routes

@@ -14,8 +14,9 @@ from .._compute.runner import MAX_ITERATIONS, within_n_jobs
 from .._states.shape import FEWEST_SURROGATES
 from .._store.keys import Keys
 from .inputs import MIN_SUPPORT, N_RESAMPLES, N_SURROGATES, Analysis, BranchOptions
-from .pseudotime import lineage_weights, path_times, phase_times, root_node, start_cells
-from .stored.pseudotime import Root, name_roots, root_cells, write_pseudotime
+from .lineages import find_lineages
+from .pseudotime import path_times, phase_times, root_node, start_cells
+from .stored.pseudotime import Root, name_lineages, name_roots, root_cells, write_pseudotime
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -223,6 +224,7 @@ def pseudotime(
     analysis = Analysis.of(adata, key, "A pseudotime", n_jobs)
     _store.check_writable(adata, Keys(key).pseudotime, "tl.pseudotime", obs=[Keys(key).pseudotime])
     roots = name_roots(adata, root, groupby)
+    named_by = groupby or next((each["column"] for each in roots if "column" in each), None)
 
     def locate() -> list[np.ndarray]:
         layer = analysis.stored.source.layer
@@ -230,7 +232,7 @@ def pseudotime(
 
     with serial_blas():
         if analysis.fitted is None:
-            analysis.branch(BranchOptions(n_iter=N_RESAMPLES if n_iter is None else n_iter, rng=seed))
+            analysis.branch(BranchOptions(groupby=named_by, n_iter=N_RESAMPLES if n_iter is None else n_iter, rng=seed))
         if analysis.join_stages(places := locate()):
             places = locate()
         placed = analysis.placed
@@ -241,7 +243,9 @@ def pseudotime(
             weights, end_nodes = np.ones((adata.n_obs, 1)), nodes[:1]
         else:
             times = path_times(sketches, [start_cells(placed, *each) for each in zip(nodes, places, strict=True)])
-            weights, end_nodes = lineage_weights(placed, nodes)
+            lineages = find_lineages(placed, nodes, analysis.backbone.end_tips)
+            times = times.folded(lineages.aside, lineages.depth)
+            weights, end_nodes = lineages.weights, lineages.end_nodes
     times.mean[[adata.obs_names.get_loc(each["cell"]) for each in roots if "cell" in each]] = 0
 
     if not analysis.is_trajectory(places):
@@ -256,10 +260,14 @@ def pseudotime(
         )
     has_interval = n_iter != 0 and len(sketches) > 1
     settings = {
+        "key": key,
         "root": roots,
+        "named_by": named_by,
+        "cell_cycle": analysis.is_cell_cycle,
         "root_nodes": nodes,
         "end_nodes": end_nodes,
         "level": level if has_interval else None,
         "rng": seed,
     }
+    settings["names"] = name_lineages(adata, settings, analysis.backbone, analysis.names, analysis.naming["groupby"])
     write_pseudotime(adata, analysis.write(), key, times, weights, settings)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..._graph.rooted import as_lineage_names
 from ..._store.keys import Keys
 from ..._store.records import Record, fingerprint, read, write
 from .. import Clusters, CurveRecipe, Lineages, Tree, TreeRecipe
@@ -31,8 +32,13 @@ _TABLES = ("lineages", "edges", "curves", "spans", "ranking")
 
 
 def lineage_names(n_lineages: int) -> list[str]:
-    """Return the names of the lineages, in the order of their columns."""
+    """Return the numbers of the lineages, which serve as names where there are no others."""
     return [str(lineage + 1) for lineage in range(n_lineages)]
+
+
+def stored_names(record: Record, n_lineages: int) -> list[str]:
+    """Return the names of a record's lineages, in the order of their columns."""
+    return record.settings.get("names") or lineage_names(n_lineages)
 
 
 def entry_names(key: str, *, interval: bool) -> dict[str, Any]:
@@ -60,6 +66,7 @@ def write_lineages(
         "curves": asdict(fit.curve_recipe),
         "end": fit.ends,
         "paths": fit.tree.paths,
+        "names": as_lineage_names([settings["clusters"][path[-1]] for path in fit.tree.paths], settings["groupby"]),
     }
     write(
         adata,

@@ -10,49 +10,88 @@ import numpy as np
 from ..._checks import listing
 from ..._graph.rooted import Rooted
 from ..._store.keys import Keys
-from ..._store.records import Record, read, stored_keys
+from ..._store.records import Record, read, read_header, stored_keys
 from ..._trajectory.stored.pseudotime import read_paths
-from .lineages import lineage_names
+from .lineages import stored_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+_CALLS = ("tl.pseudotime", "tl.lineages")
+
 
 @dataclass(frozen=True)
-class StoredRooted:
-    """The lineages of a `record` of `tl.pseudotime` or `tl.lineages`. `hierarchy` is None for the second."""
+class Entries:
+    """Where a `record` of `tl.pseudotime` or `tl.lineages`, which users call `key`, keeps its lineages."""
 
     record: Record
     key: str
-    hierarchy: str | None
+
+    @property
+    def hierarchy(self) -> str | None:
+        """The key of the hierarchy whose tree was rooted; None for Slingshot's."""
+        return self.record.settings["key"] if self.record.call == "tl.pseudotime" else None
+
+    @property
+    def method(self) -> str:
+        """Which method drew the lineages, for users to read."""
+        return "Slingshot" if self.hierarchy is None else "default tree"
+
+    @property
+    def time_column(self) -> str:
+        """The column of `obs` with each cell's pseudotime."""
+        return Keys(self.key).pseudotime
+
+    @property
+    def time_entry(self) -> str:
+        """The entry of `obsm` with the pseudotime on each lineage."""
+        return Keys(self.key).pseudotime if self.hierarchy is None else Keys(self.key).lineage_pseudotime
+
+    @property
+    def weights_entry(self) -> str:
+        """The entry of `obsm` with the weight on each lineage."""
+        return Keys(self.key).weights if self.hierarchy is None else Keys(self.key).lineage_weights
+
+
+@dataclass(frozen=True)
+class StoredRooted(Entries):
+    """A stored trajectory with its lineages."""
+
     tree: Rooted
 
 
 def rooted_keys(adata: AnnData) -> dict[str, str]:
-    """Return the key that users give each rooted trajectory, and that of its record. Default keys come first."""
-    pseudotimes = {name.removesuffix("_pseudotime"): name for name in stored_keys(adata, "tl.pseudotime")}
-    found = pseudotimes | {key: key for key in stored_keys(adata, "tl.lineages")}
-    return dict(sorted(found.items(), key=lambda item: (item[0] != "hierarchy", item[0] != "lineages")))
+    """Return the key that users give each rooted trajectory, and that of its record.
+
+    The first is the default of every call: Slingshot's come before the default tree's, and default keys before others.
+    """
+    lineages = sorted(stored_keys(adata, "tl.lineages"), key=lambda key: key != "lineages")
+    pseudotimes = sorted(stored_keys(adata, "tl.pseudotime"), key=lambda name: name != Keys("hierarchy").pseudotime)
+    return {key: key for key in lineages} | {name.removesuffix("_pseudotime"): name for name in pseudotimes}
 
 
-def read_rooted(adata: AnnData, key: str | None) -> StoredRooted:
-    """Return the rooted trajectory `key`; by default the default tree's, or else the first that there is."""
+def find_rooted(adata: AnnData, key: str | None) -> Entries:
+    """Return the record of the rooted trajectory `key`, by default the first of `rooted_keys`."""
     known = rooted_keys(adata)
     if key is None and known:
         key = next(iter(known))
     if key not in known:
-        if key is not None and Keys(key).pseudotime in adata.uns:
-            read(adata, Keys(key).pseudotime, "tl.pseudotime")  # says why it is stale
+        for name in adata.uns if key is None else (Keys(key).pseudotime, key):
+            if (header := read_header(adata, name)) and header["call"] in _CALLS:
+                read(adata, name, *_CALLS)  # says why it is stale
         raise ValueError(
             f"`adata` has no rooted trajectory{'' if key is None else f' under the key {key!r}'}. Run "
             "`scs.tl.pseudotime` or `scs.tl.lineages` first"
             + (f", or pass one of the keys {listing(known)}." if known else ".")
         )
-    record = read(adata, known[key], "tl.pseudotime", "tl.lineages")
-    is_default = record.call == "tl.pseudotime"
-    time = np.asarray(record.slot(adata, "obs", Keys(key).pseudotime), np.float64)
-    entry = Keys(key).lineage_weights if is_default else Keys(key).weights
-    weights = np.asarray(record.slot(adata, "obsm", entry), np.float64)
-    paths = read_paths(adata, record) if is_default else record.settings["paths"]
-    tree = Rooted.of(lineage_names(len(paths)), time, weights, paths)
-    return StoredRooted(record, key, record.settings["key"] if is_default else None, tree)
+    return Entries(read(adata, known[key], *_CALLS), key)
+
+
+def read_rooted(adata: AnnData, key: str | None) -> StoredRooted:
+    """Return the lineages of the rooted trajectory `key`, by default the first of `rooted_keys`."""
+    found = find_rooted(adata, key)
+    record = found.record
+    time = np.asarray(record.slot(adata, "obs", found.time_column), np.float64)
+    weights = np.asarray(record.slot(adata, "obsm", found.weights_entry), np.float64)
+    paths = record.settings["paths"] if found.hierarchy is None else read_paths(adata, record)
+    return StoredRooted(record, found.key, Rooted.of(stored_names(record, len(paths)), time, weights, paths))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from ..._graph import Graph
 from ..._store.keys import Keys
 from ..._store.records import Record, read, stored_keys, write
 from ..backbone import Backbone, Rejected
+from ..naming import Names
 from ..places import Placed
 from ..skeleton import Skeleton
 from ..sketches import Sketch
+from ..tips import tip_cells
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,6 +34,31 @@ class Fitted:
     sketches: list[Sketch]
     settings: dict[str, Any]
     record: Record | None = None
+
+    @cached_property
+    def tip_cells(self) -> dict[int, np.ndarray]:
+        """The outermost cells at each tip."""
+        return tip_cells(self.backbone.placed, self.sketches)
+
+    @property
+    def end_tips(self) -> list[list[int]]:
+        """The tips of each of the user's `ends`."""
+        return self.settings.get("end_tips", [])
+
+    @property
+    def ends(self) -> dict[int, str]:
+        """The end that each of those tips stands for."""
+        return {tip: self.settings["ends"][end] for end, tips in enumerate(self.end_tips) for tip in tips}
+
+
+@dataclass(frozen=True)
+class Described:
+    """A backbone's `names`, its `table` of branches, kept ones first, and each cell's kept branch."""
+
+    settings: dict[str, Any]
+    names: Names
+    table: pd.DataFrame
+    codes: np.ndarray
 
 
 def write_backbone(adata: AnnData, parent: Record, key: str, fitted: Fitted) -> Record:
@@ -95,17 +123,17 @@ def _split(values: Any, sizes: Any) -> list[np.ndarray]:
     return np.split(np.asarray(values), np.cumsum(sizes, dtype=np.int64))[:-1]
 
 
-def write_branches(
-    adata: AnnData, parent: Record, key: str, settings: dict[str, Any], table: pd.DataFrame, codes: np.ndarray
-) -> None:
-    """Store the table of all branches, kept ones first, and each cell's kept branch."""
-    labels = pd.Categorical.from_codes(codes, list(table["branch"][table["kept"]]))
+def write_branches(adata: AnnData, parent: Record, key: str, described: Described) -> None:
+    """Store the branches of the backbone `parent`."""
+    names = described.names
+    labels = pd.Categorical.from_codes(described.codes, names.branches)
+    settings = described.settings | {"tips": sorted(names.tips.items()), "dropped": names.dropped}
     write(
         adata,
         Keys(key).branches,
         call=_CALL,
         settings=settings,
-        data={"table": table},
+        data={"table": described.table},
         parents=(parent,),
         obs={Keys(key).branch: labels},
     )
@@ -116,3 +144,10 @@ def read_branches(adata: AnnData, key: str) -> Record:
     if Keys(key).branches not in adata.uns:
         raise ValueError(f"The hierarchy {key!r} has no branches. Run `scs.tl.hierarchy` and `scs.tl.branches` first.")
     return read(adata, Keys(key).branches, _CALL)
+
+
+def read_names(record: Record) -> Names:
+    """Return the names in a record of branches."""
+    table = record.data["table"]
+    kept = list(map(str, table["branch"][table["kept"]]))
+    return Names(kept, dict(record.settings.get("tips", [])), record.settings.get("dropped", []))

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from ..._checks import listing
+from ..._graph.rooted import as_lineage_names
 from ..._matrix import dense
 from ..._store.inputs import cell_positions, find_group, gene_position, read_labels, read_matrix
 from ..._store.keys import Keys
-from ..._store.records import Record, read, write
+from ..._store.records import Record, read, stored_keys, write, written_by
 from ..._store.symbols import find_gene
+from ..lineages import lineage_routes
+from ..naming import Names
 from ..places import Placed
-from ..pseudotime import Times, lineage_routes, root_places
-from .backbone import read_backbone
+from ..pseudotime import Times, root_places
+from ..skeleton import chains
+from ..tips import commonest
+from .backbone import Fitted, read_backbone, read_branches, read_names
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_CALL = "tl.pseudotime"
 
 #: A cell or gene name, `{column: group}`, or a list of them.
 Root: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
@@ -76,7 +85,8 @@ def write_pseudotime(
         Keys(key).lineage_pseudotime: np.where(weights > 0, times.mean[:, None], np.nan),
         Keys(key).lineage_weights: weights,
     }
-    write(adata, name, call="tl.pseudotime", settings={"key": key, **settings}, parents=(parent,), obs=obs, obsm=obsm)
+    sizes = _sizes(obsm[Keys(key).lineage_pseudotime])
+    write(adata, name, call=_CALL, settings=settings, data=sizes, parents=(parent,), obs=obs, obsm=obsm)
 
 
 def read_pseudotime(adata: AnnData, key: str) -> Record:
@@ -85,16 +95,76 @@ def read_pseudotime(adata: AnnData, key: str) -> Record:
         raise ValueError(
             f"The hierarchy {key!r} has no pseudotime. Run `scs.tl.hierarchy` and `scs.tl.pseudotime` first."
         )
-    return read(adata, Keys(key).pseudotime, "tl.pseudotime")
+    return read(adata, Keys(key).pseudotime, _CALL)
 
 
 def read_paths(adata: AnnData, record: Record) -> list[list[int]]:
     """Return the nodes of the backbone that each lineage of a pseudotime runs through."""
     graph = read_backbone(adata, record.settings["key"]).backbone.placed.skeleton.graph()
-    routes = [route.tolist() for route in lineage_routes(graph, record.settings["root_nodes"])]
-    ends = record.settings.get("end_nodes")
+    routes = {int(route[-1]): route.tolist() for route in lineage_routes(graph, record.settings["root_nodes"])}
     # A cell cycle is one lineage, which ends where it starts.
-    return routes if ends in (None, [route[-1] for route in routes]) else [[end] for end in ends]
+    return [routes.get(end, [end]) for end in record.settings.get("end_nodes", routes)]
+
+
+def read_tree_lineages(adata: AnnData, record: Record) -> pd.DataFrame:
+    """Return one row for each lineage of a pseudotime, with the branches that it runs through."""
+    key = record.settings["key"]
+    fitted = read_backbone(adata, key)
+    skeleton = fitted.backbone.placed.skeleton
+    paths = chains(len(skeleton.nodes), skeleton.edges)
+    branches = read_names(read_branches(adata, key)).branches
+    rows = []
+    for route in read_paths(adata, record):
+        steps = [{*pair} for pair in pairwise(route)] or [{*route}]
+        passed = list(dict.fromkeys(next(n for n, path in enumerate(paths) if step <= {*path}) for step in steps))
+        path = [branches[chain] for chain in passed]
+        ends = {"start": path[0], "start_given": True, "end": path[-1], "end_given": route[-1] in fitted.ends}
+        rows.append({"path": path, "support": fitted.backbone.support[passed[-1]], **ends})
+    sizes = record.data
+    if "n_cells" not in sizes:  # the first format kept only the cells' entries
+        sizes = _sizes(record.slot(adata, "obsm", Keys(key).lineage_pseudotime))
+    table = pd.DataFrame(rows).assign(n_cells=sizes["n_cells"], length=sizes["length"])
+    table.attrs = fitted.settings | {"root": record.settings["root"]}
+    return table
+
+
+def name_lineages(
+    adata: AnnData, settings: Mapping[str, Any], fitted: Fitted, names: Names, groupby: str | None
+) -> list[str]:
+    """Name each lineage of a pseudotime as its tip; failing that by the pseudotime's own column, or as its branch."""
+    if settings["cell_cycle"]:
+        return ["cell cycle"]
+    column = settings["named_by"]
+    tips = names.tips
+    if groupby is None and column in adata.obs:
+        labels = read_labels(adata, column, "groupby")
+        tips = {node: commonest(labels, cells) for node, cells in fitted.tip_cells.items()} | tips
+    ends = [tips.get(node) or names.of_node(fitted.backbone.placed.skeleton, node) for node in settings["end_nodes"]]
+    return as_lineage_names(ends, groupby or column)
+
+
+def follow_names(adata: AnnData, fitted: Fitted, names: Names, groupby: str | None) -> None:
+    """Rename the lineages of every pseudotime on a stored backbone. What bears their old names goes stale."""
+    backbone = fitted.record
+    assert backbone is not None
+    for key in stored_keys(adata, _CALL):
+        record = read(adata, key, _CALL)
+        settings = record.settings
+        if Keys(settings["key"]).backbone != backbone.key:
+            continue
+        renamed = name_lineages(adata, settings, fitted, names, groupby)
+        if renamed != settings["names"]:
+            slots: dict[str, Any] = {"obs": {}, "obsm": {}}
+            for slot, name in written_by(adata, key).entries():
+                slots[slot][name] = np.asarray(getattr(adata, slot)[name])
+            settings = settings | {"names": renamed}
+            sizes = {name: record.data[name] for name in ("n_cells", "length")}
+            write(adata, key, call=_CALL, settings=settings, data=sizes, parents=(backbone,), **slots)
+
+
+def _sizes(times: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each lineage's number of cells and largest pseudotime."""
+    return {"n_cells": np.isfinite(times).sum(axis=0), "length": np.nan_to_num(times).max(axis=0)}
 
 
 def _as_list(values: Any) -> list[Any]:

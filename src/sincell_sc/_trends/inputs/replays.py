@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._lineages.stored.replay import cells_in_a_cloud, lineages_origin
+from ..._lineages.stored.rooted import find_rooted, rooted_keys
 from ..._space import Expression
-from ..._store.keys import Keys
-from ..._store.records import Record, read, stored_keys
+from ..._store.records import Record, read
 from ..._store.replay import NotReplayableError, Origin
 from ..._store.source import Source
 from ..._trajectory.stored.structure import cells_without_trajectory
@@ -26,6 +26,8 @@ class Inferred:
     """A stored trajectory: its `obsm` entries, its one-column summary in `obs`, and readers of what lies behind it."""
 
     record: Record
+    key: str
+    method: str
     pseudotime: str
     weights: str
     summary: str
@@ -40,16 +42,16 @@ class Inferred:
 
 
 def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
-    """Yield the stored lineages and then the stored pseudotimes, those under the default keys first."""
-    for key in sorted(stored_keys(adata, "tl.lineages"), key=lambda key: key != "lineages"):
-        name = Keys(key).pseudotime
-        readers = partial(lineages_origin, adata, key), partial(_unordered_on_lineages, adata, key)
-        yield Inferred(read(adata, key, "tl.lineages"), name, Keys(key).weights, name, *readers)
-    for name in sorted(stored_keys(adata, "tl.pseudotime"), key=lambda name: name != "hierarchy_pseudotime"):
-        record = read(adata, name, "tl.pseudotime")
-        key = record.settings["key"]
-        readers = partial(_hierarchy_origin, adata, key), partial(cells_without_trajectory, adata, key)
-        yield Inferred(record, Keys(key).lineage_pseudotime, Keys(key).lineage_weights, name, *readers)
+    """Yield the rooted trajectories, the default one first."""
+    for key in rooted_keys(adata):
+        found = find_rooted(adata, key)
+        if (hierarchy := found.hierarchy) is None:
+            readers = partial(lineages_origin, adata, key), partial(_unordered_on_lineages, adata, key)
+        else:
+            readers = partial(_hierarchy_origin, adata, hierarchy), partial(cells_without_trajectory, adata, hierarchy)
+        yield Inferred(
+            found.record, key, found.method, found.time_entry, found.weights_entry, found.time_column, *readers
+        )
 
 
 def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng, run
-from ..._lineages.stored.lineages import lineage_names
+from ..._graph.rooted import find_lineage
+from ..._lineages.stored.lineages import lineage_names, stored_names
 from ..._store.inputs import read_labels
 from ..._store.records import Record, result_behind
 from ..._store.replay import NotReplayableError, Origin
@@ -34,7 +35,7 @@ class Trajectory:
     pseudotime: np.ndarray
     weights: np.ndarray
     names: list[str]
-    source: dict[str, str | None]
+    source: dict[str, Any]
     inferred: Inferred | None
     parents: tuple[Record, ...]  # the results that wrote those entries
     has_own_weights: bool  # the user's, such as labels, which the genes need not tell
@@ -61,6 +62,13 @@ class Trajectory:
                 f"pseudotime={pseudotime!r} has {time.shape[1]} columns and weights={weights!r} has "
                 f"{shares.shape[1]}. Pass one column for each lineage in both."
             )
+        if (
+            inferred is not None
+            and names is None
+            and (weights == inferred.weights or pseudotime == inferred.pseudotime)
+        ):
+            known = stored_names(inferred.record, shares.shape[1])
+            names = known if len(known) == shares.shape[1] else None
         names, columns = _name_lineages(time_names, names, time.shape[1], shares.shape[1])
         time = time[:, columns]
         time = np.broadcast_to(time, shares.shape)
@@ -69,7 +77,8 @@ class Trajectory:
                 f"pseudotime={pseudotime!r} is missing or infinite for {bad.sum():,} cells that have weight there "
                 f"({listing(adata.obs_names[bad], 5)}). Set those weights to 0."
             )
-        source = {"pseudotime": pseudotime, "weights": weights}
+        source: dict[str, Any] = {"pseudotime": pseudotime, "weights": weights, "all_lineages": names}
+        source |= {"method": inferred and inferred.method, "rooted_key": inferred and inferred.key}
         parents = tuple(filter(None, (timed_by, weighed_by, inferred.record if inferred else None)))
         has_own_weights = weighed_by is None and weights not in {None, inferred.weights if inferred else None}
         return cls(time, shares, names, source, inferred, parents, has_own_weights)
@@ -78,13 +87,10 @@ class Trajectory:
         """Return the columns of the named `lineages`, or of all that have cells."""
         if lineages is None:
             return np.flatnonzero(self.weights.any(axis=0) | (not self.weights.any()))
-        wanted = [str(name) for name in (lineages if pd.api.types.is_list_like(lineages) else [lineages])]
-        if self.inferred is not None and not self.has_own_weights:  # stored lineages answer to their numbers too
-            numbered = dict(zip(lineage_names(len(self.names)), self.names, strict=True))
-            wanted = [name if name in self.names else numbered.get(name, name) for name in wanted]
-        if not wanted or not set(wanted) <= set(self.names):
-            raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(self.names, 50)}.")
-        return np.flatnonzero(np.isin(self.names, wanted))
+        wanted = list(lineages) if pd.api.types.is_list_like(lineages) else [lineages]
+        if not wanted:
+            raise ValueError(f"`lineages` is empty. Choose among {listing(self.names, 50)}.")
+        return np.unique([find_lineage(self.names, name, "lineages") for name in wanted])
 
     def origin(self, hold_out: bool | None, n_folds: int) -> Origin | None:
         """Return the genes to hold out from, unless `hold_out` is False or, left open, cannot be met."""
@@ -217,7 +223,7 @@ def _name_lineages(
 
 def _find_inferred(adata: AnnData, pseudotime: str | None, weights: str | None) -> Inferred | None:
     for inferred in inferred_trajectories(adata):
-        is_named = pseudotime in {inferred.record.key, inferred.pseudotime, inferred.summary}
+        is_named = pseudotime in {inferred.key, inferred.record.key, inferred.pseudotime, inferred.summary}
         if is_named or (pseudotime is None and weights in {None, inferred.weights}):
             return inferred
     return None

@@ -1,0 +1,79 @@
+"""Which cells lie on each branch and at each tip, and which tips stand for the ends that a user knows."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from .places import Placed
+from .pseudotime import sketch_times
+from .skeleton import chains
+from .sketches import Sketch
+
+_TIP_SHARE = 0.1  # of a branch's cells lie at its end: more would let the stage before it outvote a rare mature type
+_TIP_CELLS = 10  # but no fewer than this, so that a stray label names nothing
+_SKETCHES = 10  # are enough to tell which cells those are
+
+
+def branch_codes(placed: Placed) -> np.ndarray:
+    """Return each cell's most probable chain."""
+    paths = chains(len(placed.skeleton.nodes), placed.skeleton.edges)
+    members = np.zeros((len(placed.skeleton.nodes), len(paths)))
+    for column, chain in enumerate(paths):
+        members[chain, column] = 1
+    return placed.posterior_mean(members / members.sum(axis=1, keepdims=True)).argmax(axis=1)
+
+
+def tip_cells(placed: Placed, sketches: list[Sketch]) -> dict[int, np.ndarray]:
+    """Return the outermost cells at each tip, by its node. A point counts as a tip, with all its cells.
+
+    They are the farthest from the branch's other end as pseudotime measures it, so a lineage ends in its tip's cells.
+    """
+    skeleton = placed.skeleton
+    degree = skeleton.degree
+    codes = branch_codes(placed)
+    sketches = sketches[:_SKETCHES]
+    found = {}
+    for number, chain in enumerate(chains(len(degree), skeleton.edges)):
+        own = np.flatnonzero(codes == number)
+        for tip, other in ((chain[0], chain[-1]), (chain[-1], chain[0])):
+            if degree[tip] == 0:
+                found[tip] = own
+            elif degree[tip] == 1:
+                cells = own if len(own) else _nearest(placed, tip)
+                times = sketch_times(sketches, [_nearest(placed, other)])
+                far = sum(time[sketch.places[cells]] for time, sketch in zip(times, sketches, strict=True))
+                found[tip] = cells[np.argsort(-far, kind="stable")[: max(_TIP_CELLS, int(_TIP_SHARE * len(cells)))]]
+    return found
+
+
+def commonest(labels: pd.Categorical | None, cells: np.ndarray) -> str:
+    """Return the commonest label of some cells, or "" if they have none."""
+    codes = np.zeros(0, np.int64) if labels is None else labels.codes[cells]
+    return (
+        "" if labels is None or not (codes >= 0).any() else labels.categories[np.bincount(codes[codes >= 0]).argmax()]
+    )
+
+
+def tips_of_ends(cells: dict[int, np.ndarray], labels: pd.Categorical, ends: list[str]) -> list[list[int]]:
+    """Return the tips of each of the `ends`: first one that is its alone, then others at which its cells prevail."""
+    from scipy.optimize import linear_sum_assignment
+
+    tips = list(cells)
+    shares = np.array([[np.sum(labels[own] == end) / max(len(own), 1) for own in cells.values()] for end in ends])
+    found: list[list[int]] = [[] for _ in ends]
+    # With square roots a small share of a tip counts for more than a second end's having all of one.
+    for end, tip in zip(*linear_sum_assignment(np.sqrt(shares), maximize=True), strict=True):
+        found[end] += [tips[tip]] * bool(shares[end, tip])
+    taken = {tip for own in found for tip in own}
+    for tip in tips:
+        if tip not in taken and (name := commonest(labels, cells[tip])) in ends:
+            found[ends.index(name)].append(tip)
+    return found
+
+
+def _nearest(placed: Placed, node: int) -> np.ndarray:
+    """Return the few cells of a node's part that lie nearest to it."""
+    cells = np.flatnonzero(placed.parts == placed.skeleton.parts[node])
+    distance = np.linalg.norm(placed.points[cells] - placed.skeleton.nodes[node], axis=1)
+    return cells[np.argsort(distance, kind="stable")[:_TIP_CELLS]]
