@@ -56,6 +56,7 @@ def with_every_result():
     adata.obs["mouse"] = [f"m{cell % 4}" for cell in range(adata.n_obs)]
     adata.obs["genotype"] = np.where(adata.obs["mouse"] < "m2", "WT", "KO")
     scs.tl.conditions(adata, "genotype", sample_key="mouse")
+    scs.tl.switches(adata, n_iter=5)
     scs.tl.markers(adata, "true_branch")
     scs.tl.enrichment(adata, sets)
     scs.tl.cluster(adata, method="kmeans", k=[2, 3], n_iter=5)

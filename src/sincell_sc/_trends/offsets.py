@@ -1,16 +1,16 @@
 """Log offsets from the counts of all genes; NaN for a cell without counts."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from .._matrix import Matrix, dense, row_blocks, take_columns
+from .._matrix import Matrix, take_columns
+from .._stats.pools import pool_cells, steady_depth
 from .._stats.tmm import tmm_factors
 from .spline import Spline, place_knots
 from .trajectory import Assignment
 
 _TREND_KNOTS = 4
 _STRETCHES, _MANY_CELLS = 6, 4000  # of each lineage; twice as many where the cells would show a finer drift
-_REWEIGHTINGS = 10
 _PARTS, _JUDGED_GENES = 10, 2000  # parts of a stretch, which serve as its replicates
 _LEAST_LEVEL = 1 / 3
 _EQUAL_DEPTH = 1e-6  # log depths within this range leave no trend to fit
@@ -76,7 +76,7 @@ def _without_drift(offsets: np.ndarray, counts: Matrix, assignment: Assignment) 
     (members, stretch) = _stretches(assignment, _STRETCHES * (1 + is_large))
     stretch = np.unique(stretch, return_inverse=True)[1]
     pooled = _pool(counts, cells, stretch)
-    drift = np.log(_steady_depth(pooled) / np.bincount(stretch, np.exp(offsets[cells])))
+    drift = np.log(steady_depth(pooled) / np.bincount(stretch, np.exp(offsets[cells])))
     middle = np.bincount(stretch, time) / np.bincount(stretch)
     shifted = offsets.copy()
     for own in members:
@@ -110,19 +110,8 @@ def _stretches(assignment: Assignment, n_stretches: int) -> tuple[list[np.ndarra
 
 def _pool(counts: Matrix, cells: np.ndarray, pool: np.ndarray) -> np.ndarray:
     """Return the sums of the `cells` in each pool, for the genes that have any count."""
-    pooling = sparse.csc_array((np.ones(len(cells)), (pool, cells)), (pool.max() + 1, counts.shape[0]))
-    pooled = np.asarray(sum(dense(pooling[:, part].tocsr() @ counts[part]) for part in row_blocks(counts)))
+    pooled = pool_cells(counts, cells, pool)
     return pooled[:, pooled.any(axis=0)]
-
-
-def _steady_depth(pooled: np.ndarray) -> np.ndarray:
-    """Return each row's total, in which a gene that departs from it more than most do counts that much less."""
-    depth = pooled.sum(axis=1)
-    for _ in range(_REWEIGHTINGS):
-        expected = np.outer(depth / depth.sum(), pooled.sum(axis=0))
-        departure = ((pooled - expected) ** 2 / expected).sum(axis=0)
-        depth = pooled @ (1 / np.maximum(departure, max(np.median(departure), 1e-9)))
-    return depth
 
 
 #: What each named offset starts from. `detrended` needs the trajectory, and is applied later.

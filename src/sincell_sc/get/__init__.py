@@ -18,6 +18,7 @@ from .._nmf.tables import (
     nmf_groups,
 )
 from .._preprocess.tables import flag_outliers, metadata_pca, top_genes
+from .._switches.tables import switches
 from .._trajectory.tables import backbone, branches, pseudotime, structure
 from .._trends.tables import trend_cells, trend_clusters, trend_fits, trend_knots, trend_test, trends
 
@@ -54,6 +55,7 @@ __all__ = [
     "pseudotime",
     "structure",
     "support",
+    "switches",
     "top_genes",
     "trend_cells",
     "trend_clusters",

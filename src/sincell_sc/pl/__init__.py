@@ -11,6 +11,7 @@ from .._nmf.plots.heatmaps import cell_correlation, nmf_consensus, nmf_genes
 from .._nmf.plots.network import gene_network
 from .._nmf.plots.scatter import cell_scatter
 from .._preprocess.plots import flag_outliers, metadata_pca, top_genes
+from .._switches.plots import switches
 from .._trajectory.plots import branches, pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
@@ -38,6 +39,7 @@ __all__ = [
     "reduce",
     "structure",
     "support",
+    "switches",
     "top_genes",
     "trend_clusters",
     "trend_heatmap",

@@ -10,6 +10,7 @@ from .._lineages.tools import lineages, place_on_lineages
 from .._markers.tools.enrichment import enrichment
 from .._markers.tools.markers import markers
 from .._nmf.tools import gene_network, nmf
+from .._switches.tools import switches
 from .._trajectory.tools import branches, pseudotime, structure
 from .._trends.tools.clusters import trend_clusters
 from .._trends.tools.knots import trend_knots
@@ -32,6 +33,7 @@ __all__ = [
     "pseudotime",
     "structure",
     "support",
+    "switches",
     "trend_clusters",
     "trend_knots",
     "trend_test",

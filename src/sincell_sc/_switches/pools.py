@@ -1,0 +1,127 @@
+"""The cells of one lineage, summed in a few pools for each even bin of time. Time runs from 0 to 1 here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from .._matrix import Matrix
+from .._stats.pools import pool_cells, steady_depth
+from .profiles import Profile
+
+Scale = Literal["counts", "log", "scaled"]
+
+N_BINS = 40
+
+_POOLS_PER_BIN = 12  # replicates of a bin: resampling these costs the same however many cells they hold
+_SMOOTHING = 0.05  # of the lineage; a bin's variance must not follow its own noise
+_BATCH_ROUNDS = 30
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Each pool's `sums` (pools x genes), `bin` and `batch`, and its cells' number, total time, size and squared size.
+
+    With counts a cell's size is its depth, with a mean of 1. With other values it is 1.
+    """
+
+    sums: np.ndarray
+    bin: np.ndarray
+    batch: np.ndarray
+    n_cells: np.ndarray
+    time: np.ndarray
+    size: np.ndarray
+    squared_size: np.ndarray
+    scale: Scale
+
+    @classmethod
+    def of(
+        cls, values: Matrix, cells: np.ndarray, time: np.ndarray, size: np.ndarray, batch: np.ndarray, scale: Scale
+    ) -> Pools:
+        """Deal the `cells` of each bin and batch to its pools in turn. The other arrays have one entry for each."""
+        bins = np.unique(np.minimum(time * N_BINS, N_BINS - 1).astype(np.int64), return_inverse=True)[1]
+        batch = np.unique(batch, return_inverse=True)[1]
+        n_batches = batch.max() + 1
+        turn = np.empty(len(cells), np.int64)
+        turn[np.lexsort((size, time, batch))] = np.arange(len(cells)) % max(_POOLS_PER_BIN // n_batches, 2)
+        codes = (bins * n_batches + batch) * _POOLS_PER_BIN + turn
+        _, first, pool = np.unique(codes, return_index=True, return_inverse=True)
+        size = size / size.mean()
+        n_cells, time, size, squared_size = (np.bincount(pool, each) for each in (None, time, size, size**2))
+        return cls(pool_cells(values, cells, pool), bins[first], batch[first], n_cells, time, size, squared_size, scale)
+
+    def genes(self, chosen: np.ndarray) -> Pools:
+        """Return some of the genes."""
+        return replace(self, sums=np.ascontiguousarray(self.sums[:, chosen]))
+
+    def balanced(self) -> Pools:
+        """Resize each bin so that the steady genes are level: a gene that rises takes its share from all others."""
+        binned = self._by_bin @ self.sums
+        depth = steady_depth(binned[:, binned.any(axis=0)])
+        factor = (depth / depth.sum() * self.size.sum() / (self._by_bin @ self.size))[self.bin]
+        return replace(self, size=self.size * factor, squared_size=self.squared_size * factor**2)
+
+    def without_batches(self) -> Pools:
+        """Remove what sets the batches apart within the same bins: a factor for counts, else a shift."""
+        if not self.batch.any():
+            return self
+        by_batch = sparse.csr_array((np.ones(len(self.batch)), (self.batch, np.arange(len(self.batch)))))
+        sizes = self._by_bin * self.size @ by_batch.T
+        in_bins = self._by_bin @ self.sums
+        in_batches = by_batch @ self.sums
+        if self.scale != "counts":
+            shares = sizes / sizes.sum(axis=1, keepdims=True)
+            within = np.diag(sizes.sum(axis=0)) - sizes.T @ shares + np.eye(sizes.shape[1])
+            shift = np.linalg.solve(within, in_batches - shares.T @ in_bins)
+            return replace(self, sums=self.sums - self.size[:, None] * shift[self.batch])
+        factor = np.ones(in_batches.shape)
+        for _ in range(_BATCH_ROUNDS):
+            factor = (in_batches + 1) / (sizes.T @ (in_bins / (sizes @ factor)) + 1)
+        return replace(self, sums=self.sums / factor[self.batch])
+
+    def profile(self) -> Profile:
+        """Return the bins' levels, with the noise that shows between the pools of a bin."""
+        by_bin = self._by_bin
+        time, size, level = self._bins()
+        squares = (by_bin @ (self.sums - self.size[:, None] * level.T[self.bin]) ** 2).T
+        free = 1 - self.size / size[self.bin]  # the share of a pool's variance that its bin's mean does not absorb
+        linear = by_bin @ (free * self.size) + _TINY
+        kernel = _kernel(time, time, _SMOOTHING)
+        if self.scale == "counts":
+            trust = (1 + level * size @ kernel / (size @ kernel)) ** -2  # else the highest bins would set it alone
+            excess = (trust * (squares - level * linear)).sum(axis=1)
+            dispersion = excess / ((trust * level**2) @ (by_bin @ (free * self.squared_size)) + _TINY)
+            noise = np.outer(np.maximum(dispersion, _TINY), by_bin @ self.squared_size / size**2)
+        else:
+            overall = squares.sum(axis=1, keepdims=True) / linear.sum() + _TINY * level.var(axis=1, keepdims=True)
+            noise = (squares @ kernel / (linear @ kernel) + overall) / 2 / size
+        return Profile(time, size, level, noise, self.scale == "counts")
+
+    def outline(self) -> np.ndarray:
+        """Return the levels at `N_BINS` even times, smoothed just enough to be drawn."""
+        time, size, level = self._bins()
+        kernel = _kernel(time, np.linspace(0, 1, N_BINS), 1 / N_BINS) * size[:, None]
+        return np.asarray(level @ (kernel / kernel.sum(axis=0)), np.float32)
+
+    def resampled(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the levels under exponential weights on the pools, and the factor by which each bin has grown."""
+        weighted = self._by_bin * rng.exponential(size=len(self.bin))
+        size = weighted @ self.size
+        return (weighted @ self.sums).T / size, size / (self._by_bin @ self.size)
+
+    def _bins(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        size = self._by_bin @ self.size
+        return self._by_bin @ self.time / (self._by_bin @ self.n_cells), size, (self._by_bin @ self.sums).T / size
+
+    @cached_property
+    def _by_bin(self) -> np.ndarray:
+        return np.asarray(self.bin == np.arange(self.bin.max() + 1)[:, None], np.float64)
+
+
+def _kernel(rows: np.ndarray, columns: np.ndarray, width: float) -> np.ndarray:
+    return np.asarray(np.exp(-0.5 * (np.subtract.outer(rows, columns) / width) ** 2) + _TINY)
