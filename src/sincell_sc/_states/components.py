@@ -17,6 +17,7 @@ N_COMPONENTS = 48
 
 _CLIPPED_CELLS = 5  # fewer cells than this must not make a component out of one gene
 _CELLS_PER_CLIPPED = 40
+_PEAK_GROUPS = 400  # of cells; only the highest value of each is ranked, since ranking all zeros is slow
 _FEWEST_PROFILE_GENES = 20  # with fewer, a cell's mean and spread are its state rather than its depth
 _EXACT_GENES = 128  # up to here the genes' cross-products cost less than iterating
 _COLD_STEPS = 3
@@ -37,8 +38,8 @@ class Profiles:
     def of(cls, data: Expression, cells: np.ndarray) -> Profiles:
         """Take the `cells` of `data`."""
         values = dense(take_columns(data.matrix[cells], data.genes).astype(np.float32))
-        rank = len(cells) - max(1, min(_CLIPPED_CELLS, len(cells) // _CELLS_PER_CLIPPED))
-        ceiling = np.partition(np.ascontiguousarray(values.T), rank, axis=1)[:, rank].copy()
+        peaks = np.array([group.max(axis=0) for group in np.array_split(values, min(len(cells), _PEAK_GROUPS))])
+        ceiling = np.sort(peaks, axis=0)[-max(1, min(_CLIPPED_CELLS, len(cells) // _CELLS_PER_CLIPPED))].copy()
         return cls(np.minimum(values, ceiling, out=values), ceiling)
 
     def project(self, data: Expression, loadings: np.ndarray) -> np.ndarray:

@@ -112,7 +112,8 @@ def weighted_axes(
 ) -> WeightedAxes:
     """Find components of centred `values`, weigh the genes by the states in them, and find them again; twice.
 
-    The scores and weights of a fit to much the same data, as the `start`, take the place of the first round.
+    The scores and weights of a fit to much the same data, as the `start`, take the place of the first round. A gene
+    whose weight is 0 there stays out.
     """
     scores, weights = start or (None, np.ones(values.shape[1]))
     scores, _ = principal_axes(values, weights, scores)
@@ -140,7 +141,7 @@ def _fit_states(centred: np.ndarray) -> Mixture:
 
 def _gene_weights(values: np.ndarray, leading: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """Return a factor for each gene: high if it follows the states, and low if it is noisy around them."""
-    states = find_states(leading, values.shape[1])
+    states = find_states(leading, np.count_nonzero(earlier))
     n_axes = max(1, int((states.variance > _STATE_AXIS).sum()))
     basis = np.linalg.qr((leading - states.centre) @ states.whitening[:, :n_axes])[0]
     explained = np.square(basis.T.astype(np.float32) @ values, dtype=np.float64) / len(values)
@@ -152,7 +153,7 @@ def _gene_weights(values: np.ndarray, leading: np.ndarray, earlier: np.ndarray) 
     noise += _SHARED_NOISE * noise.mean() + 1e-30
     by_chance = n_axes * noise / len(values)
     followed = np.maximum(1 - by_chance / np.maximum(signal, by_chance), _LEAST_WEIGHT)
-    weights = np.sqrt(followed / (states.trust * noise + (1 - states.trust) * noise.mean()))
+    weights = (earlier > 0) * np.sqrt(followed / (states.trust * noise + (1 - states.trust) * noise.mean()))
     return weights / weights.max()
 
 

@@ -79,10 +79,16 @@ class Survey:
             return Draw(self.denoised, kept, self.rebuild(kept, rng))
         if self.values is None or self.gene_fit is None:
             return Draw(denoise(self.coordinates, kept, self.n_genes), kept)
-        genes = np.sort(rng.permutation(self.n_genes)[: max(1, round(GENE_SHARE * self.n_genes))])
-        values = standardized(np.take(self.values, genes, axis=1))
+        n_genes = max(1, round(GENE_SHARE * self.n_genes))
+        weights = self.gene_fit[1] * (rng.permutation(self.n_genes) < n_genes)
+        values = self._profiles
         batches = None if self.batches is None else self.batches[kept]
-        axes = weighted_axes(centred(values[kept]), batches, (self.gene_fit[0][kept], self.gene_fit[1][genes]))
+        axes = weighted_axes(values[kept], batches, (self.gene_fit[0][kept], weights))
         coordinates = (values @ axes.loadings[:, : count_leading(axes.scores)].astype(np.float32)).astype(np.float64)
         coordinates = coordinates if self.batches is None else correct_batches(coordinates, self.batches)
-        return Draw(denoise(coordinates, kept, len(genes)), kept)
+        return Draw(denoise(coordinates, kept, n_genes), kept)
+
+    @cached_property
+    def _profiles(self) -> np.ndarray:
+        assert self.values is not None
+        return centred(standardized(self.values))
