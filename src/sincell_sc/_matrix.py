@@ -81,12 +81,6 @@ def is_counts(matrix: Matrix) -> bool:
     return all(np.array_equal(part, np.abs(np.rint(part))) for part in parts)
 
 
-def is_logged(matrix: Matrix) -> bool:
-    """Say whether the values look like logarithms: none is large, and they are not counts (0 and 1 may be either)."""
-    largest = stored_values(matrix).max(initial=0)
-    return bool(largest <= LARGEST_LOG_VALUE and (largest <= 1 or not is_counts(matrix)))
-
-
 @dataclass(frozen=True)
 class ColumnSummary:
     """Statistics of each gene over the cells."""

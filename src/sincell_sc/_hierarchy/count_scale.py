@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._compute.runner import in_threads
-from .._matrix import Matrix, blocks, by_cell, is_logged, row_blocks, stored_values
+from .._matrix import Matrix, blocks, by_cell, row_blocks, stored_values
 from .replicates_noise import Noise
 
 _INFLATED = 2.0  # the least that one count must have become
@@ -19,9 +19,9 @@ _SAMPLE_CELLS = 200
 
 
 def count_unit(matrix: Matrix) -> float:
-    """Return what one count was scaled to in the median cell; 1 unless that is large and the values were counts."""
+    """Return what one count was scaled to in the median cell of some logarithms; 1 unless that is large."""
     sample = by_cell(matrix[:: -(-matrix.shape[0] // _SAMPLE_CELLS)])
-    if not sample.nnz or not is_logged(sample):
+    if not sample.nnz:
         return 1.0
     lowest = _lowest(sample)
     sizes = np.diff(sample.indptr)
@@ -30,7 +30,7 @@ def count_unit(matrix: Matrix) -> float:
         return 1.0
     lowest = np.concatenate(in_threads(lambda cells: _lowest(by_cell(matrix[cells])), row_blocks(matrix)))
     unit = float(f"{np.expm1(np.median(lowest)):.3g}")
-    return unit if unit >= _INFLATED and lowest.min() > 0 and is_logged(matrix) else 1.0
+    return unit if unit >= _INFLATED and lowest.min() > 0 else 1.0
 
 
 def rescaled(matrix: Matrix, factor: float) -> Matrix:

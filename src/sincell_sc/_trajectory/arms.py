@@ -15,9 +15,11 @@ from .._compute.jit import kernel
 from .._graph import distances_from
 from .sketches import Sketch
 
+#: The support from which a branch is reported at all.
+LEAST_CANDIDATE = 0.3
+
 _LEAST_ARM = 0.04  # of the trajectory's length
 _LEAST_NOISE = 0.8  # and of the noise at its tip
-_LEAST_CANDIDATE = 0.3  # the support from which a tip is reported at all
 _TIP_CELLS = 10
 _MOST_TIPS = 30
 
@@ -91,7 +93,7 @@ def find_tips(landscape: Landscape, min_support: float, ends: list[np.ndarray]) 
     anywhere = np.ones(landscape.places.shape[1], bool)
     for _ in range(_MOST_TIPS):
         tip, nodes = _next_tip(landscape, spanned + tried, anywhere, min_support)
-        if tip.support < _LEAST_CANDIDATE and len(kept) >= 2:
+        if tip.support < LEAST_CANDIDATE and len(kept) >= 2:
             break
         named = [mask[tip.cells].mean() >= 0.5 for mask in open_ends]
         if tip.support >= min_support or len(kept) < 2:

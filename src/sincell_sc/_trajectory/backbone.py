@@ -9,12 +9,17 @@ import numpy as np
 
 from .._graph import distances_from
 from .._states.mixture import nearest_centre
-from .arms import Landscape, Tip, find_tips
+from .arms import LEAST_CANDIDATE, Landscape, Tip, find_tips
 from .parts import Parts
 from .places import Placed
 from .skeleton import Skeleton, chains
 from .sketches import Sketch
 
+#: Resamples are drawn this many at a time, until `is_settled`.
+ROUND = 20
+
+_MOST_ROUNDS = 4
+_CLEAR = 1.65  # standard errors between a support and the cut
 _STEP = 0.05  # between the nodes that are measured, as a share of the trajectory's length
 _NODE_CELLS = 8
 _RING_NODES = 16
@@ -72,7 +77,10 @@ def build_backbone(
         elif len(rings) >= max(min_support * len(sketches), 1):
             _ring(outline, points[cells], _angles(rings, cells), len(rings) / len(sketches))
         else:
-            _tree(outline, points[cells], Landscape(sketches, cells), min_support, [end[cells] for end in ends])
+            tips = _tree(outline, points[cells], Landscape(sketches, cells), min_support, [end[cells] for end in ends])
+            if len(rings) >= LEAST_CANDIDATE * len(sketches):
+                cut = np.linspace(*(points[cells[tip.cells]].mean(axis=0) for tip in tips[:2]), 4)
+                outline.rejected.append(Rejected("cycle", len(rings) / len(sketches), 0, cut))
         outlines.append(outline)
 
     coarse = [_skeleton(outline) for outline in outlines]
@@ -86,10 +94,10 @@ def build_backbone(
         paths = chains(len(skeleton.nodes), skeleton.edges)
         corners = np.unique([[path[0], path[-1]] for path in paths])
         for path in paths:
-            tips = [outline.support[end] for end in (path[0], path[-1]) if skeleton.degree[end] < 2]
+            outer = [outline.support[end] for end in (path[0], path[-1]) if skeleton.degree[end] < 2]
             inner = [outline.support.get(node, 0.0) for node in path[1:-1]]
             corner = frozenset(start + np.searchsorted(corners, [path[0], path[-1]]))
-            support[corner] = max(tips) if tips else max(inner, default=0.0)
+            support[corner] = max(outer) if outer else max(inner, default=0.0)
         counts = np.bincount(nearest_centre(points[parts.labels == part], fine.nodes), minlength=len(fine.nodes))
         nodes.append(fine.nodes)
         shares.append((counts + counts.mean()) / (2 * len(points)))
@@ -97,6 +105,13 @@ def build_backbone(
     whole = Skeleton(np.vstack(nodes), np.concatenate(shares), np.vstack(edges))
     by_chain = [support[frozenset((path[0], path[-1]))] for path in chains(len(whole.nodes), whole.edges)]
     return whole, np.array(by_chain, np.float64), [branch for outline in outlines for branch in outline.rejected]
+
+
+def is_settled(support: np.ndarray, rejected: list[Rejected], min_support: float, n_resamples: int) -> bool:
+    """Say whether more resamples are unlikely to carry any branch across the cut, or would take too long."""
+    margins = np.abs(np.append(support, [branch.support for branch in rejected]) - min_support)
+    error = np.sqrt(min_support * (1 - min_support) / n_resamples)
+    return n_resamples >= _MOST_ROUNDS * ROUND or bool((margins >= _CLEAR * error).all())
 
 
 def _skeleton(outline: _Outline) -> Skeleton:
@@ -127,7 +142,7 @@ def _ring(outline: _Outline, points: np.ndarray, angles: np.ndarray, support: fl
 
 def _tree(
     outline: _Outline, points: np.ndarray, landscape: Landscape, min_support: float, ends: list[np.ndarray]
-) -> None:
+) -> list[Tip]:
     """Join the tips at the heights where they meet, and run each branch through the cells of its island."""
     tips, rejected = find_tips(landscape, min_support, ends)
     meets = np.array([[np.median(tip.meets[:, other.cells], axis=1) for other in tips] for tip in tips])
@@ -165,6 +180,7 @@ def _tree(
         end = points[tip.cells].mean(axis=0)
         foot = outline.nodes[nearest_centre(end[None], np.array(outline.nodes))[0]]
         outline.rejected.append(Rejected("terminal", tip.support, tip.n_cells, np.linspace(end, foot, 4)))
+    return tips
 
 
 def _divide(

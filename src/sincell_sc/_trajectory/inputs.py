@@ -17,7 +17,7 @@ from .._states.shape import MIN_CELLS, Shape
 from .._states.survey import Survey
 from .._store.keys import Keys
 from .._store.records import Record
-from .backbone import Backbone, build_backbone
+from .backbone import ROUND, Backbone, build_backbone, is_settled
 from .caveats import branch_caveats
 from .naming import Names, describe_branches, name_branches
 from .parts import Parts, find_parts, merged, shape_of, stages_from
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 N_SURROGATES = 99
-N_RESAMPLES = 40
 MIN_SUPPORT = 0.6
 
 _DONORS = 8  # fitted cells whose places a cell that was not fitted takes in turn
@@ -56,7 +55,7 @@ class BranchOptions:
     groupby: str | None = None
     ends: list[str] = field(default_factory=list)
     sample_key: str | None = None
-    n_iter: int = N_RESAMPLES
+    n_iter: int | None = None
     min_support: float = MIN_SUPPORT
     connect: bool = False
     rng: int = 0
@@ -142,6 +141,7 @@ class Analysis:
             options = replace(options, joined=known.settings["joined"])
         settings = {name: value for name, value in asdict(options).items() if name not in _NAMING} | self._resampling
         settings["ends_of"] = options.groupby if options.ends else None
+        settings["n_iter_asked"] = settings.pop("n_iter")
         if known is None or options.ends or not settings.items() <= known.settings.items():
             self._fit(options, labels, settings)
         tips = {} if labels is None else self.backbone.tip_cells
@@ -178,7 +178,7 @@ class Analysis:
         if n_iter in {0, fitted.settings["n_iter"]} or (n_iter is None and fitted.settings["n_iter"]):
             return fitted.sketches
         parts = self._joined_parts(self._groups(self._stored_options))
-        return self._for_all_cells(self._sketch(parts, n_iter or N_RESAMPLES, seed), parts)
+        return self._for_all_cells(self._sketch(parts, n_iter or ROUND, seed), parts)
 
     def write(self) -> Record | None:
         """Store what is new, and return the record of the backbone, if there is one."""
@@ -221,22 +221,29 @@ class Analysis:
     def _fit(self, options: BranchOptions, labels: pd.Categorical | None, settings: dict[str, Any]) -> None:
         survey = self._survey
         self._parts = parts = self._joined_parts(self._groups(options))
-        known = self.fitted
-        if known is not None and all(
-            known.settings[name] == settings[name] for name in ("n_iter", "rng", "connect", "joined")
-        ):
-            stored = known.sketches
-            sketches = [replace(sketch, places=sketch.places[survey.fitted].astype(np.int64)) for sketch in stored]
-        else:
-            sketches = self._sketch(parts, options.n_iter, options.rng)
-            stored = self._for_all_cells(sketches, parts)
         points = survey.smoothed / survey.unit
         ends = [] if labels is None else [np.asarray(labels == end)[survey.fitted] for end in options.ends]
-        if ends:  # a ring has no tip to give them
-            has_end = np.isin(parts.labels, [np.bincount(parts.labels[end]).argmax() for end in ends if end.any()])
-            sketches = [_opened(sketch, has_end) for sketch in sketches]
-        skeleton, support, rejected = build_backbone(points[survey.fitted], parts, sketches, options.min_support, ends)
-        if not options.n_iter:
+        has_end = np.isin(parts.labels, [np.bincount(parts.labels[end]).argmax() for end in ends if end.any()])
+        n_iter = 0 if options.n_iter is None and not parts.continuous.any() else options.n_iter
+        known = self.fitted
+        if known is not None and all(
+            known.settings[name] == settings[name] for name in ("n_iter_asked", "rng", "connect", "joined")
+        ):
+            sketches = [replace(each, places=each.places[survey.fitted].astype(np.int64)) for each in known.sketches]
+        else:
+            sketches = self._sketch(parts, ROUND if n_iter is None else n_iter, options.rng)
+        while True:
+            # A ring has no tip to give to the ends.
+            opened = [_opened(sketch, has_end) for sketch in sketches] if ends else sketches
+            skeleton, support, rejected = build_backbone(
+                points[survey.fitted], parts, opened, options.min_support, ends
+            )
+            if n_iter is not None or is_settled(support, rejected, options.min_support, len(sketches)):
+                break
+            sketches += self._sketch(parts, ROUND, options.rng, len(sketches))
+        settings["n_iter"] = len(sketches) if n_iter is None else n_iter
+        stored = self._for_all_cells(sketches, parts)
+        if options.n_iter == 0:
             support, rejected = np.full(len(support), np.nan), []
         self.fitted = Fitted(
             Backbone(Placed(skeleton, points, self._labels(parts)), support, rejected), stored, settings
@@ -244,9 +251,9 @@ class Analysis:
         if labels is not None and ends:
             settings["end_tips"] = tips_of_ends(self.fitted.tip_cells, labels, options.ends)
 
-    def _sketch(self, parts: Parts, n_iter: int, seed: int) -> list[Sketch]:
+    def _sketch(self, parts: Parts, n_iter: int, seed: int, n_before: int = 0) -> list[Sketch]:
         if not self.is_cell_cycle:
-            return draw_sketches(self._survey, parts, n_iter=n_iter, seed=seed, n_jobs=self.n_jobs)
+            return draw_sketches(self._survey, parts, n_iter=n_iter, seed=seed, n_before=n_before, n_jobs=self.n_jobs)
         scores = read_quality(self.adata, self.stored.record)[["S_score", "G2M_score"]].to_numpy()
         agreement = np.array(self._screening["phase_agreement"])
         return phase_sketches(scores[self._survey.fitted], agreement, n_iter=n_iter, seed=seed)
@@ -286,7 +293,7 @@ class Analysis:
     def _stored_options(self) -> BranchOptions:
         """The options with which the backbone was fitted and named."""
         columns = {name: column for name, column in self.naming.items() if column in self.adata.obs}
-        settings = self.backbone.settings | columns
+        settings = self.backbone.settings | columns | {"n_iter": self.backbone.settings["n_iter_asked"]}
         return BranchOptions(
             **{name: settings[name] for name in BranchOptions.__dataclass_fields__ if name in settings}
         )

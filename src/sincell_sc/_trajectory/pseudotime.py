@@ -18,7 +18,7 @@ _TIP_REACH = 2.5  # in noise, beyond twice the spread of the root's cells
 _WINDOW = 1.5  # in noise, or
 _WINDOW_SHARE = 0.02  # of the backbone's length
 _SECOND_PLACE = 0.4  # of the first place's root cells make another start
-_SPREAD = 1.4  # times the spread over the resamples, which share most of their cells and genes
+_SPREAD = 1.25  # times the spread over the resamples, which share most of their cells and genes
 _OWN_NOISE = 0.7  # in noise: what the genes of a cell leave open about its place, and no resample draws afresh
 
 

@@ -28,6 +28,7 @@ _SETTLING_STEPS = 2
 _BAND = (0.2, 0.8)  # of the distance to the farthest landmark
 _STRAND_SHARE = 0.1
 _STRAY_SHARE = 0.05
+_FRAYED = 0.3  # of the longest path
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -45,15 +46,17 @@ class Sketch:
     on_ring: np.ndarray
 
 
-def draw_sketches(survey: Survey, parts: Parts, *, n_iter: int, seed: int, n_jobs: int | None) -> list[Sketch]:
-    """Sketch `n_iter` resamples; with 0, the fitted cells as they are."""
+def draw_sketches(
+    survey: Survey, parts: Parts, *, n_iter: int, seed: int, n_before: int, n_jobs: int | None
+) -> list[Sketch]:
+    """Sketch `n_iter` resamples, other than the `n_before` of this seed; with 0, the fitted cells as they are."""
     if not n_iter:
         every = np.arange(len(survey.fitted))
         rng = np.random.default_rng(seed)
         graph = None if survey.rebuild is None else survey.rebuild(every, rng)
         return [_sketch(survey, parts, Draw(survey.denoised, every, graph), rng)]
     task = partial(_resampled, survey, parts)
-    return list(repeat(task, n_iter, seed=seed, stream=1, n_jobs=n_jobs, description="Resamples"))
+    return list(repeat(task, n_iter, seed=seed, stream=1 + n_before, n_jobs=n_jobs, description="Resamples"))
 
 
 def phase_sketches(scores: np.ndarray, agreement: np.ndarray, *, n_iter: int, seed: int) -> list[Sketch]:
@@ -131,7 +134,10 @@ def _nearest_links(nodes: np.ndarray) -> Edges:
 
 
 def _followed_links(draw: Draw, node: np.ndarray, nodes: np.ndarray) -> Edges:
-    """Link the landmarks whose cells the user's graph links, and bridge what that leaves apart."""
+    """Link the landmarks whose cells the user's graph links, and bridge what that leaves apart.
+
+    Noise frays a sparse graph into strands that run side by side. They are joined where the way round is short.
+    """
     assert draw.graph is not None
     first, second, _ = draw.graph.edges()
     links = _cell_links(node[draw.kept[first]], node[draw.kept[second]], nodes, 1)
@@ -140,7 +146,16 @@ def _followed_links(draw: Draw, node: np.ndarray, nodes: np.ndarray) -> Edges:
     across = Graph.from_edges(len(nodes), (*links[:2], np.zeros(len(links[0]))), nearest)
     first, second, length = spanning_forest(across).edges()
     bridges = piece[first] != piece[second]
-    return Graph.from_edges(len(nodes), links, (first[bridges], second[bridges], length[bridges])).edges()
+    graph = Graph.from_edges(len(nodes), links, (first[bridges], second[bridges], length[bridges]))
+    while True:
+        far = distances_from(graph, np.arange(len(nodes)))
+        frayed = far[nearest[0], nearest[1]] <= _FRAYED * far.max()
+        joined = Graph.from_edges(
+            len(nodes), graph.edges(), (nearest[0][frayed], nearest[1][frayed], nearest[2][frayed])
+        )
+        if len(joined.indices) == len(graph.indices):
+            return graph.edges()
+        graph = joined
 
 
 def _cell_links(first: np.ndarray, second: np.ndarray, nodes: np.ndarray, least: int) -> Edges:

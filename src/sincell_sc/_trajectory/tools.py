@@ -13,7 +13,7 @@ from .._compute.blas import serial_blas
 from .._compute.runner import MAX_ITERATIONS, within_n_jobs
 from .._states.shape import FEWEST_SURROGATES
 from .._store.keys import Keys
-from .inputs import MIN_SUPPORT, N_RESAMPLES, N_SURROGATES, Analysis, BranchOptions
+from .inputs import MIN_SUPPORT, N_SURROGATES, Analysis, BranchOptions
 from .lineages import find_lineages
 from .pseudotime import path_times, phase_times, root_node, start_cells
 from .stored.pseudotime import Root, name_lineages, name_roots, root_cells, write_pseudotime
@@ -89,7 +89,7 @@ def branches(
     groupby: str | None = None,
     ends: str | Sequence[str] | None = None,
     sample_key: str | None = None,
-    n_iter: int = N_RESAMPLES,
+    n_iter: int | None = None,
     min_support: float = MIN_SUPPORT,
     connect: bool = False,
     key: str = "hierarchy",
@@ -98,7 +98,7 @@ def branches(
 ) -> None:
     """Reduce a hierarchy to a backbone of tips, forks and branches, and keep what resampling supports.
 
-    A branch's support is the share of resamples in which it stands out of the rest. Each has 70% of the cells and 80%
+    A branch's support is the share of resamples in which it stands out of the rest. Each has 80% of the cells and 90%
     of the genes, or with `use_rep` all columns. A part without a trajectory is a point, with no support.
     :func:`~sincell_sc.tl.pseudotime` shares these fits.
 
@@ -113,7 +113,8 @@ def branches(
     sample_key
         A column of `obs` with the samples, to see whether one of them makes a branch; the `batch_key` by default.
     n_iter
-        The number of resamples. With 0 the cells are sketched once, and no branch has a support.
+        The number of resamples. By default 20 are drawn at a time, up to 80, until every branch is clearly above or
+        below `min_support`. With 0 the cells are sketched once, and no branch has a support.
     min_support
         The support that an arm, a cycle or a stretch between two forks needs.
     connect
@@ -148,7 +149,7 @@ def branches(
         groupby=groupby,
         ends=[ends] if isinstance(ends, str) else list(map(str, () if ends is None else ends)),
         sample_key=sample_key,
-        n_iter=check_count("n_iter", n_iter, 0, _MOST_RESAMPLES),
+        n_iter=None if n_iter is None else check_count("n_iter", n_iter, 0, _MOST_RESAMPLES),
         min_support=check_number("min_support", min_support, 0, 1),
         connect=bool(connect),
         rng=resolve_seed(rng),
@@ -190,7 +191,7 @@ def pseudotime(
     level
         The probability that a cell's true rank lies in its interval.
     n_iter
-        The number of resamples: by default the stored ones, or 40. With 0 there is no interval. Stored branches stay
+        The number of resamples: by default those of the branches. With 0 there is no interval. Stored branches stay
         as they are.
     key
         The `key_added` of the hierarchy.
@@ -232,7 +233,7 @@ def pseudotime(
 
     with serial_blas():
         if analysis.fitted is None:
-            analysis.branch(BranchOptions(groupby=named_by, n_iter=N_RESAMPLES if n_iter is None else n_iter, rng=seed))
+            analysis.branch(BranchOptions(groupby=named_by, n_iter=n_iter, rng=seed))
         if analysis.join_stages(places := locate()):
             places = locate()
         placed = analysis.placed

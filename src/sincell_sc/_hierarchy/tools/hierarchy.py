@@ -164,9 +164,8 @@ def hierarchy(
     screened = None
     if method == "auto":
         if reduction == "pca" and from_genes:
-            recipe = replace(
-                recipe, count_unit=count_unit(source.matrix), weighs_genes=representation.adaptive and not scale
-            )
+            unit = 1.0 if source.stored.kind == "scaled" else count_unit(source.matrix)
+            recipe = replace(recipe, count_unit=unit, weighs_genes=representation.adaptive and not scale)
         screened = screen(
             adata,
             source,
