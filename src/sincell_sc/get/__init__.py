@@ -2,6 +2,7 @@
 
 from .._clustering.tables import cluster, cluster_sweep, cluster_table
 from .._conditions.tables import condition_samples, conditions
+from .._fates.tables import commitment, fates
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._integration.tables import integrate, integration_quality
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
@@ -29,10 +30,12 @@ __all__ = [
     "cluster",
     "cluster_sweep",
     "cluster_table",
+    "commitment",
     "compare_hierarchies",
     "condition_samples",
     "conditions",
     "enrichment",
+    "fates",
     "flag_outliers",
     "gene_network",
     "gene_network_edges",

@@ -2,6 +2,7 @@
 
 from .._clustering.tools import cluster
 from .._conditions.tools import conditions
+from .._fates.tools import fates
 from .._hierarchy.tools.compare import compare_hierarchies
 from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
@@ -23,6 +24,7 @@ __all__ = [
     "compare_hierarchies",
     "conditions",
     "enrichment",
+    "fates",
     "gene_network",
     "gene_set_association",
     "hierarchy",

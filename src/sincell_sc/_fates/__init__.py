@@ -1,0 +1,1 @@
+"""Fate probabilities, and the genes that lean towards a fate before its fork."""
