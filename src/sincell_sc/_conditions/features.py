@@ -7,7 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from .bins import Bins
+from .._graph.bins import Bins
+
+#: Bins on the longest lineage: a block is located to a twelfth of it, and the bins of a small study still hold cells.
+N_BINS = 12
 
 _FEWEST_ON_BRANCH = 3  # a sample with fewer cells on a terminal branch says nothing about how far they get
 _RANK_SCALE = 1.5  # times the logit of a mean rank is about the log odds of being past a given point

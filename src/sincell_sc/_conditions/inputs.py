@@ -14,13 +14,13 @@ from scipy import sparse
 from .. import _store
 from .._checks import listing
 from .._graph.rooted import Rooted
+from .._graph.sharing import tree_from_weights
 from .._lineages.stored.lineages import lineage_names
 from .._lineages.stored.rooted import read_rooted
 from .._stats.between_samples import MAX_SAMPLES, Study
 from .._store.design import read_covariates
 from .._store.records import Record, read_header
 from .questions import Contrast
-from .sharing import shared_paths
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -218,14 +218,13 @@ def _own_tree(adata: AnnData, pseudotime: str, weights: str | None) -> Rooted:
             f"weights={weights!r} holds negative or infinite values. Pass each cell's share in each lineage."
         )
     shares = np.nan_to_num(shares) * np.isfinite(times)
-    total = shares.sum(axis=1)
-    time = (shares * np.where(np.isfinite(times), times, 0)).sum(axis=1) / np.where(total > 0, total, np.nan)
-    if len(np.unique(time[total > 0])) < 2:
+    times = np.broadcast_to(times, shares.shape)
+    if len(np.unique(times[shares > 0])) < 2:
         raise ValueError(f"pseudotime={pseudotime!r} takes fewer than two values. Pass one that orders the cells.")
     if names is None or len(names) != shares.shape[1]:
         names = lineage_names(shares.shape[1])
     used = np.flatnonzero(shares.any(axis=0))
-    return Rooted.of([names[each] for each in used], time, shares[:, used], shared_paths(shares[:, used]))
+    return tree_from_weights([names[each] for each in used], times[:, used], shares[:, used])
 
 
 def _read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:

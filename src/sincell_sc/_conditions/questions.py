@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._graph.bins import Bins
 from .._stats.between_samples import Fit, Study, fit_samples, prior_of_few, simes
 from .._stats.fdr import adjust_pvalues
 from . import features
-from .bins import Bins
 from .features import Features
 
 #: The share of intervals that miss, and the adjusted p-value up to which a row is a finding.

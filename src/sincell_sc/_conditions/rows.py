@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from .._graph.bins import Bins
 from .._stats.fdr import adjust_pvalues
 from . import features
-from .bins import Bins
 from .questions import ALPHA, Answer, Answers
 
 Test = Literal["fate", "progression", "abundance", "absence"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import pandas as pd
 
+from .._graph.bins import Bins
 from .._store.keys import Keys
 from .._store.records import Record, read, write
-from .bins import Bins
 from .rows import Counted, Test
 from .wording import describe
 

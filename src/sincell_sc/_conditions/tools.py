@@ -9,8 +9,9 @@ import numpy as np
 
 from .. import _store
 from .._checks import warn
+from .._graph.bins import Bins
 from .._store.design import covariate_names
-from .bins import Bins
+from .features import N_BINS
 from .inputs import Trajectory, check_batches, read_samples
 from .questions import compare
 from .rows import Counted, tabulate
@@ -104,7 +105,7 @@ def conditions(
     for batch_key in sorted(trajectory.batch_keys(adata)):
         check_batches(adata, batch_key, condition, samples)
 
-    bins = Bins.of(tree)
+    bins = Bins.of(tree, N_BINS)
     cell_bins = bins.locate(tree.segment, tree.time)
     counts = bins.count(cell_bins, samples.unit)
     names = [tree.label(segment) for segment in range(len(tree.segments))]

@@ -172,29 +172,34 @@ def _fit(
     seen = np.isfinite(values)
     values = np.where(seen, values, 0)
     weights = 1 / (np.where(seen, variances, np.inf)[:, None] + SPREADS[:, None] ** 2)  # features x spreads x samples
-    terms = [*columns.T, values[:, None]]
-    totals = weights @ members
+    n_columns = columns.shape[1]
+
+    def add_up(terms: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Return the sums over samples for samples x ... `factors`, as ... x features x spreads."""
+        sums = factors.reshape(len(factors), -1).T @ terms.reshape(-1, len(factors)).T
+        return sums.reshape(*factors.shape[1:], *weights.shape[:2])
+
+    weighted = weights * values[:, None]
+    products = np.empty((n_columns + 1, n_columns + 1, *weights.shape[:2]))
+    products[:-1, :-1] = add_up(weights, columns[:, None] * columns[..., None])
+    products[-1, :-1] = products[:-1, -1] = add_up(weighted, columns)
+    products[-1, -1] = np.vecdot(weighted, values[:, None])
+    floors = ALIASED * np.einsum("ii...->i...", products)
+    totals = add_up(weights, members)
     has_cells = totals > 0
     totals[~has_cells] = 1
-    weighted = [weights * term for term in terms]
-    sums = [each @ members for each in weighted]
-    products = np.empty((len(terms), len(terms), *weights.shape[:2]))
-    floors = np.empty(products.shape[1:])
-    for row, each in enumerate(weighted):
-        for column in range(row + 1):
-            whole = np.vecdot(each, terms[column])
-            products[row, column] = products[column, row] = whole - np.vecdot(sums[row] / totals, sums[column])
-        floors[row] = ALIASED * whole
+    sums = np.concatenate([add_up(weights, columns[..., None] * members[:, None]), add_up(weighted, members[:, None])])
+    products -= np.einsum("ib...,jb...->ij...", sums / totals, sums)
 
     of_covariates = _eliminate(products, floors[:n_covariates])
     left = products[n_covariates:, n_covariates:]
     kept = left.copy()
     of_tested = _eliminate(left, floors[n_covariates:-1])
     pivots = np.concatenate([of_covariates, of_tested])
-    log_weights = np.log(weights, out=np.zeros(weights.shape), where=seen[:, None]).sum(axis=2)
-    restricted = log_weights - np.log(totals).sum(axis=2) - np.nansum(np.log(pivots), axis=0) - left[-1, -1]
+    log_weights = np.log(weights + ~seen[:, None]).sum(axis=2)
+    restricted = log_weights - np.log(totals).sum(axis=0) - np.nansum(np.log(pivots), axis=0) - left[-1, -1]
     rank = np.isfinite(of_tested[..., -1]).sum(axis=0)
-    residual_df = seen.sum(axis=1) - has_cells[:, -1].sum(axis=1) - np.isfinite(pivots[..., -1]).sum(axis=0)
+    residual_df = seen.sum(axis=1) - has_cells[..., -1].sum(axis=0) - np.isfinite(pivots[..., -1]).sum(axis=0)
     wald = kept[-1, -1] - left[-1, -1]
     return kept, floors[n_covariates:-1], wald, special.softmax(restricted / 2, axis=1), rank, residual_df
 

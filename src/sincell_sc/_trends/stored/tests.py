@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _NO_CELLS = "no cells to compare"
+_FDR = 0.05  # at which a gene's change is called one of level or of shape
 
 UNASSIGNED = "unassigned"
 
@@ -67,10 +68,31 @@ def _table(stored: StoredTrends, settings: dict[str, Any], arrays: dict[str, np.
     if "comparisons" in settings:  # results in older files have none
         table = table.assign(**_directions(settings["comparisons"], columns["leading"], effect))
         table["overall_log2fc"] = columns["size"] / np.log(2)
+    if "shape_log_p" in columns:
+        table = table.assign(**_level_and_shape(columns, table["padj"].to_numpy()))
     positions = stored.locate(None)
     table = table.iloc[stored.rows[positions]].set_axis(positions)
     table.insert(0, "gene", stored.adata.var_names[positions])
     return table.sort_values("log10_pvalue", kind="stable")
+
+
+def _level_and_shape(columns: dict[str, np.ndarray], padj: np.ndarray) -> dict[str, Any]:
+    """Return the two halves of the test with samples, and the kind of each discovery.
+
+    A change in shape moves the level too, so `change` is "shape" whenever that test would pass among the discoveries.
+    """
+    level, shape = np.exp(columns["level_log_p"]), np.exp(columns["shape_log_p"])
+    found = padj <= _FDR
+    passes = shape <= _FDR * found.sum() / max(np.isfinite(padj).sum(), 1)
+    kind = np.where(found, passes | (columns["shape_log_p"] < columns["level_log_p"]), -1)
+    return {
+        "change": pd.Categorical.from_codes(kind, ["level", "shape"]),
+        "level_log2fc": columns["level"] / np.log(2),
+        "level_pvalue": level,
+        "level_padj": adjust_pvalues(level),
+        "shape_pvalue": shape,
+        "shape_padj": adjust_pvalues(shape),
+    }
 
 
 def _directions(comparisons: list[list[str]], leading: np.ndarray, effect: np.ndarray) -> dict[str, pd.Categorical]:

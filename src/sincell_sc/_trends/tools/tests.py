@@ -11,12 +11,16 @@ import numpy as np
 from ... import _store
 from ..._checks import check_choice, check_count, check_number, listing
 from ..._compute.runner import within_n_jobs
+from ..._graph.rooted import Rooted
+from ..._graph.sharing import tree_from_weights
+from ..._stats.between_samples import MAX_SAMPLES
 from ..._store.keys import Keys
-from .. import Hypothesis, Model
+from .. import Hypothesis, Model, Outcome
 from ..contrasts import Baseline, TrendTest
 from ..fit import NOT_CONVERGED
+from ..inputs.trajectory import Trajectory
 from ..model import taking_part
-from ..samples import MAX_SAMPLES, Samples, sample_test
+from ..samples import Samples, sample_test
 from ..score import score_test
 from ..stored.tests import write_test
 from ..stored.trends import StoredTrends
@@ -76,7 +80,9 @@ def trend_test(
     baseline
         What the association test measures changes from: `"start"` (the default), `"end"` or the `"previous"` point.
     sample_key
-        The column of `obs` that names each cell's sample, such as the donor. The condition test needs it.
+        The column of `obs` that names each cell's sample, such as the donor. The condition test needs it. It
+        then tells a `change` in level from one in shape, and compares a donor that occurs in several conditions with
+        itself.
     replicates
         `"cells"` lets the condition test run without samples, as in tradeSeq. Its p-values then hold for these cells
         alone: chance differences between samples count as effects, often for a third of the genes.
@@ -131,11 +137,14 @@ def trend_test(
     fold = np.where(stored.fit.status <= NOT_CONVERGED, stored.fold, -1)
     if sample_key is not None:
         samples = _read_samples(adata, sample_key, model)
-        pooled = model.designs(fitted["n_knots"], pooled=True)
-        outcome = sample_test(model.data, pooled, fold, samples, hypothesis, members, model.shape[1], n_jobs)
+        tree = _read_tree(stored, model)
+        outcome: Outcome = sample_test(
+            model, tree, stored.frames[0], fold, stored.fit.effects, samples, hypothesis, members, n_jobs
+        )
         if log_base:  # a ratio of logarithms is no fold change
             curves = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=True)
-            outcome = replace(curves, statistic=outcome.statistic, df=outcome.df, log_p=outcome.log_p)
+            effects = {"effect": curves.effect, "leading": curves.leading, "size": curves.size}
+            outcome = replace(outcome, **effects, level=np.full_like(curves.effect, np.nan))
     else:
         by_score = resolved_method == "score"
         outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)
@@ -162,7 +171,7 @@ def _resolve_method(test: str, method: str | None, min_log2fc: float, sample_key
     can_score = test == "association" and min_log2fc == 0
     if method == "score" and not can_score:
         raise ValueError('The score test is one of association, with no `min_log2fc`. Pass method="wald".')
-    return "moderated t" if sample_key is not None else method or ("score" if can_score else "wald")
+    return "mixed model" if sample_key is not None else method or ("score" if can_score else "wald")
 
 
 def _check_comparable(test: str, fitted: dict[str, Any]) -> None:
@@ -212,6 +221,18 @@ def _time_range(times: Any, stored: StoredTrends) -> tuple[float, float] | None:
     return start, check_number("times[1]", end, max(start, knots[0]), above=True)
 
 
+def _read_tree(stored: StoredTrends, model: Model) -> Rooted:
+    """Return the fitted lineages as a tree, so that the cells that they share are compared together."""
+    fitted = stored.record.settings
+    try:
+        trajectory = Trajectory.resolve(stored.adata, fitted["pseudotime"], fitted["weights"])
+        chosen = trajectory.choose(fitted["lineages"])
+    except ValueError as error:
+        raise ValueError(f"The input of {stored.record.key!r} cannot be read: {error} {stored.record.rerun}") from None
+    weights = trajectory.weights[:, chosen] * (model.assignments[0].lineage >= 0)[:, None]
+    return tree_from_weights(fitted["lineages"], trajectory.pseudotime[:, chosen], weights)
+
+
 def _read_samples(adata: AnnData, sample_key: str, model: Model) -> Samples:
     codes = _store.read_labels(adata, sample_key, "sample_key").codes
     cells = taking_part(model.assignments)
@@ -219,9 +240,8 @@ def _read_samples(adata: AnnData, sample_key: str, model: Model) -> Samples:
         raise ValueError(f"sample_key={sample_key!r} is missing for {(codes[cells] < 0).sum():,} cells. Fill it in.")
     if codes.max() >= MAX_SAMPLES:
         raise ValueError(f"sample_key={sample_key!r} has more than {MAX_SAMPLES:,} samples. Pass the donor or animal.")
-    samples = Samples.of(codes.astype(np.int64), model.condition, model.covariates, cells)
-    n_units, n_terms = samples.design(np.arange(len(samples.condition)))[0].shape
-    if n_units <= n_terms:
+    samples = Samples.of(codes.astype(np.int64), model, cells)
+    if samples.study.ranks()[1] < 1:
         raise ValueError(
             f"sample_key={sample_key!r} leaves no replicates, so the variation between samples is unknown. "
             "At least one condition needs two samples, and more with covariates."

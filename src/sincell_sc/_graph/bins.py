@@ -1,4 +1,4 @@
-"""A rooted trajectory cut into bins of pseudotime, in which each sample's cells are counted."""
+"""A rooted trajectory cut into bins of pseudotime."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._graph.rooted import Rooted
+from .rooted import Rooted
 
-_PER_LINEAGE = 12  # bins on the longest lineage: a block is then located to a twelfth, and bins still hold cells
 _TIP_QUANTILE = 0.99  # the last few cells of a branch may lie far out, and would leave its last bins empty
 
 
@@ -23,8 +22,8 @@ class Bins:
     end: np.ndarray
 
     @classmethod
-    def of(cls, tree: Rooted) -> Bins:
-        """Cut each segment into two or more bins; one without a length, as at a root inside a branch, into one."""
+    def of(cls, tree: Rooted, n_bins: int) -> Bins:
+        """Cut the longest lineage into about `n_bins`, and each segment that has a length into two or more."""
         start = np.array([each.start for each in tree.segments])
         end = np.array([each.end for each in tree.segments])
         dense_end = end.copy()
@@ -32,7 +31,7 @@ class Bins:
             times = tree.time[tree.segment == number]
             if not each.children and len(times):
                 dense_end[number] = np.clip(np.quantile(times, _TIP_QUANTILE), each.start, each.end)
-        width = (dense_end.max() - start.min()) / _PER_LINEAGE or 1
+        width = (dense_end.max() - start.min()) / n_bins or 1
         sizes = np.where(dense_end > start, np.maximum(np.round((dense_end - start) / width), 2), 1).astype(np.int64)
         edges = [np.linspace(*each, endpoint=False) for each in zip(start, dense_end, sizes, strict=True)]
         return cls(
