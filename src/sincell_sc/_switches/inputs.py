@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _store
 from .._checks import listing
-from .._graph.rooted import Rooted
+from .._graph.rooted import Rooted, find_lineage
 from .._lineages.stored.replay import cells_in_a_cloud
 from .._lineages.stored.rooted import read_rooted
-from .._matrix import Matrix, summarize_columns
+from .._matrix import Matrix, dense, summarize_columns
 from .._store.batches import read_batches
 from .._store.depth import depth_before_slicing
 from .._store.records import Record
@@ -44,10 +44,11 @@ class Course:
 
 @dataclass(frozen=True)
 class Ordering:
-    """A rooted `tree` with the `key` that users know it by, and the cells that cannot be told from a cloud."""
+    """A rooted `tree` with its `key` and `method`, and the cells that cannot be told from a cloud."""
 
     tree: Rooted
     key: str
+    method: str | None
     parents: tuple[Record, ...]
     batch_key: str | None = None
     unordered: np.ndarray | None = None
@@ -60,9 +61,9 @@ class Ordering:
             unordered = cells_without_trajectory(adata, rooted.hierarchy or "hierarchy")
             if rooted.hierarchy is None:
                 unordered = cells_in_a_cloud(adata, rooted.key) if unordered is None else unordered
-                return cls(rooted.tree, rooted.key, (rooted.record,), None, unordered)
+                return cls(rooted.tree, rooted.key, rooted.method, (rooted.record,), None, unordered)
             batch_key = _store.read(adata, rooted.hierarchy, "tl.hierarchy").settings["batch_key"]
-            return cls(rooted.tree, rooted.key, (rooted.record,), batch_key, unordered)
+            return cls(rooted.tree, rooted.key, rooted.method, (rooted.record,), batch_key, unordered)
         if key is not None:
             raise ValueError("Pass either the `key` of a stored trajectory or a `pseudotime` of your own, not both.")
         column = _store.read_column(adata, pseudotime, "pseudotime")
@@ -70,7 +71,7 @@ class Ordering:
             raise ValueError(f"pseudotime={pseudotime!r} does not hold numbers. Convert it with `pandas.to_numeric`.")
         tree = Rooted.of(["1"], column.to_numpy(np.float64, na_value=np.nan), np.ones((adata.n_obs, 1)), [[0]])
         parent = _store.result_behind(adata, pseudotime, "obs")
-        return cls(tree, pseudotime, () if parent is None else (parent,))
+        return cls(tree, pseudotime, None, () if parent is None else (parent,))
 
     def ordered_cells(self) -> np.ndarray:
         """Return the cells whose order is more than noise; refuse if there are none."""
@@ -122,9 +123,8 @@ class Values:
             layer = find_counts(adata)
         if _store.read_kind(adata, layer).kind != "counts":
             logs = _store.read_logs(adata, layer)
-            return cls(
-                logs.matrix, logs.layer, "scaled" if logs.stored.kind == "scaled" else "log", np.ones(adata.n_obs)
-            )
+            scale: Scale = "scaled" if logs.stored.kind == "scaled" else "log"
+            return cls(logs.matrix, logs.layer, scale, np.ones(adata.n_obs))
         counts = _store.read_counts(adata, layer, whole=False)
         recorded = depth_before_slicing(adata, totals := counts.totals, layer)
         is_selection = recorded is not None and adata.n_vars < _LEAST_BALANCING_GENES
@@ -136,6 +136,8 @@ class Values:
         """Pool the cells of a lineage."""
         cells = course.cells
         pools = Pools.of(self.matrix, cells, course.time, self.size[cells], batch[cells], self.scale)
+        if self.scale == "scaled":  # a gene's least value is what its zero has become
+            return replace(pools, sums=np.maximum(pools.sums - np.outer(pools.size, dense(self.matrix.min(axis=0))), 0))
         return pools.balanced() if self.scale == "counts" and not self.is_selection else pools
 
     def least_change(self, min_fold: float) -> np.ndarray:
@@ -153,8 +155,7 @@ def choose_lineages(names: list[str], lineages: Any) -> np.ndarray:
     """Return the positions among `names` of the `lineages`, which may be given by their numbers; all for None."""
     if lineages is None:
         return np.arange(len(names))
-    known = {str(number + 1): number for number in range(len(names))} | {name: at for at, name in enumerate(names)}
-    wanted = [str(name) for name in np.atleast_1d(np.array(lineages, object))]
-    if not wanted or not set(wanted) <= set(known):
-        raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(names, 50)}.")
-    return np.unique([known[name] for name in wanted])
+    wanted = np.atleast_1d(np.array(lineages, object))
+    if not len(wanted):
+        raise ValueError(f"`lineages` is empty. Choose among {listing(names, 50)}.")
+    return np.unique([find_lineage(names, name, "lineages") for name in wanted])

@@ -27,7 +27,7 @@ _TINY = 1e-12
 class Pools:
     """Each pool's `sums` (pools x genes), `bin` and `batch`, and its cells' number, total time, size and squared size.
 
-    With counts a cell's size is its depth, with a mean of 1. With other values it is 1.
+    With counts a cell's size is its depth, with a mean of 1. With other values it is 1. No value is negative.
     """
 
     sums: np.ndarray
@@ -67,18 +67,13 @@ class Pools:
         return replace(self, size=self.size * factor, squared_size=self.squared_size * factor**2)
 
     def without_batches(self) -> Pools:
-        """Remove what sets the batches apart within the same bins: a factor for counts, else a shift."""
+        """Divide out the factor that sets each batch apart from the others in the same bins."""
         if not self.batch.any():
             return self
         by_batch = sparse.csr_array((np.ones(len(self.batch)), (self.batch, np.arange(len(self.batch)))))
         sizes = self._by_bin * self.size @ by_batch.T
         in_bins = self._by_bin @ self.sums
         in_batches = by_batch @ self.sums
-        if self.scale != "counts":
-            shares = sizes / sizes.sum(axis=1, keepdims=True)
-            within = np.diag(sizes.sum(axis=0)) - sizes.T @ shares + np.eye(sizes.shape[1])
-            shift = np.linalg.solve(within, in_batches - shares.T @ in_bins)
-            return replace(self, sums=self.sums - self.size[:, None] * shift[self.batch])
         factor = np.ones(in_batches.shape)
         for _ in range(_BATCH_ROUNDS):
             factor = (in_batches + 1) / (sizes.T @ (in_bins / (sizes @ factor)) + 1)
@@ -90,17 +85,18 @@ class Pools:
         time, size, level = self._bins()
         squares = (by_bin @ (self.sums - self.size[:, None] * level.T[self.bin]) ** 2).T
         free = 1 - self.size / size[self.bin]  # the share of a pool's variance that its bin's mean does not absorb
-        linear = by_bin @ (free * self.size) + _TINY
+        linear = level * (by_bin @ (free * self.size))
         kernel = _kernel(time, time, _SMOOTHING)
+        nearby = level * size @ kernel / (size @ kernel)  # divides the bins, or the highest would set the noise alone
         if self.scale == "counts":
-            trust = (1 + level * size @ kernel / (size @ kernel)) ** -2  # else the highest bins would set it alone
-            excess = (trust * (squares - level * linear)).sum(axis=1)
-            dispersion = excess / ((trust * level**2) @ (by_bin @ (free * self.squared_size)) + _TINY)
-            noise = np.outer(np.maximum(dispersion, _TINY), by_bin @ self.squared_size / size**2)
-        else:
-            overall = squares.sum(axis=1, keepdims=True) / linear.sum() + _TINY * level.var(axis=1, keepdims=True)
-            noise = (squares @ kernel / (linear @ kernel) + overall) / 2 / size
-        return Profile(time, size, level, noise, self.scale == "counts")
+            quadratic = level**2 * (by_bin @ (free * self.squared_size))
+            dispersion = _ratio(squares - linear, quadratic, (1 + nearby) ** -2)
+            return Profile(
+                time, level, np.tile(size, (len(level), 1)), dispersion * (by_bin @ self.squared_size) / size**2
+            )
+        # Logarithms of sparse counts are as skewed as the counts, in a unit of their own.
+        unit = _ratio(squares, linear, 1 / nearby)
+        return Profile(time, level, size / unit, np.full(level.shape, _TINY))
 
     def outline(self) -> np.ndarray:
         """Return the levels at `N_BINS` even times, smoothed just enough to be drawn."""
@@ -125,3 +121,8 @@ class Pools:
 
 def _kernel(rows: np.ndarray, columns: np.ndarray, width: float) -> np.ndarray:
     return np.asarray(np.exp(-0.5 * (np.subtract.outer(rows, columns) / width) ** 2) + _TINY)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    ratio = (weights * above).sum(axis=1) / ((weights * below).sum(axis=1) + _TINY)
+    return np.asarray(np.maximum(ratio, _TINY)[:, None])

@@ -39,6 +39,10 @@ class Curves:
         """Return the curves, as genes x times, from the `sigmoids` at those times."""
         return np.asarray(self.base[:, None] + np.einsum("gs,gst->gt", self.steps, grid[self.shapes]))
 
+    def half_way(self) -> np.ndarray:
+        """Return when each curve of one sigmoid is half way from its first level to its last."""
+        return _half_way(self.on(_FINE_SIGMOIDS) * np.sign(self.steps), np.full(len(self.base), -1))
+
     def legs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the levels at the start, the turn and the end, and the times half way between them.
 

@@ -20,6 +20,7 @@ SWITCH, PULSE, DIP, AT_START, AT_END, FLAT, NOT_EXPRESSED = range(len(STATUSES))
 _LEAST_GAIN = 25.0  # in chi-square; the best of the grid gains as much on under 1 in 10,000 flat genes
 _PULSE_SHARE = 0.15  # of the gain must come from the second sigmoid; with less, it is a switch that overshoots
 _END = 0.05  # a midpoint this near to an end may as well lie beyond it
+_SPREAD = 1.15  # times the spread over the resamples, which all keep the cells in one order
 _ORDER_ERROR = 0.01  # what the noise of the pseudotime moves a switch by, however many cells there are
 _LARGEST_CHANGE = np.log(1024)  # a gene that starts from nothing has no ratio
 _REWEIGHTINGS = 2
@@ -54,7 +55,7 @@ def time_switches(pools: Pools, least_change: np.ndarray, *, n_iter: int, seed: 
     varying = np.flatnonzero(np.ptp(pools.sums / pools.size[:, None], axis=0) > 1e-9 * np.abs(pools.sums).max(axis=0))
     parts = [varying[part] for part in blocks(len(varying), 1, _BLOCK_GENES)] or [varying]
     task = partial(_time_block, pools, least_change, n_iter, seed)
-    found = [each for both in run(task, parts, n_jobs=n_jobs, description="Switches") for each in both]
+    found = [each for kinds in run(task, parts, n_jobs=n_jobs, description="Switches") for each in kinds]
     switches = Switches(*(np.concatenate([getattr(each, field.name) for each in found]) for field in fields(Switches)))
     status[switches.gene] = switches.status
     return Timing(status, switches)
@@ -70,7 +71,7 @@ def change(before: np.ndarray, after: np.ndarray, scale: Scale) -> np.ndarray:
 
 
 def _time_block(pools: Pools, least_change: np.ndarray, n_iter: int, seed: int, genes: np.ndarray) -> list[Switches]:
-    """Return the single switches and the pulses of some genes."""
+    """Return the switches of some genes: those within the lineage, those at its ends, and the pulses."""
     pools = pools.genes(genes).without_batches()
     profile = pools.profile()
     grid = sigmoids(profile.time)
@@ -102,13 +103,16 @@ def _time_block(pools: Pools, least_change: np.ndarray, n_iter: int, seed: int, 
             weight = profile.weights(curves.on(grid))[chosen]
             draws = map(pools.genes(chosen).resampled, (iteration_rng(seed, number) for number in range(n_iter)))
             again = [refit(Fitter(grid, level, weight * grown)).ravel() for level, grown in draws]
-            error = np.hypot(np.std(again, axis=0, ddof=1), _ORDER_ERROR)
+            error = np.hypot(_SPREAD * np.std(again, axis=0, ddof=1), _ORDER_ERROR)
         before, after, time = (each[chosen].ravel() for each in (levels[:, :-1], levels[:, 1:], times))
         return Switches(genes[own], status[own], gain[own], outline[own], before, after, time, error)
 
-    sign = np.sign(single.steps[is_single, 0])
+    # Of a switch at an end one level was never seen, so it is timed between those that were.
+    inner, outer = is_single & (status == SWITCH), is_single & (status != SWITCH)
+    sign = np.sign(single.steps[:, 0])
     return [
-        switches(is_single, single, ends, single.midpoint[:, None], lambda fitter: fitter.single(sign).midpoint),
+        switches(inner, single, ends, single.midpoint[:, None], lambda fitter: fitter.single(sign[inner]).midpoint),
+        switches(outer, single, ends, single.half_way()[:, None], lambda fitter: fitter.single(sign[outer]).half_way()),
         switches(is_pulse, pair, turns, pulse_times, lambda fitter: fitter.pair(pair.shapes[is_pulse, 0]).legs()[1]),
     ]
 

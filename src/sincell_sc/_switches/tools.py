@@ -70,7 +70,7 @@ def switches(
     mask_var
         The genes to time; all by default, since many regulators are not among the variable genes.
     key
-        The key of the trajectory: by default that of :func:`~sincell_sc.tl.pseudotime`, or else the stored lineages.
+        The key of the trajectory: by default the stored lineages, or else the stored pseudotime.
     key_added
         The name of the result.
     rng
@@ -121,7 +121,9 @@ def switches(
             pools = values.pools(course, batch).genes(genes)
         timed.append((course, time_switches(pools, least_change, n_iter=n_iter, seed=seed, n_jobs=n_jobs)))
     settings = {
-        "trajectory": ordering.key,
+        "rooted_key": None if pseudotime else ordering.key,
+        "method": ordering.method,
+        "pseudotime": pseudotime,
         "all_lineages": ordering.tree.names,
         "min_fold": min_fold,
         "level": level if n_iter else None,
