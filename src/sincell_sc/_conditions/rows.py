@@ -21,12 +21,13 @@ Test = Literal["fate", "progression", "abundance", "absence"]
 class Counted:
     """The `counts` of cells (bins x samples), the segments' `names`, and each sample's value of the `condition`.
 
-    `levels` are the conditions, with the reference first; a variable of numbers has none.
+    `lineages` are in the trajectory's order. `levels` are the conditions, with the reference first; numbers have none.
     """
 
     bins: Bins
     counts: np.ndarray
     names: list[str]
+    lineages: list[str]
     condition: str
     values: np.ndarray
     levels: list[str]

@@ -61,11 +61,12 @@ def write_conditions(
 ) -> None:
     """Store the `tables` of the tests and of the samples, and the counts behind them."""
     bins = {field.name: getattr(counted.bins, field.name) for field in fields(Bins)}
+    names = {"condition_key": counted.condition, "levels": counted.levels, "lineages": counted.lineages}
     write(
         adata,
         key,
         call=CALL,
-        settings={**settings, "condition_key": counted.condition, "levels": counted.levels, "branches": counted.names},
+        settings={**settings, **names, "branches": counted.names},
         data={**tables, "bins": bins, "counts": counted.counts},
         parents=parents,
         obs={bin_column(key): cell_bins.astype(np.int32)},
@@ -82,6 +83,7 @@ def read_conditions(adata: AnnData, key: str) -> StoredConditions:
         Bins(**{name: np.asarray(values) for name, values in data["bins"].items()}),
         np.asarray(data["counts"]),
         settings["branches"],
+        settings["lineages"],
         settings["condition_key"],
         samples["condition"].to_numpy(),
         settings["levels"],

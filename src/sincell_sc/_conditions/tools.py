@@ -109,7 +109,7 @@ def conditions(
     cell_bins = bins.locate(tree.segment, tree.time)
     counts = bins.count(cell_bins, samples.unit)
     names = [tree.label(segment) for segment in range(len(tree.segments))]
-    counted = Counted(bins, counts, names, condition, samples.table["condition"].to_numpy(), samples.levels)
+    counted = Counted(bins, counts, names, tree.names, condition, samples.table["condition"].to_numpy(), samples.levels)
     tables = tabulate(counted, compare(bins, counts, samples.study, samples.contrasts))
 
     replicated = samples.study.ranks()[1] > 0

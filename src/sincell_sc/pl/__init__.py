@@ -1,6 +1,7 @@
 """Figures of stored results."""
 
 from .._clustering.plots import cluster
+from .._conditions.plots import conditions
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
@@ -22,6 +23,7 @@ __all__ = [
     "cell_scatter",
     "cluster",
     "compare_hierarchies",
+    "conditions",
     "enrichment",
     "flag_outliers",
     "gene_network",
