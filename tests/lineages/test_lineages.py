@@ -405,7 +405,7 @@ def test_the_interval_covers_the_truth():
 def test_figures(fitted):
     fitted.obsm["X_umap"] = fitted.obsm["X_pca"][:, [1, 0]] * 3
     ax = scs.pl.lineages(fitted, basis="umap")
-    assert [text.get_text() for text in ax.texts] == ["Lineage 1\nsupport 1.00", "Lineage 2\nsupport 1.00"]
+    assert [text.get_text() for text in ax.texts] == ["a1\nsupport 1.00", "b1\nsupport 1.00"]
     tips = {drawn.get_marker(): drawn.get_xydata()[0] for drawn in ax.lines}
     assert tips["*"][1] < 3 < 20 < tips["s"][1]
     assert tips["o"][0] < 0 < tips["s"][0]

@@ -20,6 +20,9 @@ IGRAPH_LAYOUTS = {
 }
 
 _MAX_IGRAPH_NODES = 5_000
+_DISC = 0.3  # the radius of a part without shape, where a tree of as many nodes is 1 long
+_BLUR = 0.028  # of the extent: wide enough to merge neighbouring twigs
+_GAP = 0.12  # of the extent, between parts
 
 
 def igraph_layout(graph: Graph, forest: Graph, name: str, n_dims: int) -> np.ndarray:
@@ -69,6 +72,32 @@ def tree_layout(forest: Graph, *, bushy: bool = False) -> np.ndarray:
     return _lay_flat(positions[:hub])
 
 
+def spread_layout(forest: Graph, parts: np.ndarray, shapeless: np.ndarray) -> np.ndarray:
+    """Return the layout of a tree with its twigs blurred and its `parts` apart. A `shapeless` part is a disc.
+
+    Twigs are noise, and as rays they would catch the eye.
+    """
+    positions = tree_layout(forest, bushy=True)
+    disc = in_disc(*np.random.default_rng(0).random((2, len(parts))))
+    for part in np.unique(parts):
+        own = parts == part
+        points = _lay_flat(positions[own])
+        points /= np.ptp(points[:, 0]) or 1
+        points = _DISC * disc[own] if shapeless[part] else points + _BLUR * disc[own]
+        positions[own] = np.sqrt(own.mean()) * points
+    return shelve(positions, np.unique(parts, return_inverse=True)[1], _GAP, aspect=2)
+
+
+def in_disc(area: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """Return points that fill the unit disc evenly, from two uniform numbers each."""
+    return np.sqrt(area)[:, None] * on_circle(2 * np.pi * turn)
+
+
+def on_circle(angles: np.ndarray) -> np.ndarray:
+    """Return points of the unit circle, clockwise from the top."""
+    return np.column_stack([np.sin(angles), np.cos(angles)])
+
+
 def stress_layout(graph: Graph, start: np.ndarray, n_steps: int = 60) -> np.ndarray:
     """Move a small graph from `start` until its distances in the plane match its path lengths (stress majorisation)."""
     paths = distances_from(graph, np.arange(graph.n_nodes))
@@ -95,14 +124,14 @@ def _subtree_sums(order: np.ndarray, parent: np.ndarray, values: np.ndarray) -> 
     return values
 
 
-def shelve(positions: np.ndarray, component: np.ndarray, gap: float) -> np.ndarray:
-    """Move the trees apart, into rows that fill a square."""
+def shelve(positions: np.ndarray, component: np.ndarray, gap: float, aspect: float = 1) -> np.ndarray:
+    """Move the trees apart, into rows that fill a box `aspect` times as wide as high."""
     n_trees = component.max() + 1
     low, high = np.full((n_trees, 2), np.inf), np.full((n_trees, 2), -np.inf)
     np.minimum.at(low, component, positions)
     np.maximum.at(high, component, positions)
     extent = high - low + gap
-    row_width = max(np.sqrt(extent.prod(axis=1).sum()), extent[:, 0].max())
+    row_width = max(np.sqrt(aspect * extent.prod(axis=1).sum()), extent[:, 0].max())
     corner = np.empty((n_trees, 2))
     x = 0.0
     y = 0.0

@@ -1,10 +1,13 @@
 """Simultaneous principal curves: reweight, smooth, project and shrink, until the loss settles."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from tqdm import tqdm
 
+from .._graph.rooted import Rooted
+from .._graph.tracing import is_astray, resampled, trace
 from .clusters import Clusters
 from .polyline import Curve, Projector, arc_lengths, interpolate, stretched
 from .recipe import CurveRecipe
@@ -13,6 +16,8 @@ from .spline import smooth
 from .weights import distance_quantiles, update_weights
 
 _CELLS_FOR_PROGRESS = 100_000
+_ASTRAY = 0.03  # of a spline: by chance, this much may pass between cells
+_TRACED_NODES = 60  # along the longest lineage
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ def embed_curves(
     """Return the curves in other coordinates of the same cells, for drawing. Each lineage must hold some cell.
 
     Cells that are not the `whole` of a fit may lack its trunk, so their curves are neither extrapolated nor shrunk.
+    These splines suit a linear view. If one of them strays from the cells, as in a UMAP, all are traced instead.
     """
     projector = Projector(points, recipe.n_points, None)
     curves = []
@@ -65,7 +71,35 @@ def embed_curves(
     curves, _ = shrink_curves(
         projector, curves, weights, shared_groups(paths) if recipe.shrink and whole else [], recipe
     )
-    return [curve.points for curve in curves]
+    splines = [curve.points for curve in curves]
+    if all(is_astray(spline, points).mean() <= _ASTRAY for spline in splines):
+        return splines
+    return [resampled(line, np.linspace(0, 1, len(splines[0]))) for line in _traced(points, time, weights, paths)]
+
+
+def _traced(points: np.ndarray, time: np.ndarray, weights: np.ndarray, paths: list[list[int]]) -> list[np.ndarray]:
+    """Return each lineage's line through its cells, with one trunk where lineages run together."""
+    total = weights.sum(axis=0)
+    mean_time = (time * weights).sum(axis=0) / np.where(total > 0, total, np.nan)
+    tree = Rooted.of([""] * len(paths), mean_time, weights.T, paths)
+    step = np.nanmax(tree.time) - np.nanmin(tree.time) or 1.0
+    step /= _TRACED_NODES
+    own = np.full(len(points), -1)
+    routes: list[list[int]] = []
+    n_nodes = 0
+    for number, segment in enumerate(tree.segments):
+        routes.append(routes[segment.parent].copy() if segment.parent >= 0 else [])
+        if (cells := tree.segment == number).any():
+            times = np.clip(tree.time[cells], segment.start, segment.end if segment.children else None)
+            occupied, places = np.unique((times - segment.start) // step, return_inverse=True)
+            own[cells] = n_nodes + places
+            routes[-1] += range(n_nodes, n_nodes + len(occupied))
+            n_nodes += len(occupied)
+    edges = np.unique(np.array([pair for route in routes for pair in pairwise(route)], np.int64).reshape(-1, 2), axis=0)
+    nodes = trace(edges, n_nodes, own[own >= 0], points[own >= 0])
+    ends = {segment.lineages[0]: route for segment, route in zip(tree.segments, routes, strict=True)}
+    # A lineage that has lost all its cells to others is a point among them.
+    return [nodes[ends[lineage] or own[[weights[lineage].argmax()]]] for lineage in range(len(paths))]
 
 
 def _iterate(projector: Projector, fit: CurveFit, groups: list[Group], recipe: CurveRecipe) -> CurveFit:

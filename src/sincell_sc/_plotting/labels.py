@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .style import INK, MUTED, plain
+from .style import INK, MUTED, WEAK, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.text import Annotation
     from matplotlib.transforms import Bbox
+
+#: A text, its point, the direction in which to set it off, and its style.
+Label = tuple[str, np.ndarray, np.ndarray, dict[str, Any]]
 
 _PLACES = [(side * (5 + abs(rise) / 2), rise) for rise in (0, 9, -9, 18, -18, 27, -27, 38, -38) for side in (1, -1)]
 
@@ -49,31 +51,27 @@ def label_points(ax: Axes, points: np.ndarray, names: Sequence[str]) -> None:
             text.remove()
 
 
-def label_outwards(ax: Axes, labels: Sequence[tuple[str, np.ndarray, np.ndarray, dict[str, Any]]]) -> None:
-    """Set each (text, point, unit direction, style) off from its point, turning it and moving it out until it is clear.
+def label_outwards(ax: Axes, labels: Sequence[Label]) -> None:
+    """Set each label off from its point, clear of other labels, lines and cells.
 
-    Every label is drawn; one that had to move far gets a line to its point. Call this last, when the limits are final.
+    Every label is drawn, and the first have the first choice. One that had to move far gets a line to its point.
     """
     from matplotlib.patheffects import withStroke
 
-    ax.figure.draw_without_rendering()
-    frame = ax.get_window_extent().padded(4)
-    taken: list[Bbox] = []
-    line = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
-    halo = [withStroke(linewidth=2.5, foreground="white")]
-    for name, point, direction, style in labels:
-        text = ax.annotate(
-            name, point, (0, 0), textcoords="offset points", arrowprops=line, path_effects=halo, zorder=5, **style
-        )
-        for distance, turn in [*product((7, 22, 40, 62), (0, 0.8, -0.8, 1.6, -1.6)), (7, 0)]:
-            angle = np.arctan2(direction[1], direction[0]) + turn
-            x, y = np.cos(angle), np.sin(angle)
-            text.xyann = (distance * x, distance * y)
-            text.set(ha=_side(x, "right", "left"), va=_side(y, "top", "bottom"))
-            if _is_clear(box := _box(text), frame, taken):
-                break
-        text.arrow_patch.set_visible(distance > 7)
-        taken.append(box)
+    from .placer import Placer
+
+    shared = {
+        "textcoords": "offset points",
+        "color": INK,
+        "ha": "center",
+        "va": "center",
+        "arrowprops": {"arrowstyle": "-", "color": WEAK, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3},
+        "path_effects": [withStroke(linewidth=2.5, foreground="white")],
+        "zorder": 5,
+        "in_layout": False,
+    }
+    texts = [ax.annotate(name, point, (0, 0), **shared | style) for name, point, _, style in labels]
+    ax.add_artist(Placer(ax, texts, [direction for _, _, direction, _ in labels]))
 
 
 def _box(label: Annotation) -> Bbox:
@@ -85,7 +83,3 @@ def _box(label: Annotation) -> Bbox:
 
 def _is_clear(box: Bbox, frame: Bbox, taken: list[Bbox]) -> bool:
     return frame.contains(*box.min) and frame.contains(*box.max) and not box.count_overlaps(taken)
-
-
-def _side(offset: float, if_negative: str, if_positive: str) -> str:
-    return "center" if abs(offset) < 0.4 else if_negative if offset < 0 else if_positive

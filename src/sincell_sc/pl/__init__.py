@@ -13,7 +13,8 @@ from .._nmf.plots.network import gene_network
 from .._nmf.plots.scatter import cell_scatter
 from .._preprocess.plots import flag_outliers, metadata_pca, top_genes
 from .._switches.plots import switches
-from .._trajectory.plots import branches, pseudotime, structure
+from .._trajectory.plots.branches import branches
+from .._trajectory.plots.order import pseudotime, structure
 from .._trends.plots.curves import trend_clusters, trend_heatmap, trends
 from .._trends.plots.tests import trend_knots, trend_test
 

@@ -10,7 +10,7 @@ import numpy as np
 from ... import _store
 from ..._checks import check_choice, listing
 from ..._graph import Graph
-from ..._graph.layout import IGRAPH_LAYOUTS, igraph_layout, tree_layout
+from ..._graph.layout import IGRAPH_LAYOUTS, igraph_layout, spread_layout, tree_layout
 from ..._plotting.cells import (
     Projection,
     basis_labels,
@@ -23,6 +23,7 @@ from ..._plotting.cells import (
 )
 from ..._plotting.options import figure
 from ..._plotting.style import FAINT, INK, MUTED, axes, palette, plain
+from ..._plotting.verdict import state_verdict, stored_parts
 from ..._space import REDUCTIONS
 from ..._store.keys import Keys
 from ..stored import read_hierarchy
@@ -53,7 +54,7 @@ def hierarchy(
     key: str = "hierarchy",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a hierarchy.
+    """Draw a hierarchy, under its verdict if :func:`~sincell_sc.tl.structure` has given one.
 
     Parameters
     ----------
@@ -62,7 +63,8 @@ def hierarchy(
     color
         A column of `obs`, or a gene.
     layout
-        `"tree"` (the default in 2-D) spreads the spanning tree out so that its cells show, at any size. igraph's
+        `"tree"` spreads the spanning tree out so that its cells show, at any size. It is the default in 2-D; for the
+        method `"auto"`, the default also blurs the twigs, and draws each part without a trajectory as a disc. igraph's
         `"kamada_kawai"` (the default in 3-D), `"fruchterman_reingold"`, `"reingold_tilford"`,
         `"reingold_tilford_circular"`, `"drl"` and `"mds"` take up to 5,000 cells.
     basis
@@ -71,7 +73,7 @@ def hierarchy(
         `"2d"` or `"3d"`.
     edges
         `"tree"`, `"all"` or `"none"`. By default all edges of Sincell's methods (up to 20,000), and the tree of
-        `"auto"`.
+        `"auto"` within the parts that are trajectories.
     labels
         Write text beside the cells: `True` for their names, a column of `obs`, or a list of the cells to name.
     size
@@ -92,22 +94,33 @@ def hierarchy(
     check_choice("edges", edges, (None, *get_args(DrawnEdges)))
     n_dims = count_dimensions(ax, projection)
     record, tree = read_hierarchy(adata, key, tree=True)
-    if edges is None:
-        many = record.slot(adata, "obsp", Keys(key).connectivities).nnz > 2 * _MAX_DEFAULT_EDGES
-        edges = "tree" if many or record.settings["recipe"]["method"] == "auto" else "all"
+    is_auto = record.settings["recipe"]["method"] == "auto"
+    parts, shapeless = stored_parts(adata, key)
+    drawn_tree = tree
+    if edges is None and is_auto:
+        edges = "tree"
+        first, second, length = tree.edges()
+        believed = (parts[first] == parts[second]) & ~shapeless[parts[first]]
+        drawn_tree = Graph.from_edges(adata.n_obs, (first[believed], second[believed], length[believed]))
+    elif edges is None:
+        edges = "tree" if record.slot(adata, "obsp", Keys(key).connectivities).nnz > 2 * _MAX_DEFAULT_EDGES else "all"
     graph = read_hierarchy(adata, key)[1] if edges == "all" else tree
     values = None if color is None else cell_values(adata, color, layer)
     texts = _texts(adata, labels)
-    positions = _positions(adata, tree, graph, layout, basis, n_dims)
+    if is_auto and layout is None and basis is None and n_dims == 2:
+        positions = spread_layout(tree, parts, shapeless)
+    else:
+        positions = _positions(adata, tree, graph, layout, basis, n_dims)
 
     ax = cell_axes(ax, n_dims, None if basis is None else basis_labels(basis, n_dims))
     width = float(np.clip(12 / np.sqrt(adata.n_obs), 0.15, 0.8))
-    for drawn, shade in {"none": [], "tree": [(tree, MUTED)], "all": [(graph, FAINT), (tree, MUTED)]}[edges]:
+    for drawn, shade in {"none": [], "tree": [(drawn_tree, MUTED)], "all": [(graph, FAINT), (tree, MUTED)]}[edges]:
         first, second, _ = drawn.edges()
         draw_edges(ax, positions[first], positions[second], color=shade, linewidth=width, zorder=1)
     draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap)
     for cell, text in texts.items():
         ax.text(*positions[cell], f" {plain(text)}", fontsize="xx-small", color=INK, va="bottom", zorder=3)
+    state_verdict(ax, adata, key)
     return ax
 
 

@@ -1,0 +1,1 @@
+"""The `pl` functions of the default tree."""
