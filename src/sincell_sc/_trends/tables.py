@@ -16,6 +16,7 @@ from .._store.keys import Keys
 from .._store.symbols import read_symbols, symbol_column
 from . import STATUSES
 from .contrasts import LARGEST_LOG, TrendTest
+from .stored.scores import StoredScores, read_curves
 from .stored.tests import read_clusters, read_test
 from .stored.trends import StoredTrends
 
@@ -43,6 +44,7 @@ def trends(
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
         A gene or a list of genes, by name or symbol; by default all that were fitted. Others are fitted on the spot.
+        Or the names of fitted scores.
     n_points
         The number of even points from the start to the end of each smoother.
     level
@@ -54,17 +56,20 @@ def trends(
     -------
     One row for each `gene`, `lineage`, `condition` (if there are any) and `time`, in that order. `mean` is the expected
     count of a cell with the mean offset and average covariates, and `low` and `high` bound it. They are NaN for a gene
-    with too few counts. `attrs` holds the settings and the `knots`.
+    with too few counts. A score has its name in `gene`, and its own scale. `attrs` holds the settings and the `knots`.
     """
-    stored = StoredTrends.read(adata, key).covering(genes)
+    stored = read_curves(adata, key, genes).covering(genes)
     grids = stored.grids(check_count("n_points", n_points, 2, _MAX_POINTS))
     z = NormalDist().inv_cdf((1 + check_number("level", level, 0, 0.9999, above=True)) / 2)
     positions = stored.locate(genes)
     settings = stored.record.settings
     curves = [stored.curves(stored.rows[positions], *grid) for grid in grids.items()]
-    log_mean, error = np.concatenate(curves, axis=2).reshape(2, -1)
+    fitted, error = np.concatenate(curves, axis=2).reshape(2, -1)
+    bands = {name: fitted + side * z * error for name, side in _SIDES.items()}
+    if not isinstance(stored, StoredScores):
+        bands = {name: np.exp(np.minimum(logs, LARGEST_LOG)) for name, logs in bands.items()}
 
-    codes, names = pd.factorize(adata.var_names[positions])
+    codes, names = pd.factorize(stored.names[positions])
     smoother = np.tile(np.repeat(list(grids), n_points), len(positions))
     lineage, condition = np.divmod(smoother, max(len(settings["conditions"]), 1))
     table = pd.DataFrame(
@@ -72,7 +77,7 @@ def trends(
             "gene": pd.Categorical.from_codes(np.repeat(codes, len(grids) * n_points), names),
             **stored.labels(lineage, condition),
             "time": np.tile(np.concatenate(list(grids.values())), len(positions)),
-            **{name: np.exp(np.minimum(log_mean + side * z * error, LARGEST_LOG)) for name, side in _SIDES.items()},
+            **bands,
         }
     )
     table.attrs = {**settings, "knots": stored.frames[0].knots.tolist()}
@@ -87,27 +92,30 @@ def trend_cells(adata: AnnData, gene: str, *, key: str = "trends") -> pd.DataFra
     adata
         Annotated data after :func:`~sincell_sc.tl.trends`, or a subset of it.
     gene
-        The gene, by name or symbol.
+        The gene, by name or symbol; or a fitted score.
     key
         The `key_added` of the trends.
 
     Returns
     -------
     One row a cell, with its `lineage`, `condition` (if there are any) and `time` on the trajectory that this gene was
-    fitted on, its `count`, and that count `scaled` to the mean offset, as the curves are.
+    fitted on, its `count`, and that count `scaled` to the mean offset, as the curves are. A score has its `value`
+    in the place of those two.
     """
-    stored = StoredTrends.read(adata, key).covering([gene], "gene")
+    stored = read_curves(adata, key, gene).covering([gene], "gene")
     (position,) = stored.locate([gene], "gene")
     row = stored.rows[position]
-    data = stored.observations(np.arange(adata.n_vars) == position)
     assignment = stored.assignment(stored.fold[row])
     cells = assignment.cells
-    counts = dense(data.counts)[cells, 0]
-    offsets = dense(data.offsets).ravel()[cells]
-    centre = stored.fit.mean_offset[row]
-    columns = {"time": assignment.time[cells], "count": counts, "scaled": counts * np.exp(centre - offsets)}
+    if isinstance(stored, StoredScores):
+        columns = {"value": stored.values(gene)[cells]}
+    else:
+        data = stored.observations(np.arange(adata.n_vars) == position)
+        counts = dense(data.counts)[cells, 0]
+        offsets = dense(data.offsets).ravel()[cells]
+        columns = {"count": counts, "scaled": counts * np.exp(stored.fit.mean_offset[row] - offsets)}
     labels = stored.labels(assignment.lineage[cells], stored.conditions()[cells])
-    return pd.DataFrame({**labels, **columns}, adata.obs_names[cells])
+    return pd.DataFrame({**labels, "time": assignment.time[cells], **columns}, adata.obs_names[cells])
 
 
 def trend_fits(adata: AnnData, *, key: str = "trends") -> pd.DataFrame:
@@ -125,19 +133,22 @@ def trend_fits(adata: AnnData, *, key: str = "trends") -> pd.DataFrame:
     One row a `gene`, with its `status`, the negative binomial `theta`, the `smoothing` parameter, the effective degrees
     of freedom `edf`, the `aic`, and the `fold` that it was held out in (0 for none). `attrs` holds the settings:
     `attrs["trajectory"]` is "held out" or "as given", and `attrs["fold_agreement"]` is the rank correlation of each
-    fold's pseudotime with the stored one.
+    fold's pseudotime with the stored one. Scores have no `theta`, `aic` or `fold`, but the share of their variance that
+    the trends have `explained`.
     """
-    stored = StoredTrends.read(adata, key)
+    stored = read_curves(adata, key, None)
     positions = stored.locate(None)
     rows = stored.rows[positions]
     table = pd.DataFrame(
         {
-            "gene": adata.var_names[positions],
+            "gene": stored.names[positions],
             "status": pd.Categorical.from_codes(stored.fit.status[rows], list(STATUSES)),
             **{name: getattr(stored.fit, name)[rows] for name in ("theta", "smoothing", "edf", "aic")},
             "fold": stored.fold[rows],
         }
     )
+    if isinstance(stored, StoredScores):
+        table = table.drop(columns=["theta", "aic", "fold"]).assign(explained=stored.record.data["explained"])
     table.attrs = {**stored.record.settings, "knots": stored.frames[0].knots.tolist()}
     return table
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..._checks import listing
 from ..._matrix import Matrix, stored_values, take_columns
-from ..._store.counts import Counts
+from ..._store.counts import Counts, read_counts
 from ..._store.depth import depth_before_slicing
 from ..._store.design import Covariates, read_covariates
 from ..._store.inputs import read_labels, read_matrix
+from ..._store.values import read_kind
 from ..offsets import NORMALIZATIONS
 from .trajectory import read_numbers
 
@@ -27,6 +28,16 @@ MAX_FIT_BYTES = 8e9
 
 _LARGEST_OFFSET_RANGE = 30
 _LEAST_BALANCING_GENES = 1000  # a smaller selection may well be of genes that all change
+
+
+def read_gene_counts(adata: AnnData, layer: str | None) -> Counts:
+    """Return the counts of all genes. Negative values in their place may be scores, which have a model of their own."""
+    try:
+        return read_counts(adata, layer, whole=False)
+    except ValueError as error:
+        if layer is None and adata.X is not None and read_kind(adata).kind == "scaled":
+            raise ValueError(f'{error} If they are scores, such as pathway activities, pass scores="X".') from None
+        raise
 
 
 def default_offset(adata: AnnData, counts: Counts) -> str:

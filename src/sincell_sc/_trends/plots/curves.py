@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ..._checks import check_count, check_number, listing
+from ..._graph.rooted import find_lineage
 from ..._plotting.cells import cell_size
-from ..._plotting.style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, color_bar, legend, name_rows, palette, plain
+from ..._plotting.colors import named_colors
+from ..._plotting.options import figure
+from ..._plotting.style import FAINT, MAX_VECTOR_ITEMS, MUTED, axes, color_bar, legend, name_rows, plain
 from ..._store.inputs import gene_position
 from ..._store.symbols import read_symbols
 from .. import tables
 from ..contrasts import TrendTest
 from ..patterns import standardise
+from ..stored.scores import names_scores, read_curves
 from ..stored.tests import UNASSIGNED
-from ..stored.trends import StoredTrends
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,6 +37,7 @@ _SHARED_PEAK = 1.0  # in standard deviations
 _N_POINTS = 50
 
 
+@figure
 def trends(
     adata: AnnData,
     genes: str | Sequence[str],
@@ -46,7 +50,7 @@ def trends(
     key: str = "trends",
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Axes | np.ndarray:
-    """Draw the smoothers of genes with their bands, over the cells.
+    """Draw the smoothers of genes or scores with their bands, over the cells.
 
     Parameters
     ----------
@@ -54,8 +58,9 @@ def trends(
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
         A gene, or a list of genes to draw in one panel each. Those outside `mask_var` are fitted on the spot.
+        Fitted scores may be among them.
     lineages
-        The lineages to draw; all by default.
+        The names or numbers of the lineages to draw; all by default.
     cells
         Draw the cells' counts, scaled to the mean offset.
     knots
@@ -76,22 +81,18 @@ def trends(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not 1 <= len(names) <= _MAX_PANELS:
         raise ValueError(f"Pass from 1 to {_MAX_PANELS} genes, or use `scs.pl.trend_heatmap` for more.")
-    names, labels = _names_and_symbols(adata, names, gene_symbols)
+    names, labels = _names_and_symbols(adata, names, gene_symbols, key)
     curves = [_curves_among_cells(adata, name, level, key) for name in names]
-    fitted = curves[0].attrs["lineages"]
-    shown = fitted if lineages is None else [str(name) for name in np.atleast_1d(np.array(lineages, object))]
-    if not shown or not set(shown) <= set(fitted):
-        raise ValueError(f"lineages={lineages!r} is unknown. Choose among {listing(fitted, 50)}.")
+    shown = [name for curve in curves for name in _chosen_lineages(curve.attrs, lineages)]
     points = [tables.trend_cells(adata, name, key=key) if cells else None for name in names]
-    smoothers = list(smoother_names(curves[0]).unique())
-    colors = dict(zip(smoothers, palette(len(smoothers)), strict=True))
-    drawn = smoother_names(curves[0][curves[0]["lineage"].isin(shown)]).unique()
-    colors = {name: colors[name] for name in drawn}
+    smoothers = list(dict.fromkeys(name for curve in curves for name in smoother_names(curve)))
+    drawn = {name for curve in curves for name in smoother_names(curve[curve["lineage"].isin(shown)])}
+    colors = {name: color for name, color in zip(smoothers, named_colors(smoothers), strict=True) if name in drawn}
 
     panels = _panels(ax, len(names))
     for panel, label, curve, scatter in zip(panels, labels, curves, points, strict=True):
         _draw_gene(panel, curve, scatter, colors)
-        panel.set_title(plain(label), style="italic")
+        panel.set_title(plain(label), style="normal" if "scores" in curve.attrs else "italic")
         if knots:
             _mark_knots(panel, curve.attrs["knots"])
     if len(smoothers) > 1:
@@ -99,16 +100,34 @@ def trends(
     return panels[0] if isinstance(genes, str) else panels
 
 
-def _names_and_symbols(adata: AnnData, genes: list[str], gene_symbols: str | None) -> tuple[list[str], list[str]]:
-    positions = [gene_position(adata, gene, "genes", gene_symbols) for gene in genes]
-    return list(adata.var_names[positions]), list(read_symbols(adata, gene_symbols)[positions])
+def _chosen_lineages(settings: dict[str, Any], lineages: Any) -> list[str]:
+    fitted = list(settings["lineages"])
+    if lineages is None:
+        return fitted
+    known = settings.get("all_lineages", fitted)
+    shown = [known[find_lineage(known, name, "lineages")] for name in np.atleast_1d(np.array(lineages, object))]
+    if not shown or not set(shown) <= set(fitted):
+        raise ValueError(f"lineages={lineages!r} was not fitted. Choose among {listing(fitted, 50)}.")
+    return shown
+
+
+def _names_and_symbols(
+    adata: AnnData, genes: list[str], gene_symbols: str | None, key: str
+) -> tuple[list[str], list[str]]:
+    names, labels = list(genes), list(genes)
+    symbols = read_symbols(adata, gene_symbols)
+    for place, gene in enumerate(genes):
+        if not names_scores(adata, key, gene):
+            position = gene_position(adata, gene, "genes", gene_symbols)
+            names[place], labels[place] = adata.var_names[position], symbols[position]
+    return names, labels
 
 
 def _curves_among_cells(adata: AnnData, gene: str, level: float, key: str) -> pd.DataFrame:
     """Return a gene's curves without the level stretches beyond the cells of its own fold."""
     curves = tables.trends(adata, gene, level=level, key=key)
-    stored = StoredTrends.read(adata, key)
-    if (row := stored.rows[gene_position(adata, gene, "genes")]) >= 0:
+    stored = read_curves(adata, key, gene)
+    if "scores" not in curves.attrs and (row := stored.rows[gene_position(adata, gene, "genes")]) >= 0:
         reach = stored.reach(row)
         curves["time"] = np.clip(curves["time"], *np.repeat(reach, len(curves) // len(reach), axis=0).T)
     return curves
@@ -120,8 +139,8 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
 
         columns = min(n_panels, _COLUMNS)
         rows = -(-n_panels // columns)
-        figure = plt.figure(figsize=(3.1 * columns + 0.9, 2.6 * rows), layout="constrained")
-        ax = [figure.add_subplot(rows, columns, index + 1) for index in range(n_panels)]
+        sheet = plt.figure(figsize=(3.1 * columns + 0.9, 2.6 * rows), layout="constrained")
+        ax = [sheet.add_subplot(rows, columns, index + 1) for index in range(n_panels)]
     given = np.ravel(np.array(ax, object))
     if len(given) != n_panels:
         raise ValueError(f"`ax` holds {len(given)} axes for {n_panels} genes. Pass one for each, or none.")
@@ -131,6 +150,7 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
 def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, colors: dict[str, str]) -> None:
     from matplotlib.colors import to_rgba_array
 
+    is_score = "scores" in curves.attrs
     names = smoother_names(curves)
     top = np.nan_to_num(curves["mean"][names.isin(list(colors))].max()) * 1.5
     if cells is not None:
@@ -139,8 +159,9 @@ def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, color
         shades = to_rgba_array(list(colors.values()))[cells["code"]]
         as_pixels = len(cells) > MAX_VECTOR_ITEMS
         style = {"s": 0.6 * cell_size(len(cells)), "alpha": 0.3, "linewidths": 0, "rasterized": as_pixels}
-        ax.scatter(cells["time"], cells["scaled"], c=shades, clip_on=False, **style)
-        top = cells["scaled"].to_numpy().max(initial=top) * 1.05
+        values = cells["value" if is_score else "scaled"].to_numpy()
+        ax.scatter(cells["time"], values, c=shades, clip_on=False, **style)
+        top = values.max(initial=top) * 1.05
     for name, color in colors.items():
         curve = curves[names == name]
         ax.fill_between(curve["time"], curve["low"], curve["high"], color=color, alpha=0.25, linewidth=0, zorder=3)
@@ -148,7 +169,13 @@ def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, color
         ax.plot(curve["time"], curve["mean"], color=color, linewidth=1.8, zorder=4)
     if curves["mean"].isna().all():
         ax.text(0.5, 0.5, "Too few counts to fit", color=MUTED, ha="center", transform=ax.transAxes)
+    if is_score:
+        ax.set(xlabel="Pseudotime", ylabel="Score")
+    else:
+        _count_axis(ax, top)
 
+
+def _count_axis(ax: Axes, top: float) -> None:
     ax.set_yscale("function", functions=(lambda count: np.log1p(np.maximum(count, -0.9)), np.expm1))
     ax.set(ylim=(0, top or 1), xlabel="Pseudotime", ylabel="Count at mean depth")
     if top > 5:
@@ -166,6 +193,7 @@ def _mark_knots(ax: Axes, knots: list[float]) -> None:
     top.spines["top"].set_visible(False)
 
 
+@figure
 def trend_heatmap(
     adata: AnnData,
     test: TrendTest = "association",
@@ -191,7 +219,8 @@ def trend_heatmap(
     n_genes
         The most genes to draw.
     genes
-        Genes to draw in place of those that a test chooses.
+        Genes to draw in place of those that a test chooses, or fitted scores. Of scores alone, the best explained
+        are drawn by default.
     cmap
         The colour map.
     gene_symbols
@@ -205,6 +234,8 @@ def trend_heatmap(
     -------
     The axes.
     """
+    if genes is None and names_scores(adata, key, None):
+        genes = list(tables.trend_fits(adata, key=key).nlargest(check_count("n_genes", n_genes), "explained")["gene"])
     if genes is None:
         table = tables.trend_test(adata, test, key=key)
         genes = table["gene"][table["padj"] <= check_number("max_padj", max_padj, 0, 1)]
@@ -214,7 +245,8 @@ def trend_heatmap(
     names = [genes] if isinstance(genes, str) else list(genes)
     if not names:
         raise ValueError("`genes` is empty. Name at least one.")
-    names, symbols = _names_and_symbols(adata, names, gene_symbols)
+    names, symbols = _names_and_symbols(adata, names, gene_symbols, key)
+    are_scores = names_scores(adata, key, names)
     values, time, smoothers, _ = read_patterns(adata, names, _HEATMAP_POINTS, key)
     order = _order_by_peak(np.nan_to_num(values), time)
 
@@ -227,12 +259,13 @@ def trend_heatmap(
         style = {"cmap": cmap, "vmin": -_COLOR_LIMIT, "vmax": _COLOR_LIMIT, "interpolation": "nearest"}
         image = ax.imshow(values[order, index], extent=extent, aspect="auto", **style)
     ax.set(xlim=(0, lefts[-1] + widths[-1]), xlabel="Pseudotime →", ylabel="" if named else f"{len(names):,} genes")
-    labels = [plain(f"Lineage {name}") for name in smoothers]
+    labels = [plain(f"Lineage {name}" if name[:1].isdecimal() else name) for name in smoothers]
     ax.set_xticks(lefts + widths / 2, labels, rotation=90 if len(labels) > 8 else 0)
-    ax.set_yticks(range(len(names) * named), [plain(symbols[row]) for row in order if named], style="italic", size=8)
+    slant = "normal" if are_scores else "italic"
+    ax.set_yticks(range(len(names) * named), [plain(symbols[row]) for row in order if named], style=slant, size=8)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
-    color_bar(ax, image, "Scaled log mean", shrink=0.5, aspect=14)
+    color_bar(ax, image, "Scaled score" if are_scores else "Scaled log mean", shrink=0.5, aspect=14)
     return ax
 
 
@@ -244,6 +277,7 @@ def _order_by_peak(values: np.ndarray, time: np.ndarray) -> np.ndarray:
     return np.lexsort(((height * time).sum(axis=(1, 2)) / height.sum(axis=(1, 2)), owner))
 
 
+@figure
 def trend_clusters(adata: AnnData, *, key: str = "trends", ax: Axes | None = None) -> Axes:
     """Draw each cluster's mean pattern in a row, with a band that holds eight in ten of its genes.
 
@@ -266,7 +300,7 @@ def trend_clusters(adata: AnnData, *, key: str = "trends", ax: Axes | None = Non
         raise ValueError("No gene is in a cluster, so there is nothing to draw.")
     values, time, smoothers, title = read_patterns(adata, list(assigned["gene"]), _N_POINTS, key)
     clusters = assigned["cluster"].unique()
-    colors = palette(len(smoothers))
+    colors = named_colors(smoothers)
 
     ax = axes(ax, (5.4, 1.0 + 0.62 * len(clusters)))
     labels = []
@@ -310,7 +344,8 @@ def smoother_title(table: pd.DataFrame) -> str:
 def read_patterns(adata: AnnData, genes: Sequence[str], n_points: int, key: str) -> Patterns:
     """Return the fitted curves of `genes` on a common scale."""
     table = tables.trends(adata, genes, n_points=n_points, key=key)
-    values = np.log(np.maximum(table["mean"].to_numpy(), 1e-300)).reshape(len(genes), -1)
+    values = table["mean"].to_numpy().reshape(len(genes), -1)
+    values = values if "scores" in table.attrs else np.log(np.maximum(values, 1e-300))
     grid = table.iloc[: values.shape[1]]
     return Patterns(
         standardise(values).reshape(len(genes), -1, n_points),

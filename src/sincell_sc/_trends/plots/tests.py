@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._checks import check_count, check_number
+from ..._plotting.colors import palette
 from ..._plotting.labels import label_points
-from ..._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, palette, plain
+from ..._plotting.options import figure
+from ..._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, legend, plain
 from ..._store.symbols import read_symbols
 from .. import tables
 from ..contrasts import TrendTest
@@ -30,6 +32,7 @@ _MOST_GROUPS = 12  # more colours cannot be told apart
 _TELLING_RANGE = 2  # a gene whose AIC varies less has no preference
 
 
+@figure
 def trend_test(
     adata: AnnData,
     test: TrendTest = "association",
@@ -89,6 +92,7 @@ def trend_test(
     return ax
 
 
+@figure
 def trend_knots(adata: AnnData, *, key: str = "trends", ax: Axes | None = None) -> Axes:
     """Draw each gene's AIC, less its own mean, against the number of knots. Choose the number where it levels off.
 

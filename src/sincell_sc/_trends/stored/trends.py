@@ -18,7 +18,7 @@ from ..._matrix import Matrix, take_columns
 from ..._store.counts import Counts, read_counts
 from ..._store.inputs import gene_position, read_labels, read_matrix
 from ..._store.keys import Keys
-from ..._store.records import Record, fingerprint, read, write
+from ..._store.records import Record, fingerprint, read, read_header, write
 from .. import Assignment, Fit, Frame, Model, Observations, fit_trends
 from ..inputs.counts import read_observation_weights, read_offsets, standard_covariates
 from ..model import taking_part
@@ -26,6 +26,13 @@ from ..patterns import standardise
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+SCORES_CALL = "tl.trends(scores=...)"
+
+
+def scores_key(key: str) -> str:
+    """Return where the trends of scores lie, so that they replace none of genes."""
+    return Keys(key).named("scores")
 
 
 def write_trends(
@@ -75,7 +82,17 @@ class StoredTrends:
     @classmethod
     def read(cls, adata: AnnData, key: str) -> StoredTrends:
         """Find the result."""
+        if (read_header(adata, key) or read_header(adata, scores_key(key)) or {}).get("call") == SCORES_CALL:
+            raise ValueError(
+                f"The trends {key!r} are those of scores, which are neither tested nor clustered: `scs.get.trend_fits` "
+                "ranks them. For the trends of genes, run `scs.tl.trends` without `scores`."
+            )
         return cls(adata, read(adata, key, "tl.trends"))
+
+    @property
+    def names(self) -> pd.Index:
+        """What `rows` and `locate` refer to: the genes of `adata`."""
+        return self.adata.var_names
 
     @cached_property
     def fit(self) -> Fit:
@@ -120,7 +137,7 @@ class StoredTrends:
     def locate(self, genes: str | Sequence[str] | None, argument: str = "genes") -> np.ndarray:
         """Return the positions in `var` of named genes, or of all that were chosen."""
         rows = self.rows
-        names = self.adata.var_names
+        names = self.names
         if genes is None:
             return np.flatnonzero(rows >= 0)
         positions = self._positions(genes, argument)

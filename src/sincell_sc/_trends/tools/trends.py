@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ... import _store
 from ..._checks import RNGLike, check_choice, check_count, listing, resolve_seed, warn
+from ..._compute.blas import serial_blas
 from ..._compute.runner import within_n_jobs
 from ..._matrix import take_columns
 from ..._store import HIGHLY_VARIABLE, MaskVar
-from ..._store.counts import read_counts
 from ..._store.keys import Keys
 from .. import Model, Observations, fit_trends
 from ..inputs.counts import (
@@ -21,14 +21,18 @@ from ..inputs.counts import (
     check_size,
     default_offset,
     read_conditions,
+    read_gene_counts,
     read_observation_weights,
     read_offsets,
     standard_covariates,
 )
+from ..inputs.scores import read_scores, score_sources
 from ..inputs.trajectory import Trajectory
 from ..model import taking_part
 from ..offsets import NORMALIZATIONS, detrended, levels_genes
-from ..stored.trends import write_trends
+from ..smoothing import smooth_scores
+from ..stored.scores import write_scores
+from ..stored.trends import SCORES_CALL, scores_key, write_trends
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -40,6 +44,7 @@ _MAX_FOLDS = 50
 def trends(
     adata: AnnData,
     *,
+    scores: str | Sequence[str] | None = None,
     pseudotime: str | None = None,
     weights: str | None = None,
     lineages: str | int | Sequence[str | int] | None = None,
@@ -57,7 +62,7 @@ def trends(
     rng: RNGLike = 0,
     n_jobs: int | None = None,
 ) -> None:
-    """Fit a smooth trend along each lineage to the counts of each gene (tradeSeq).
+    """Fit a smooth trend along each lineage to the counts of each gene (tradeSeq), or to scores.
 
     The model is a negative binomial regression on natural cubic splines, whose smoothness is chosen by REML. A gene
     that helped to infer a trajectory seems to change along it even if it is noise. So on a trajectory from
@@ -67,7 +72,10 @@ def trends(
     Parameters
     ----------
     adata
-        Annotated data with raw counts.
+        Annotated data with raw counts, or with `scores`.
+    scores
+        Fit these in place of the genes, by least squares: columns of `obs`, tables of `obsm` such as pathway
+        activities, or `"X"` if that holds them. They may be negative. Trends of genes under `key_added` stay.
     pseudotime
         An entry of `obsm` with one column for each lineage, a column of `obs`, or the key of stored lineages. By
         default the stored lineages, or else the stored pseudotime.
@@ -115,6 +123,7 @@ def trends(
     `obs[f"{key_added}_lineage"]`, `obs[f"{key_added}_time"]`, `obs[f"{key_added}_offset"]`, `var[f"{key_added}_row"]`,
     and with held-out genes `obsm[f"{key_added}_held_out_lineage"]` and `obsm[f"{key_added}_held_out_time"]`.
     A cell with no counts, or one of a few far beyond the end of a lineage, is left out of the fit; its time is NaN.
+    Scores set `uns[f"{key_added}_scores"]`, and the cells' lineage and time under that name.
 
     References
     ----------
@@ -130,24 +139,42 @@ def trends(
     >>> bool((fits["status"] == "ok").all())
     True
     """
-    keys = Keys(key_added)
+    _store.check_writable(adata, key_added)
+    keys, call = (Keys(key_added), "tl.trends") if scores is None else (Keys(scores_key(key_added)), SCORES_CALL)
     inputs = {"pseudotime": pseudotime, "weights": weights, "covariates": covariates}
-    _store.check_writable(adata, key_added, "tl.trends", settings=inputs, obs=[keys.lineage, keys.time], var=[keys.row])
+    _store.check_writable(adata, keys.key, call, settings=inputs, obs=[keys.lineage, keys.time], var=[keys.row])
     n_knots = check_count("n_knots", n_knots, 3, MAX_KNOTS)
     n_folds = check_count("n_folds", n_folds, 2, _MAX_FOLDS)
     seed = resolve_seed(rng)
     check_choice("hold_out", hold_out, (None, True, False))
-    genes = _store.gene_mask(adata, mask_var)
     trajectory = Trajectory.resolve(adata, pseudotime, weights)
     if require_trajectory:
         trajectory = trajectory.where_ordered()
     chosen = trajectory.choose(lineages)
     condition_codes, conditions = read_conditions(adata, condition, len(chosen))
     shape = len(chosen), max(len(conditions), 1)
+    settings = {
+        **trajectory.source,
+        "lineages": [trajectory.names[column] for column in chosen],
+        "condition": condition,
+        "conditions": conditions,
+        "n_knots": n_knots,
+        "rng": seed,
+    }
+    if scores is not None:
+        if hold_out or (offset, observation_weights, layer) != (None,) * 3 or mask_var is not HIGHLY_VARIABLE:
+            raise ValueError(
+                "`offset`, `observation_weights`, `hold_out`, `layer` and `mask_var` belong to genes. Leave them out "
+                "with `scores`."
+            )
+        _fit_scores(adata, keys.key, score_sources(scores), trajectory, chosen, condition_codes, covariates, settings)
+        return
+
+    genes = _store.gene_mask(adata, mask_var)
     check_size(genes.sum(), shape[0] * shape[1], n_knots, 0)
     prefers_tmm = offset is None and trajectory.inferred is None  # tradeSeq's numbers, where they hold
     entry_weights = read_observation_weights(adata, observation_weights, genes)
-    counts = read_counts(adata, layer, whole=False)
+    counts = read_gene_counts(adata, layer)
     offset = default_offset(adata, counts) if offset is None else offset
     offsets = read_offsets(adata, offset, counts, genes)
 
@@ -176,32 +203,69 @@ def trends(
     check_offsets(adata, offset, data.offsets, cells)
     columns = standard_covariates(adata, covariates, cells)
     check_size(genes.sum(), shape[0] * shape[1], n_knots, len(columns.names))
-    model, aliased = Model(data, assignments, fold, condition_codes, columns.values, shape).without_aliased(n_knots)
-    confounded = list(dict.fromkeys(source for source, gone in zip(columns.sources, aliased, strict=True) if gone))
+    model = Model(data, assignments, fold, condition_codes, columns.values, shape)
+    model, adjustment = _without_confounded(model, columns.sources, n_knots)
+
+    designs = model.designs(n_knots)
+    fit = fit_trends(data, designs, fold, n_jobs)
+    settings |= {
+        "trajectory": "held out" if held_out else "as given",
+        "fold_agreement": model.agreement(),
+        **adjustment,
+        "offset": offset,
+        "offset_by_gene": data.offsets.ndim == 2,
+        "observation_weights": observation_weights,
+        **reading,
+        "n_cells_left_out": adata.n_obs - len(assignments[0].cells),
+    }
+    frames = [design.frame for design in designs]
+    write_trends(adata, key_added, settings, genes, model, frames, fit, trajectory.parents)
+
+
+def _fit_scores(
+    adata: AnnData,
+    key: str,
+    sources: list[str],
+    trajectory: Trajectory,
+    chosen: np.ndarray,
+    condition: np.ndarray,
+    covariates: str | Sequence[str] | None,
+    settings: dict[str, Any],
+) -> None:
+    """Fit the scores on the trajectory as given, since their genes are unknown and cannot be held out."""
+    table = read_scores(adata, sources)
+    values = table.to_numpy()
+    n_knots = settings["n_knots"]
+    shape = len(chosen), max(len(settings["conditions"]), 1)
+    assignment = trajectory.assign(
+        chosen, (condition >= 0) & np.isfinite(values).all(axis=1), condition, settings["rng"]
+    )
+    columns = standard_covariates(adata, covariates, assignment.cells)
+    check_size(table.shape[1], shape[0] * shape[1], n_knots, len(columns.names))
+    data = Observations(values, np.zeros(adata.n_obs))
+    model = Model(data, [assignment], np.zeros(table.shape[1], np.int64), condition, columns.values, shape)
+    model, adjustment = _without_confounded(model, columns.sources, n_knots)
+    (design,) = model.designs(n_knots)
+    with serial_blas():
+        fit, explained = smooth_scores(values, design)
+    settings = settings | {
+        "trajectory": "as given",
+        **adjustment,
+        "scores": list(table.columns),
+        "score_sources": sources,
+        "n_cells_left_out": adata.n_obs - len(assignment.cells),
+    }
+    origins = filter(None, (_store.result_behind(adata, source, "obsm", "obs") for source in sources))
+    write_scores(adata, key, settings, assignment, design.frame, fit, explained, (*trajectory.parents, *origins))
+
+
+def _without_confounded(model: Model, sources: Sequence[str], n_knots: int) -> tuple[Model, dict[str, list[str]]]:
+    """Drop the covariates that the smoothers determine, and return the settings that say so."""
+    model, aliased = model.without_aliased(n_knots)
+    confounded = list(dict.fromkeys(source for source, gone in zip(sources, aliased, strict=True) if gone))
     if confounded:
         warn(
             f"The covariates {listing(confounded)} follow, wholly or in part, from the lineages, the conditions or the "
             "pseudotime, so the trends cannot be adjusted for them. Those columns are dropped."
         )
-
-    designs = model.designs(n_knots)
-    fit = fit_trends(data, designs, fold, n_jobs)
-    settings = {
-        **trajectory.source,
-        "trajectory": "held out" if held_out else "as given",
-        "fold_agreement": model.agreement(),
-        "lineages": [trajectory.names[column] for column in chosen],
-        "condition": condition,
-        "conditions": conditions,
-        "covariates": list(dict.fromkeys(columns.sources)),
-        "confounded": confounded,
-        "offset": offset,
-        "offset_by_gene": data.offsets.ndim == 2,
-        "observation_weights": observation_weights,
-        **reading,
-        "n_knots": n_knots,
-        "n_cells_left_out": adata.n_obs - len(assignments[0].cells),
-        "rng": seed,
-    }
-    frames = [design.frame for design in designs]
-    write_trends(adata, key_added, settings, genes, model, frames, fit, trajectory.parents)
+    return model, {"covariates": list(dict.fromkeys(sources)), "confounded": confounded}
