@@ -110,7 +110,8 @@ def enrichment(adata: AnnData, group: str | Sequence[str] | None = None, *, key:
     `pvalue` and `padj`. For `"correlated"` and `"ora"` the statistic is `overlap` / `expected`, and `genes` lists the
     overlap with the `n_hits` hits. `"correlated"` adds the two tests behind its `pvalue`, `pvalue_hits` and
     `pvalue_ranks`, and `inflation`: the factor by which correlated genes raise the variance of the overlap. For
-    `"bootstrap"` the statistic is a t with `df` degrees of freedom, from `z_detection` and `z_level`.
+    `"bootstrap"` the statistic is a t with `df` degrees of freedom, from `z_detection` and `z_level`. For switches,
+    `time` is the median pseudotime at which the `genes` switch, and they are in that order.
     `attrs` holds the settings, and in `attrs["skipped"]` the sets of the wrong size.
     """
     record = read_enrichment(adata, key)

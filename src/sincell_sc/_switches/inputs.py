@@ -137,7 +137,9 @@ class Values:
         cells = course.cells
         pools = Pools.of(self.matrix, cells, course.time, self.size[cells], batch[cells], self.scale)
         if self.scale == "scaled":  # a gene's least value is what its zero has become
-            return replace(pools, sums=np.maximum(pools.sums - np.outer(pools.size, dense(self.matrix.min(axis=0))), 0))
+            zeros = np.outer(pools.size, dense(self.matrix.min(axis=0)))
+            pools = replace(pools, sums=np.maximum(pools.sums - zeros, 0))
+        pools = pools.without_batches()
         return pools.balanced() if self.scale == "counts" and not self.is_selection else pools
 
     def least_change(self, min_fold: float) -> np.ndarray:

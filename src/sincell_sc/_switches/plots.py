@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_choice, check_count
+from .._plotting.colors import named_colors
 from .._plotting.options import figure
 from .._plotting.style import DOWN, FAINT, INK, MUTED, UP, axes, color_bar, legend, name_rows, plain
 from .._store.symbols import read_symbols
-from .stored import StoredSwitches
+from .stored import DIRECTIONS, StoredSwitches
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 _COLUMNS = 4
 _MAX_NAMED_GENES = 80
 _AMPLE_LOG2FC = 4
-_COLORS = {"on": UP, "off": DOWN}
 
 
 @figure
@@ -104,7 +104,7 @@ def switches(
         color_bar(last, image, "Expression", shrink=0.5, aspect=14).set_ticks([0, 1], labels=["low", "high"])
     else:
         interval = f"\n({settings['level']:.0%} interval)" if settings["level"] else ""
-        legend(last, list(_COLORS), list(_COLORS.values()), f"Switch{interval}")
+        legend(last, DIRECTIONS, named_colors(DIRECTIONS, [UP, DOWN]), f"Switch{interval}")
     return panels[0] if len(panels) == 1 else panels
 
 
@@ -136,7 +136,7 @@ def _panels(ax: Any, n_panels: int, height: float) -> np.ndarray:
 
 
 def _timeline(ax: Axes, table: pd.DataFrame, span: list[float], is_named: bool) -> None:
-    colors = table["direction"].astype(str).map(_COLORS).to_numpy()
+    colors = np.array(named_colors(DIRECTIONS, [UP, DOWN]))[table["direction"].cat.codes]
     is_open = table["status"].isin(["at start", "at end"]).to_numpy()
     if is_named:
         ax.hlines(table["rank"].unique(), *span, color=FAINT, linewidth=0.4, zorder=0)

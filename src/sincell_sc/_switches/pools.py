@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from .._matrix import Matrix
 from .._stats.pools import pool_cells, steady_depth
@@ -70,14 +69,20 @@ class Pools:
         """Divide out the factor that sets each batch apart from the others in the same bins."""
         if not self.batch.any():
             return self
-        by_batch = sparse.csr_array((np.ones(len(self.batch)), (self.batch, np.arange(len(self.batch)))))
-        sizes = self._by_bin * self.size @ by_batch.T
+        sizes = self._sizes
         in_bins = self._by_bin @ self.sums
-        in_batches = by_batch @ self.sums
+        in_batches = pool_cells(self.sums, np.arange(len(self.batch)), self.batch)
         factor = np.ones(in_batches.shape)
         for _ in range(_BATCH_ROUNDS):
             factor = (in_batches + 1) / (sizes.T @ (in_bins / (sizes @ factor)) + 1)
         return replace(self, sums=self.sums / factor[self.batch])
+
+    def unconfounded(self, curves: np.ndarray) -> np.ndarray:
+        """Return the share of each curve's variance (genes x bins) that the batches could not have made."""
+        sizes = self._sizes / self.size.sum()
+        centred = curves - curves @ sizes.sum(axis=1, keepdims=True)
+        between = (centred @ sizes) ** 2 @ (1 / sizes.sum(axis=0))
+        return np.asarray(1 - between / (centred**2 @ sizes.sum(axis=1) + 1e-300))
 
     def profile(self) -> Profile:
         """Return the bins' levels, with the noise that shows between the pools of a bin."""
@@ -89,7 +94,7 @@ class Pools:
         kernel = _kernel(time, time, _SMOOTHING)
         nearby = level * size @ kernel / (size @ kernel)  # divides the bins, or the highest would set the noise alone
         if self.scale == "counts":
-            quadratic = level**2 * (by_bin @ (free * self.squared_size))
+            quadratic = nearby**2 * (by_bin @ (free * self.squared_size))
             dispersion = _ratio(squares - linear, quadratic, (1 + nearby) ** -2)
             return Profile(
                 time, level, np.tile(size, (len(level), 1)), dispersion * (by_bin @ self.squared_size) / size**2
@@ -113,6 +118,13 @@ class Pools:
     def _bins(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size = self._by_bin @ self.size
         return self._by_bin @ self.time / (self._by_bin @ self.n_cells), size, (self._by_bin @ self.sums).T / size
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        """The size of each bin in each batch."""
+        sizes = np.zeros((self.bin.max() + 1, self.batch.max() + 1))
+        np.add.at(sizes, (self.bin, self.batch), self.size)
+        return sizes
 
     @cached_property
     def _by_bin(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from .._checks import listing
 from .._store.inputs import gene_position
 from .._store.keys import Keys
 from .._store.records import Record, read, write
-from .inputs import Course, choose_lineages
+from .inputs import Course, Ordering, choose_lineages
 from .timing import AT_END, AT_START, STATUSES, Timing, change
 
 if TYPE_CHECKING:
@@ -125,6 +125,12 @@ class StoredSwitches:
                 "Run `scs.tl.switches` without `mask_var`."
             )
         return positions
+
+    def course(self, adata: AnnData, lineage: str) -> Course:
+        """Return the cells of a lineage, as they lie now."""
+        settings = self.record.settings
+        ordering = Ordering.read(adata, settings["rooted_key"], settings["pseudotime"])
+        return ordering.courses(choose_lineages(ordering.tree.names, lineage), np.ones(adata.n_obs, bool))[0][0]
 
     @property
     def outlines(self) -> np.ndarray:

@@ -72,12 +72,13 @@ def change(before: np.ndarray, after: np.ndarray, scale: Scale) -> np.ndarray:
 
 def _time_block(pools: Pools, least_change: np.ndarray, n_iter: int, seed: int, genes: np.ndarray) -> list[Switches]:
     """Return the switches of some genes: those within the lineage, those at its ends, and the pulses."""
-    pools = pools.genes(genes).without_batches()
+    pools = pools.genes(genes)
     profile = pools.profile()
     grid = sigmoids(profile.time)
     single, pair = _fit(profile, grid)
     flat = profile.deviance(profile.flat())
-    single_gain, pair_gain = (flat - profile.deviance(curves.on(grid)) for curves in (single, pair))
+    fitted = single.on(grid), pair.on(grid)
+    single_gain, pair_gain = ((flat - profile.deviance(each)) * pools.unconfounded(each) for each in fitted)
     ends = single.on(sigmoids(np.array([0.0, 1.0])))
     turns, pulse_times = pair.legs()
 

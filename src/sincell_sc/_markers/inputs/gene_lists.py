@@ -20,6 +20,7 @@ from ..._store.design import read_covariates
 from ..._store.inputs import read_labels
 from ..._store.records import Record, read
 from ..._store.values import read_logs
+from ..._switches.stored import StoredSwitches
 from ..._trends.stored.tests import UNASSIGNED, read_clusters, read_test
 from ..._trends.stored.trends import StoredTrends
 from ..correlated_sets import Replicates
@@ -39,7 +40,8 @@ class GeneList:
     """The genes of one group, lineage or cluster.
 
     `rows` has the same `gene`s in the same order in all lists of a result. Either it ranks them, by `statistic`,
-    `pvalue`, `padj` and a signed `log2fc`; or it marks each `hit`. `tested` may be left to the p-values.
+    `pvalue`, `padj` and a signed `log2fc`; or it marks each `hit`; or it has the times at which genes turn
+    `on` and `off`, which make the hits of the two directions. `tested` may be left to the p-values.
     `replicates` is called only by a test that needs the cells.
     """
 
@@ -54,6 +56,19 @@ class GeneList:
     def tested(self) -> np.ndarray:
         """A new mask of the genes that could have been hits."""
         return np.array(self.rows["tested"] if "tested" in self.rows else self.rows["pvalue"].notna(), bool)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """When each gene first switches in the list's `direction`, or NaN; None unless this is a list of switches."""
+        columns = {"up": ["on"], "down": ["off"], "both": ["on", "off"]}[self.direction]
+        return self.rows[columns].min(axis=1).to_numpy() if "on" in self.rows else None
+
+    @property
+    def listed(self) -> np.ndarray | None:
+        """The mask of the hits, if the result lists them; None if it ranks the genes."""
+        if (times := self.times) is not None:
+            return np.asarray(np.isfinite(times))
+        return self.rows["hit"].to_numpy() if "hit" in self.rows else None
 
     @property
     def strength(self) -> np.ndarray:
@@ -71,17 +86,19 @@ class GeneList:
 
 
 def read_gene_lists(adata: AnnData, key: str, parts: list[str] | None) -> tuple[Record, list[GeneList]]:
-    """Return a result and its lists. `parts` are those of a trend test; None is each lineage or pair."""
+    """Return a result and its lists. `parts` are those of a trend test or of switches; None is each lineage or pair."""
     record = read(adata, key, *SOURCES)
     record.check_whole(adata)
     if record.call == "tl.markers":
         record = read_markers(adata, key)
     if record.call == "tl.trend_test":
         lists = list(_trend_test(adata, record, parts))
+    elif record.call == "tl.switches":
+        lists = list(_switches(adata, record, None if parts == [GLOBAL] else parts))
     elif parts in (None, [GLOBAL]):
         lists = list(SOURCES[record.call](adata, record))
     else:
-        raise ValueError(f"`part` belongs to the results of `scs.tl.trend_test`, and {key!r} is none. Leave it out.")
+        raise ValueError(f"`part` belongs to tests of trends and to switches, and {key!r} is neither. Leave it out.")
     if not any(each.tested.any() for each in lists):
         raise ValueError(f"The result {key!r} has no groups or no tested genes to test sets in. Pass another `key`.")
     return record, lists
@@ -197,10 +214,32 @@ def _trend_clusters(adata: AnnData, record: Record) -> Iterator[GeneList]:
         yield GeneList(str(name), rows, trends.record.settings["layer"], partial(along_lineages, trends))
 
 
+def _switches(adata: AnnData, record: Record, lineages: list[str] | None = None) -> Iterator[GeneList]:
+    stored = StoredSwitches.read(adata, record.key)
+    settings = record.settings
+    switches, statuses = stored.switches(), stored.statuses()
+
+    def replicates(lineage: str) -> Replicates:
+        course = stored.course(adata, lineage)
+        batch = _codes(adata, record, settings["batch_key"])
+        strata = np.full(adata.n_obs, -1)
+        steps = np.ceil(_STEPS * pd.Series(course.time).rank(pct=True).to_numpy())
+        strata[course.cells] = _combined(steps, *([] if batch is None else [batch[course.cells]]))
+        return Replicates(strata, linear=settings["scale"] == "counts")
+
+    for lineage in stored.choose(lineages):
+        own = statuses[statuses["lineage"] == lineage].set_index("position")
+        rows = pd.DataFrame({"gene": adata.var_names[own.index], "tested": own["status"] != "not expressed"})
+        for direction, found in switches[switches["lineage"] == lineage].groupby("direction", observed=False):
+            rows[direction] = found.set_index("position")["time"]
+        yield GeneList(lineage, rows, settings["layer"], partial(replicates, lineage), "both", ("on", "off"))
+
+
 SOURCES: dict[str, Callable[[AnnData, Record], Iterator[GeneList]]] = {
     "tl.markers": _markers,
     "tl.trend_test": _trend_test,
     "tl.trend_clusters": _trend_clusters,
+    "tl.switches": _switches,
     "tl.nmf": _nmf,
 }
 

@@ -54,13 +54,13 @@ def enrichment(
     rng: RNGLike = 0,
     n_jobs: int | None = None,
 ) -> None:
-    """Test which gene sets stand out among markers, trend genes, clusters of trends or the genes of NMF groups.
+    """Test which gene sets stand out among markers, genes that change along lineages, or the genes of NMF groups.
 
     Parameters
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.markers`, :func:`~sincell_sc.tl.trend_test`,
-        :func:`~sincell_sc.tl.trend_clusters` or :func:`~sincell_sc.tl.nmf`.
+        :func:`~sincell_sc.tl.trend_clusters`, :func:`~sincell_sc.tl.switches` or :func:`~sincell_sc.tl.nmf`.
     gene_sets
         A dict from name to genes, a table with the columns `source` and `target`, or the path of a GMT file.
     method
@@ -70,7 +70,7 @@ def enrichment(
         `"bootstrap"` is MAST's test of whether a set's hurdle coefficients differ from those of the other genes.
     part
         The parts of a trend test, such as the names of lineages, or `"global"`. By default each lineage or pair; for
-        `"ora"` the global test.
+        `"ora"` the global test. For switches, the lineages.
     direction
         Hits are `"up"`, `"down"` or `"both"`. By default `"up"` for the genes of a group, rising and falling genes
         apart for a lineage, and `"both"` for a global or joint test.
@@ -90,7 +90,7 @@ def enrichment(
     gene_symbols
         The column of `var` with the symbols that the sets use; by default one with a usual name, if there is one.
     key
-        The gene table, such as `"markers"`, `"trends_association"`, `"trends_clusters"` or `"nmf"`.
+        The gene table, such as `"markers"`, `"trends_association"`, `"trends_clusters"`, `"switches"` or `"nmf"`.
     key_added
         Where to store the result; `f"{key}_enrichment"` by default.
     rng
@@ -191,14 +191,15 @@ def _sides(genes: GeneList, direction: str | None) -> list[GeneList]:
 
 
 def _hits(genes: GeneList, max_padj: float, min_log2fc: float, n_genes: int | None) -> np.ndarray:
-    """Return the positions of the hits, best first."""
+    """Return the positions of the hits, the best or the earliest first."""
     rows = genes.rows
-    if "hit" in rows:
-        if genes.direction != "up" or (max_padj, min_log2fc, n_genes) != (0.05, 0, None):
-            raise ValueError(
-                "This result lists its hits itself. Leave out `direction`, `max_padj`, `min_log2fc` and `n_genes`."
-            )
-        return np.flatnonzero(rows["hit"])
+    if (listed := genes.listed) is not None:
+        if genes.sides is None and genes.direction != "up":
+            raise ValueError("This result lists its hits itself, and they have no direction. Leave out `direction`.")
+        if (max_padj, min_log2fc, n_genes) != (0.05, 0, None):
+            raise ValueError("This result lists its hits itself. Leave out `max_padj`, `min_log2fc` and `n_genes`.")
+        hits = np.flatnonzero(listed)
+        return hits if genes.times is None else hits[np.argsort(genes.times[hits], kind="stable")]
     change = rows["log2fc"].to_numpy()
     passed = genes.tested
     if rows["pvalue"].notna().any():
@@ -233,7 +234,7 @@ def _correlated(
             # The plain test ranks NMF's genes by their ratio, as SAKE does, which favours those of a few cells.
             genes = replace(listed, rows=listed.rows.rename(columns={"contrast": "score"}))
             tested = genes.tested
-            ranked = "hit" not in genes.rows
+            ranked = genes.listed is None
             most = n_genes
             if most is None and ranked and genes.rows["pvalue"].isna().all():
                 most = int(np.ceil(HIT_SHARE * tested.sum()))
@@ -256,6 +257,9 @@ def _test_hits(sets: sparse.csr_array, genes: GeneList, names: np.ndarray, hits:
     test = over_representation(sets, genes.tested, np.isin(np.arange(len(names)), hits))
     shared = sets[:, hits].sorted_indices()
     listed = np.split(names[hits][shared.indices], shared.indptr[1:-1])
+    if (times := genes.times) is not None:
+        timed = np.split(times[hits][shared.indices], shared.indptr[1:-1])
+        test["time"] = np.array([np.median(own) if len(own) else np.nan for own in timed])
     return test | {
         "n_hits": np.full(len(listed), len(hits)),
         "genes": np.array([", ".join(own) for own in listed], object),
