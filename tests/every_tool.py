@@ -47,6 +47,7 @@ def with_every_result():
     scs.tl.branches(adata, groupby="true_branch", n_iter=10)
     scs.tl.pseudotime(adata, adata.uns["root_cell"])
     scs.tl.fates(adata)
+    scs.tl.fork_genes(adata)
 
     adata.obs["stage"] = adata.obs["true_branch"].astype(str) + np.where(adata.obs["true_position"] < 0.5, "a", "b")
     scs.tl.lineages(adata, "stage", start="b0a", use_rep="X_sincell_pca", n_iter=5)

@@ -15,8 +15,13 @@ from .._lineages.stored.rooted import StoredRooted
 from .._space import Expression
 from .._space.representation import coordinates_of
 from .._states.sampling import representative_cells
+from .._store.batches import read_batches
 from .._store.inputs import read_embedding
+from .._store.records import read
+from .._store.values import Logs, read_logs
+from .genes import ForkCells, Sample
 from .probabilities import Cells
+from .stored import fate_keys, read_fates
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -73,6 +78,34 @@ def read_cells(adata: AnnData, rooted: StoredRooted, use_rep: str | None, n_pcs:
         if embedding.fitted is not None and embedding.weights is not None:
             return Cells(points, embedding.fitted, embedding.weights)
     return Cells(points, *representative_cells(Expression(points, embedding=True)))
+
+
+def stored_members(adata: AnnData, rooted: StoredRooted) -> dict[str, list[int]]:
+    """Return the fates that `tl.fates` was given for this trajectory; if it has not been run, all lineages."""
+    if rooted.key in fate_keys(adata):
+        settings = read_fates(adata, rooted.key).record.settings
+        if settings.get("key") == rooted.key:
+            return dict(zip(settings["names"], settings["lineages"], strict=True))
+    return read_members(rooted.tree, None)
+
+
+def default_batch_key(adata: AnnData, rooted: StoredRooted) -> str | None:
+    """Return the batches that the hierarchy was built with."""
+    return None if rooted.hierarchy is None else read(adata, rooted.hierarchy, "tl.hierarchy").settings["batch_key"]
+
+
+def read_samples(
+    adata: AnnData, tree: Rooted, forks: list[ForkCells], genes: np.ndarray, layer: str | None, batch_key: str | None
+) -> tuple[list[tuple[Sample, Sample]], Logs]:
+    """Return the cells before and after each fork. No other cell's values are read."""
+    batches = np.zeros(adata.n_obs) if batch_key is None else read_batches(adata, batch_key).codes
+    used = np.unique(np.concatenate([cells for fork in forks for cells in (fork.before, fork.after)]))
+    logs = read_logs(adata[used], layer, genes)
+
+    def sample(cells: np.ndarray) -> Sample:
+        return Sample(logs.matrix[np.searchsorted(used, cells)], tree.time[cells], batches[cells])
+
+    return [(sample(fork.before), sample(fork.after)) for fork in forks], logs
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from .._checks import listing
 from .._lineages.stored.rooted import rooted_keys
+from .._stats.fdr import adjust_pvalues
 from .._store.keys import Keys
 from .._store.records import Record, read, read_header, stored_keys, write
+from .genes import STATUSES, ForkGenes, fork_name, side_name
 from .probabilities import Fates as Fates
 
 if TYPE_CHECKING:
@@ -69,6 +71,46 @@ def read_fates(adata: AnnData, key: str | None = None) -> StoredFates:
     return StoredFates(record, key, Fates(record.settings["names"], *values))
 
 
+def write_fork_genes(
+    adata: AnnData, key: str, parent: Record, genes: pd.Index, found: list[ForkGenes], settings: dict[str, Any]
+) -> None:
+    """Store one row a fork and gene. `settings["forks"]` has the fates on each side of each fork."""
+    parts = []
+    for sides, each in zip(settings["forks"], found, strict=True):
+        columns = {
+            "fork": fork_name(sides),
+            "gene": np.asarray(genes, object),
+            "fate": np.array([*map(side_name, sides), None], object)[each.side],
+            "statistic": each.statistic,
+            "pvalue": each.pvalue,
+            "padj": adjust_pvalues(each.pvalue),
+            "z_before": each.before,
+            "z_after": each.after,
+            "log2_fold_change": each.log2_fold_change,
+            "status": np.array(STATUSES)[each.status],
+        }
+        parts.append(pd.DataFrame(columns).sort_values(["statistic", "z_after"], ascending=False, kind="stable"))
+    table = pd.concat(parts, ignore_index=True)
+    table["fork"] = pd.Categorical(table["fork"], list(dict.fromkeys(map(fork_name, settings["forks"]))))
+    names = [side_name(side) for sides in settings["forks"] for side in sides]
+    table["fate"] = pd.Categorical(table["fate"], list(dict.fromkeys(names)))
+    table["status"] = pd.Categorical(table["status"], STATUSES)
+    write(
+        adata, Keys(key).fork_genes, call="tl.fork_genes", settings=settings, data={"table": table}, parents=(parent,)
+    )
+
+
+def fork_gene_keys(adata: AnnData) -> list[str]:
+    """Return the keys that have genes of forks which are not stale. The first is the default."""
+    return _keys(adata, "fork_genes", "tl.fork_genes")
+
+
+def read_fork_genes(adata: AnnData, key: str | None = None) -> tuple[Record, pd.DataFrame]:
+    """Return the record under `key`, by default the first of `fork_gene_keys`, and the table of `get.fork_genes`."""
+    _, record = _read(adata, key, "fork_genes", "tl.fork_genes")
+    return record, record.data["table"].reset_index(drop=True)
+
+
 def _keys(adata: AnnData, entry: str, *calls: str) -> list[str]:
     suffix = Keys("").named(entry)
     found = [name.removesuffix(suffix) for name in stored_keys(adata, *calls) if name.endswith(suffix)]
@@ -83,6 +125,8 @@ def _read(adata: AnnData, key: str | None, entry: str, *calls: str) -> tuple[str
     stale = [name.removesuffix(suffix) for name in adata.uns if name.endswith(suffix) and read_header(adata, name)]
     if key is None:
         key = next(iter(current + stale), None)
+    elif key not in current + stale:
+        key = key.removesuffix(suffix) if isinstance(key, str) else key  # the name in `uns` serves too
     if key not in current + stale:
         raise ValueError(
             f"`adata` has no {entry.replace('_', ' ')}{'' if key is None else f' under the key {key!r}'}. Run "

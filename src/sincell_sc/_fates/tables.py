@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .. import _store
-from .._checks import check_choice
-from .stored import read_fates
+from .._checks import check_choice, check_number
+from .._graph.rooted import find_lineage
+from .genes import side_name
+from .stored import read_fates, read_fork_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -96,3 +98,65 @@ def commitment(adata: AnnData, *, key: str | None = None) -> pd.DataFrame:
         "decided": (found.low * is_own).sum(axis=1) > (found.high * ~is_own).max(axis=1),
     }
     return pd.DataFrame(columns, adata.obs_names)
+
+
+def fork_genes(
+    adata: AnnData,
+    fate: str | None = None,
+    *,
+    fork: str | int | None = None,
+    max_padj: float | None = None,
+    key: str | None = None,
+) -> pd.DataFrame:
+    """Return the genes of each fork, those that lean most before it first.
+
+    Parameters
+    ----------
+    adata
+        Annotated data after :func:`~sincell_sc.tl.fork_genes`.
+    fate
+        Keep the genes that lean towards this fate, at any fork on its way.
+    fork
+        Keep one fork, by its name or its number from 1.
+    max_padj
+        Keep the genes up to this adjusted p-value.
+    key
+        The key of the result, if there are several.
+
+    Returns
+    -------
+    One row a fork and gene:
+
+    - `fork`, such as `"Alpha vs Beta + Delta"`; `gene`; and `fate`, the side of the fork on which it is highest.
+    - `statistic`, the lesser of `z_before` and `z_after`, with its `pvalue`, and `padj` among the genes of the fork.
+      A late marker has a high `z_after` alone.
+    - `log2_fold_change`: the difference in mean log expression between the young cells of that side and the others.
+    - `status`: `"tested"`, or where too few cells express the gene.
+
+    `attrs` has the numbers of cells (`n_before`, `n_after`), the reasons why forks or arms were `skipped`, and which
+    `trajectory` was used.
+
+    Examples
+    --------
+    >>> import sincell_sc as scs
+    >>> adata = scs.datasets.simulate("fork", n_cells=300, n_genes=200)
+    >>> scs.tl.hierarchy(adata)
+    >>> scs.tl.pseudotime(adata, adata.uns["root_cell"])
+    >>> scs.tl.fork_genes(adata)
+    >>> len(scs.get.fork_genes(adata, fork=1))
+    200
+    """
+    record, table = read_fork_genes(adata, key)
+    keep = np.ones(len(table), bool)
+    if fork is not None:
+        keep &= table["fork"].cat.codes == find_lineage(table["fork"].cat.categories, fork, "fork")
+    if fate is not None:
+        sides = [side for sides in record.settings["forks"] for side in sides]
+        names = list(dict.fromkeys([*(name for side in sides for name in side), *map(side_name, sides)]))
+        check_choice("fate", fate, names)
+        keep &= table["fate"].isin([fate, *(side_name(side) for side in sides if fate in side)])
+    if max_padj is not None:
+        keep &= table["padj"] <= check_number("max_padj", max_padj, 0, 1)
+    table = table[keep].reset_index(drop=True)
+    table.attrs = dict(record.settings)
+    return table

@@ -2,7 +2,7 @@
 
 from .._clustering.tables import cluster, cluster_sweep, cluster_table
 from .._conditions.tables import condition_samples, conditions
-from .._fates.tables import commitment, fates
+from .._fates.tables import commitment, fates, fork_genes
 from .._hierarchy.tables import compare_hierarchies, gene_set_association, hierarchy, support
 from .._integration.tables import integrate, integration_quality
 from .._lineages.tables import lineage_branches, lineage_curves, lineage_edges, lineages
@@ -37,6 +37,7 @@ __all__ = [
     "enrichment",
     "fates",
     "flag_outliers",
+    "fork_genes",
     "gene_network",
     "gene_network_edges",
     "gene_set_association",

@@ -2,7 +2,7 @@
 
 from .._clustering.tools import cluster
 from .._conditions.tools import conditions
-from .._fates.tools import fates
+from .._fates.tools import fates, fork_genes
 from .._hierarchy.tools.compare import compare_hierarchies
 from .._hierarchy.tools.gene_sets import gene_set_association
 from .._hierarchy.tools.hierarchy import hierarchy
@@ -25,6 +25,7 @@ __all__ = [
     "conditions",
     "enrichment",
     "fates",
+    "fork_genes",
     "gene_network",
     "gene_set_association",
     "hierarchy",
