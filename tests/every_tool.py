@@ -15,6 +15,7 @@ import sincell_sc as scs
 ARGUMENTS = {
     "cell_scatter": ("c0", "c1"),
     "cluster_table": ("true_branch",),
+    "fate_groups": ("true_branch",),
     "integration_quality": ("batch",),
     "trend_cells": ("g0",),
     "trends": (["g0", "g1"],),

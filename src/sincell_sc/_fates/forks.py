@@ -71,6 +71,12 @@ def open_lineages(tree: Rooted, lineages: Sequence[int]) -> np.ndarray:
     return ahead
 
 
+def order_of_leaves(tree: Rooted, members: Sequence[Sequence[int]]) -> list[int]:
+    """Return the fates, given their lineages, in an order in which those that part late are neighbours."""
+    routes = [[number for number, segment in enumerate(tree.segments) if own[0] in segment.lineages] for own in members]
+    return sorted(range(len(members)), key=routes.__getitem__)
+
+
 def _last_segment(tree: Rooted, lineage: int) -> int:
     return max(number for number, segment in enumerate(tree.segments) if lineage in segment.lineages)
 

@@ -14,6 +14,7 @@ from .._compute.blas import serial_blas
 from .._compute.runner import within_n_jobs
 from .._lineages.stored.rooted import read_rooted
 from .._store.keys import Keys
+from .forks import order_of_leaves
 from .genes import choose_cells, rank_genes
 from .inputs import FateChoice, default_batch_key, read_cells, read_members, read_samples, read_shares, stored_members
 from .probabilities import estimate_fates
@@ -95,6 +96,8 @@ def fates(
         "key": rooted.key,
         "trajectory": rooted.method,
         "lineages": list(members.values()),
+        "order": order_of_leaves(rooted.tree, list(members.values())),
+        "space": rooted.record.settings["use_rep"] if rooted.hierarchy is None else Keys(rooted.hierarchy).embedding,
         "shares": known,
         "use_rep": use_rep,
         "n_pcs": n_pcs,

@@ -2,6 +2,7 @@
 
 from .._clustering.plots import cluster
 from .._conditions.plots import conditions
+from .._fates.plots import fate_groups, fate_polygon, fate_time, fates, fork_genes
 from .._hierarchy.plots.hierarchy import hierarchy, reduce
 from .._hierarchy.plots.support import compare_hierarchies, gene_set_association, support
 from .._lineages.plots import lineages
@@ -26,7 +27,12 @@ __all__ = [
     "compare_hierarchies",
     "conditions",
     "enrichment",
+    "fate_groups",
+    "fate_polygon",
+    "fate_time",
+    "fates",
     "flag_outliers",
+    "fork_genes",
     "gene_network",
     "gene_set_association",
     "hierarchy",
