@@ -15,7 +15,7 @@ import sincell_sc as scs
 
 ROOT = Path(scs.__file__).parent
 NAMESPACES = {"pp", "tl", "get", "pl"}
-APPLICATIONS = {"datasets", "io", "report", "cli"}
+APPLICATIONS = {"datasets", "io", "report", "cli", "_analysis"}
 FOUNDATIONS = {"_states", "_space", "_cluster", "_graph", "_stats", "_compute", "_matrix", "_checks"}
 SHARED = FOUNDATIONS | {"_store", "_plotting"}
 PACKAGES = {path.stem for path in ROOT.iterdir() if path.suffix in {"", ".py"} and not path.stem.startswith("__")}

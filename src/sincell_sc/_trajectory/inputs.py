@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,8 @@ from .._store.keys import Keys
 from .._store.records import Record
 from .backbone import ROUND, Backbone, build_backbone, is_settled
 from .caveats import branch_caveats
-from .naming import Names, describe_branches, name_branches
+from .corrections import drop_branches, rename_branches
+from .naming import Names, describe_branches, name_branches, tip_nodes
 from .parts import Parts, find_parts, merged, shape_of, stages_from
 from .places import Placed
 from .sketches import Sketch, draw_sketches, phase_sketches
@@ -109,6 +111,20 @@ class Analysis:
         settings = self._branches.settings if self._branches else self._named.settings if self._named else {}
         return {name: settings.get(name) for name in _NAMING}
 
+    @property
+    def tips(self) -> dict[str, int]:
+        """The nodes that a root can name."""
+        return {} if self.fitted is None else tip_nodes(self.placed.skeleton, self.names)
+
+    @property
+    def end_cells(self) -> list[np.ndarray]:
+        """Which cells belong to each of the user's `ends`."""
+        settings = self.backbone.settings
+        if not settings["ends"]:
+            return []
+        labels = _store.read_labels(self.adata, settings["ends_of"], "groupby")
+        return [np.asarray(labels == end) for end in settings["ends"]]
+
     def judge(self, n_iter: int = N_SURROGATES, seed: int = 0) -> None:
         """Test for shape and find the parts. Stored branches stay if the verdict does."""
         survey = self._survey
@@ -142,14 +158,33 @@ class Analysis:
         settings = {name: value for name, value in asdict(options).items() if name not in _NAMING} | self._resampling
         settings["ends_of"] = options.groupby if options.ends else None
         settings["n_iter_asked"] = settings.pop("n_iter")
-        if known is None or options.ends or not settings.items() <= known.settings.items():
+        if known is None or options.ends or known.dropped is not None or not settings.items() <= known.settings.items():
             self._fit(options, labels, settings)
         tips = {} if labels is None else self.backbone.tip_cells
         self._describe(name_branches(self.placed, tips, labels, self.backbone.ends), naming)
 
+    def drop(self, unwanted: list[str]) -> None:
+        """Cut terminal branches off the stored backbone."""
+        known = self._correctable()
+        pruned = drop_branches(known.backbone, self.names, unwanted)
+        end_tips = [[pruned.numbers[tip] for tip in tips if tip in pruned.numbers] for tips in known.end_tips]
+        settings = known.settings | {"end_tips": end_tips, "dropped": pruned.names.dropped}
+        dropped = pruned.cells if known.dropped is None else pruned.cells | known.dropped
+        self.fitted = Fitted(pruned.backbone, known.sketches, settings, dropped=dropped)
+        self._describe(pruned.names, self.naming | {"corrected": True})
+
+    def rename(self, new: Mapping[str, str]) -> None:
+        """Rename some of the stored branches."""
+        known = self._correctable()
+        self._describe(rename_branches(known.backbone, self.names, new, known.ends), self.naming | {"corrected": True})
+
     def join_stages(self, roots: list[np.ndarray]) -> bool:
-        """Join the parts that follow the roots' as the stages of a time course; say whether there were any."""
-        if not self.placed.skeleton.parts.any():
+        """Join to the roots' parts those that follow as stages, or hold a known end; say whether there were any.
+
+        A tree that the user has corrected stays as it is.
+        """
+        is_corrected = self._branches is None and self._named is not None and "corrected" in self._named.settings
+        if is_corrected or not self.placed.skeleton.parts.any():
             return False
         options = self._stored_options
         groups = self._groups(options)
@@ -162,6 +197,12 @@ class Analysis:
             stages = stages_from(self._survey, parts, part, central)
             stages[[other for other in rooted if other != part]] = False
             course[stages] = course[stages].min()
+        for part in self._parts_of([cells for cells in self.end_cells if cells.any()]):
+            if course[part] not in course[rooted]:
+                points = self.placed.points
+                centre = points[self.placed.parts == part].mean(axis=0)
+                nearest = np.argmin([np.linalg.norm(points[cells].mean(axis=0) - centre) for cells in roots])
+                course[part] = course[rooted[nearest]]
         if len(np.unique(course)) == len(course):
             return False
         first_cells = np.unique(self._found_parts.labels, return_index=True)[1]
@@ -180,12 +221,12 @@ class Analysis:
         parts = self._joined_parts(self._groups(self._stored_options))
         return self._for_all_cells(self._sketch(parts, n_iter or ROUND, seed), parts)
 
-    def write(self) -> Record | None:
-        """Store what is new, and return the record of the backbone, if there is one."""
+    def write(self) -> None:
+        """Store what is new."""
         with all_or_nothing(self.adata):
-            return self._write()
+            self._write()
 
-    def _write(self) -> Record | None:
+    def _write(self) -> None:
         adata = self.adata
         hierarchy = self.stored.record
         if self._shape is not None:
@@ -195,14 +236,20 @@ class Analysis:
         if self._parts is not None:
             first_cells = np.unique(self._found_parts.labels, return_index=True)[1]
             n_joined = np.bincount(self._parts.labels[first_cells])
-            parts = write_parts(adata, hierarchy, self._parts, self._labels(self._parts), n_joined)
-            if self.fitted is not None:
-                self.fitted = replace(self.fitted, record=write_backbone(adata, parts, self.key, self.fitted))
+            write_parts(adata, hierarchy, self._parts, self._labels(self._parts), n_joined)
+        if self.fitted is not None and self.fitted.record is None:
+            parts = _store.read(adata, Keys(self.key).named("parts"), "tl.structure")
+            self.fitted = replace(self.fitted, record=write_backbone(adata, parts, self.key, self.fitted))
         record = None if self.fitted is None else self.fitted.record
         if record is not None and self._branches is not None:
             write_branches(adata, record, self.key, self._branches)
             follow_names(adata, self.backbone, self._branches.names, self._branches.settings["groupby"])
-        return record
+
+    def _correctable(self) -> Fitted:
+        read_branches(self.adata, self.key)  # says what to run
+        if self.fitted is None:
+            raise ValueError("These branches can be read but no longer corrected. Run `scs.tl.branches` again first.")
+        return self.fitted
 
     def _describe(self, names: Names, naming: dict[str, Any]) -> None:
         adata = self.adata
@@ -340,6 +387,11 @@ class Analysis:
         if len(others := np.setdiff1d(np.arange(len(donors)), survey.fitted)):
             donors[others] = Points(survey.smoothed[survey.fitted]).query(survey.smoothed[others], _DONORS)[0]
         return donors
+
+
+def as_names(names: Any) -> list[str]:
+    """Return none, one or several names as a list."""
+    return [] if names is None else list(map(str, names if pd.api.types.is_list_like(names) else [names]))
 
 
 def find_ends(labels: pd.Categorical | None, ends: list[str], groupby: str | None) -> list[str]:

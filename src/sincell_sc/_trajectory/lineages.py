@@ -17,7 +17,7 @@ _MIN_WEIGHT = 0.05
 class Lineages:
     """Each cell's `weights`, the node at which each lineage ends, and each cell's `depth` along them from the root.
 
-    Cells that lie `aside`, on an arm that leads to no fate, have those of the nearest place on a lineage.
+    Cells that lie `aside`, on an arm that leads to no fate, have those of the place where that arm leaves.
     """
 
     weights: np.ndarray
@@ -26,22 +26,50 @@ class Lineages:
     aside: np.ndarray
 
 
-def find_lineages(placed: Placed, roots: list[int], ends: list[list[int]]) -> Lineages:
-    """Return a lineage for each farthest point or, in a part that has some of the `ends`, for each of those."""
+def find_lineages(placed: Placed, roots: list[int], ends: list[list[int]], end_cells: list[np.ndarray]) -> Lineages:
+    """Return a lineage for each farthest point or, in a part with tips of some `ends`, for each of those.
+
+    The cells of an end keep to its own lineage, since a short arm cannot tell them from its neighbours'.
+    """
     skeleton = placed.skeleton
     graph = skeleton.graph()
     fates = _fates(lineage_routes(graph, roots), ends, skeleton.parts)
     members = np.zeros((graph.n_nodes, len(fates)))
     for column, routes in enumerate(fates):
         members[np.concatenate(routes), column] = 1
+    end_nodes = [int(routes[0][-1]) for routes in fates]
     depth = distances_from(graph, np.array(roots)).min(axis=1)
+    values = np.column_stack([np.where(np.isinf(depth), 0, depth), members])
     kept = members.any(axis=1) | np.isinf(depth)
-    on_lineages = Placed(pruned(skeleton, kept), placed.points, placed.parts)
-    means = on_lineages.posterior_mean(np.column_stack([np.where(np.isinf(depth), 0, depth), members])[kept])
+    on_lineages, aside = drawn_in(placed, kept)
+    means = on_lineages.posterior_mean(values[kept])
+    for tips, cells in zip(ends, end_cells, strict=True):
+        own = members[:, np.isin(end_nodes, tips)].any(axis=1)
+        for part in np.unique(skeleton.parts[own]):
+            nodes = own & (skeleton.parts == part)
+            if (inside := cells & (placed.parts == part)).any():
+                means[inside] = Placed(_pruned(skeleton, nodes), on_lineages.points[inside]).posterior_mean(
+                    values[nodes]
+                )
     weights = np.minimum(means[:, 1:], 1)
     weights[weights < np.minimum(_MIN_WEIGHT, weights.max(axis=1, keepdims=True))] = 0
-    aside = np.zeros(len(weights), bool) if kept.all() else ~kept[placed.likeliest()]
-    return Lineages(weights, [int(routes[0][-1]) for routes in fates], means[:, 0], aside)
+    return Lineages(weights, end_nodes, means[:, 0], aside)
+
+
+def drawn_in(placed: Placed, kept: np.ndarray) -> tuple[Placed, np.ndarray]:
+    """Return the cells around the `kept` nodes alone, and which of them slid along their arm to where it leaves those.
+
+    The nearest place in space would not do: it can be the tip of another arm, whose fate they would then seem to have.
+    """
+    if kept.all():
+        return placed, np.zeros(len(placed.points), bool)
+    skeleton = placed.skeleton
+    foot = np.flatnonzero(kept)[distances_from(skeleton.graph(), np.flatnonzero(kept)).argmin(axis=1)]
+    nodes = placed.likeliest()
+    moved = ~kept[nodes]
+    points = placed.points.copy()
+    points[moved] += skeleton.nodes[foot[nodes[moved]]] - skeleton.nodes[nodes[moved]]
+    return Placed(_pruned(skeleton, kept), points, placed.parts), moved
 
 
 def lineage_routes(graph: Graph, roots: list[int]) -> list[np.ndarray]:
@@ -61,7 +89,7 @@ def lineage_routes(graph: Graph, roots: list[int]) -> list[np.ndarray]:
     return routes
 
 
-def pruned(skeleton: Skeleton, kept: np.ndarray) -> Skeleton:
+def _pruned(skeleton: Skeleton, kept: np.ndarray) -> Skeleton:
     """Return the `kept` nodes, in their order, and the edges among them."""
     edges = skeleton.edges[kept[skeleton.edges].all(axis=1)]
     return Skeleton(skeleton.nodes[kept], skeleton.shares[kept], (np.cumsum(kept) - 1)[edges])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -71,6 +72,17 @@ def corner_names(skeleton: Skeleton) -> dict[int, str]:
     ends = sorted({chain[end] for chain in chains(len(degree), skeleton.edges) for end in (0, -1)})
     words = [("point", "tip", "ring", "fork")[min(degree[node], 3)] for node in ends]
     return {node: f"{words[place]} {words[: place + 1].count(words[place])}" for place, node in enumerate(ends)}
+
+
+def tip_nodes(skeleton: Skeleton, names: Names) -> dict[str, int]:
+    """Return every name that means one tip or point: its own, its branch's, and its number such as "tip 1"."""
+    degree = skeleton.degree
+    pairs = {(name, node) for node, name in (*corner_names(skeleton).items(), *names.tips.items())}
+    for name, chain in zip(names.branches, chains(len(degree), skeleton.edges), strict=True):
+        pairs |= {(name, chain[0]), (name, chain[-1])}
+    found = sorted((name, node) for name, node in pairs if degree[node] < 2)
+    counts = Counter(name for name, _ in found)
+    return {name: node for name, node in found if counts[name] == 1}
 
 
 def describe_branches(

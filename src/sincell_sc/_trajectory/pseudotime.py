@@ -78,11 +78,13 @@ def root_node(placed: Placed, cells: np.ndarray) -> int:
     return int(to_tips.argmin()) if to_tips.min() <= _TIP_REACH + 2 * spread else centre
 
 
-def start_cells(placed: Placed, node: int, cells: np.ndarray) -> np.ndarray:
+def start_cells(placed: Placed, node: int, cells: np.ndarray, dropped: np.ndarray | None = None) -> np.ndarray:
     """Return the cells from which time is measured: those at the root's `node` if that is a tip, else its own."""
     if placed.skeleton.degree[node] != 1:
         return cells
     distance = np.linalg.norm(placed.points - placed.skeleton.nodes[node], axis=1)
+    if dropped is not None:
+        distance[dropped] = np.inf
     return np.argsort(distance, kind="stable")[: int(np.clip(_ROOT_SHARE * len(distance), 5, _MOST_ROOT_CELLS))]
 
 

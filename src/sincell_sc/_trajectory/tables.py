@@ -45,8 +45,8 @@ def branches(adata: AnnData, *, rejected: bool = False, key: str = "hierarchy") 
     adata
         Annotated data after :func:`~sincell_sc.tl.branches`.
     rejected
-        Add the branches that resampling did not support, and the column `kept`. Their `source` is the kept branch
-        that they left from.
+        Add the branches that resampling did not support or that you dropped, and the column `kept`. Their `source` is
+        the kept branch that they left from.
     key
         The `key_added` of the hierarchy.
 
@@ -54,8 +54,8 @@ def branches(adata: AnnData, *, rejected: bool = False, key: str = "hierarchy") 
     -------
     One row a branch, indexed by its name in `obs`: the tips and forks `source` and `target`, `n_cells`, `support`,
     `kind` (`"terminal"`, `"inner"`, `"cycle"`, `"line"` or `"point"`), `length` in standard deviations of the noise,
-    `part`, and `gap`, which says that the branch crosses a stretch without cells. `attrs` holds the settings and
-    `attrs["held_fixed"]` what the resamples did not draw afresh.
+    `part`, `gap`, which says that the branch crosses a stretch without cells, and `end_given`, which says that its tip
+    is one of the `ends`. `attrs` holds the settings and `attrs["held_fixed"]` what the resamples did not draw afresh.
     """
     table = read_branches(adata, key).data["table"].set_index("branch")
     table = table if rejected else table[table["kept"]].drop(columns="kept")
@@ -98,15 +98,18 @@ def pseudotime(adata: AnnData, *, key: str = "hierarchy") -> pd.DataFrame:
     adata
         Annotated data after :func:`~sincell_sc.tl.pseudotime`, or a subset of it.
     key
-        The `key_added` of the hierarchy.
+        The `key_added` of the pseudotime, which by default is that of the hierarchy.
 
     Returns
     -------
     One row a cell, with `pseudotime` and, if it was resampled, `low` and `high`. `attrs` holds the `root` by name,
-    the interval's `level`, and in `held_fixed` what the resamples did not draw afresh.
+    the interval's `level`, and in `held_fixed` what the resamples did not draw afresh. If the root is a column of
+    sampling times, `attrs["agreement"]` is Spearman's correlation of the pseudotime with it, and else None.
     """
     record = read_pseudotime(adata, key)
     suffixes = {"pseudotime": ""} | ({"low": "_low", "high": "_high"} if record.settings["level"] else {})
     table = pd.DataFrame({name: record.slot(adata, "obs", record.key + suffix) for name, suffix in suffixes.items()})
-    table.attrs = read_backbone(adata, key).settings | {name: record.settings[name] for name in ("root", "level")}
+    table.attrs = read_backbone(adata, record.settings["key"]).settings | {
+        name: record.settings.get(name) for name in ("root", "level", "agreement")
+    }
     return table

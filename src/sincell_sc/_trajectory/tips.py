@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from .._graph import distances_from
 from .places import Placed
 from .pseudotime import sketch_times
 from .skeleton import chains
@@ -24,10 +25,10 @@ def branch_codes(placed: Placed) -> np.ndarray:
     return placed.posterior_mean(members / members.sum(axis=1, keepdims=True)).argmax(axis=1)
 
 
-def tip_cells(placed: Placed, sketches: list[Sketch]) -> dict[int, np.ndarray]:
-    """Return the outermost cells at each tip, by its node. A point counts as a tip, with all its cells.
+def tip_cells(placed: Placed, sketches: list[Sketch], among: np.ndarray) -> dict[int, np.ndarray]:
+    """Return the outermost cells `among` some at each tip, by its node. A point counts as a tip with all its cells.
 
-    They are the farthest from the branch's other end as pseudotime measures it, so a lineage ends in its tip's cells.
+    They are the farthest from the opposite end of the tree as pseudotime measures it, so a lineage ends in them.
     """
     skeleton = placed.skeleton
     degree = skeleton.degree
@@ -35,13 +36,15 @@ def tip_cells(placed: Placed, sketches: list[Sketch]) -> dict[int, np.ndarray]:
     sketches = sketches[:_SKETCHES]
     found = {}
     for number, chain in enumerate(chains(len(degree), skeleton.edges)):
-        own = np.flatnonzero(codes == number)
-        for tip, other in ((chain[0], chain[-1]), (chain[-1], chain[0])):
+        own = np.flatnonzero((codes == number) & among)
+        for tip in (chain[0], chain[-1]):
             if degree[tip] == 0:
                 found[tip] = own
             elif degree[tip] == 1:
                 cells = own if len(own) else _nearest(placed, tip)
-                times = sketch_times(sketches, [_nearest(placed, other)])
+                distance = distances_from(skeleton.graph(), np.array([tip]))[:, 0]
+                opposite = int(np.where(np.isinf(distance), -1, distance).argmax())
+                times = sketch_times(sketches, [_nearest(placed, opposite)])
                 far = sum(time[sketch.places[cells]] for time, sketch in zip(times, sketches, strict=True))
                 found[tip] = cells[np.argsort(-far, kind="stable")[: max(_TIP_CELLS, int(_TIP_SHARE * len(cells)))]]
     return found

@@ -1,5 +1,6 @@
 """Tools: each computes a result and stores it in the AnnData."""
 
+from .._analysis.tools import trajectory
 from .._clustering.tools import cluster
 from .._conditions.tools import conditions
 from .._fates.tools import fates, fork_genes
@@ -12,7 +13,7 @@ from .._markers.tools.enrichment import enrichment
 from .._markers.tools.markers import markers
 from .._nmf.tools import gene_network, nmf
 from .._switches.tools import switches
-from .._trajectory.tools import branches, pseudotime, structure
+from .._trajectory.tools import branches, drop_branches, pseudotime, rename_branches, structure
 from .._trends.tools.clusters import trend_clusters
 from .._trends.tools.knots import trend_knots
 from .._trends.tools.tests import trend_test
@@ -23,6 +24,7 @@ __all__ = [
     "cluster",
     "compare_hierarchies",
     "conditions",
+    "drop_branches",
     "enrichment",
     "fates",
     "fork_genes",
@@ -34,9 +36,11 @@ __all__ = [
     "nmf",
     "place_on_lineages",
     "pseudotime",
+    "rename_branches",
     "structure",
     "support",
     "switches",
+    "trajectory",
     "trend_clusters",
     "trend_knots",
     "trend_test",

@@ -28,17 +28,24 @@ _REVISION = 1
 
 @dataclass(frozen=True)
 class Fitted:
-    """A backbone with the sketches of its resamples, and its settings; `record` is None until it is stored."""
+    """A backbone with the sketches of its resamples, and its settings; `record` is None until it is stored.
+
+    `dropped` marks the cells of the branches that a user dropped, if there are any.
+    """
 
     backbone: Backbone
     sketches: list[Sketch]
     settings: dict[str, Any]
     record: Record | None = None
+    dropped: np.ndarray | None = None
 
     @cached_property
     def tip_cells(self) -> dict[int, np.ndarray]:
         """The outermost cells at each tip."""
-        return tip_cells(self.backbone.placed, self.sketches)
+        placed = self.backbone.placed
+        return tip_cells(
+            placed, self.sketches, np.ones(len(placed.points), bool) if self.dropped is None else ~self.dropped
+        )
 
     @property
     def end_tips(self) -> list[list[int]]:
@@ -83,7 +90,10 @@ def write_backbone(adata: AnnData, parent: Record, key: str, fitted: Fitted) -> 
     }
     obsm = {name: backbone.placed.points, Keys(name).resampled: np.column_stack([each.places for each in sketches])}
     settings = fitted.settings | sizes
-    write(adata, name, call=_CALL, settings=settings, data=data, parents=(parent,), revision=_REVISION, obsm=obsm)
+    slots: dict[str, Any] = {"obsm": obsm} | (
+        {} if fitted.dropped is None else {"obs": {Keys(key).named("dropped"): fitted.dropped}}
+    )
+    write(adata, name, call=_CALL, settings=settings, data=data, parents=(parent,), revision=_REVISION, **slots)
     return read(adata, name, _CALL)
 
 
@@ -91,7 +101,12 @@ def has_backbone(adata: AnnData, key: str) -> bool:
     """Say whether the hierarchy `key` has a backbone that can be built on: whole, not stale, and of this revision."""
     name = Keys(key).backbone
     is_whole = name in adata.obsm and Keys(name).resampled in adata.obsm and Keys(key).named("part") in adata.obs
-    return is_whole and name in stored_keys(adata, _CALL) and read(adata, name, _CALL).revision == _REVISION
+    if not is_whole or name not in stored_keys(adata, _CALL):
+        return False
+    record = read(adata, name, _CALL)
+    return record.revision == _REVISION and (
+        "dropped" not in record.settings or Keys(key).named("dropped") in adata.obs
+    )
 
 
 def read_backbone(adata: AnnData, key: str, *, sketches: bool = False) -> Fitted:
@@ -107,8 +122,11 @@ def read_backbone(adata: AnnData, key: str, *, sketches: bool = False) -> Fitted
     routes = _split(data["rejected_routes"], [branch[3] for branch in branches])
     rejected = [Rejected(*branch[:3], route) for branch, route in zip(branches, routes, strict=True)]  # type: ignore[call-arg]
     found = []
+    dropped = None
     if sketches:
         record.check_revision(_REVISION)
+        if "dropped" in settings:
+            dropped = np.asarray(record.slot(adata, "obs", Keys(key).named("dropped")), bool)
         places = np.asarray(record.slot(adata, "obsm", Keys(record.key).resampled))
         n_nodes, n_edges = np.array(sizes).T
         noise, on_ring = (_split(data[f"resampled_{name}"], n_nodes) for name in ("noise", "on_ring"))
@@ -116,7 +134,7 @@ def read_backbone(adata: AnnData, key: str, *, sketches: bool = False) -> Fitted
             first, second = edges[:, :2].T.astype(np.int64)
             graph = Graph.from_edges(n_nodes[column], (first, second, edges[:, 2]))
             found.append(Sketch(graph, places[:, column], noise[column], on_ring[column]))
-    return Fitted(Backbone(placed, np.asarray(data["support"]), rejected), found, settings, record)
+    return Fitted(Backbone(placed, np.asarray(data["support"]), rejected), found, settings, record, dropped)
 
 
 def _split(values: Any, sizes: Any) -> list[np.ndarray]:

@@ -1,82 +1,49 @@
-"""Roots as users name them, and the stored form of a pseudotime."""
+"""The stored form of a pseudotime, and the names of its lineages."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..._checks import listing
 from ..._graph.rooted import as_lineage_names
-from ..._matrix import dense
-from ..._store.inputs import cell_positions, find_group, gene_position, read_labels, read_matrix
+from ..._store.inputs import read_labels
 from ..._store.keys import Keys
-from ..._store.records import Record, read, stored_keys, write, written_by
-from ..._store.symbols import find_gene
+from ..._store.records import Record, check_writable, read, read_header, stored_keys, write, written_by
 from ..lineages import lineage_routes
 from ..naming import Names
-from ..places import Placed
-from ..pseudotime import Times, root_places
+from ..pseudotime import Times
 from ..skeleton import chains
 from ..tips import commonest
 from .backbone import Fitted, read_backbone, read_branches, read_names
+from .roots import name_roots as name_roots
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 _CALL = "tl.pseudotime"
 
-#: A cell or gene name, `{column: group}`, or a list of them.
-Root: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
-
-def name_roots(adata: AnnData, root: Root, groupby: str | None) -> list[dict[str, str]]:
-    """Return each root as {"cell": name}, {"gene": name} or {"column": name, "group": name}, if it exists."""
-    if isinstance(root, tuple) and len(root) == 2 and groupby is None and root[0] in adata.obs:
-        root = {str(root[0]): root[1]}
-    named = []
-    for each in _as_list(root):
-        if isinstance(each, Mapping) or groupby is not None:
-            groups = each if isinstance(each, Mapping) else {str(groupby): each}
-            named += [
-                {"column": column, "group": str(group)} for column in groups for group in _as_list(groups[column])
-            ]
-        else:
-            named.append({_kind_of(adata, each): each})
-    if not named:
-        raise ValueError("`root` is empty. Name a cell, a gene, or a group such as {'cell_type': 'stem'}.")
-    for each in named:
-        if "column" in each:
-            labels = read_labels(adata, each["column"], "root")
-            if (code := find_group(labels, each["group"])) is None:
-                raise ValueError(
-                    f"root={each['group']!r} is not a group of `adata.obs[{each['column']!r}]`: "
-                    f"{listing(labels.categories, 30)}."
-                )
-            each["group"] = labels.categories[code]
-    return named
-
-
-def root_cells(adata: AnnData, root: dict[str, str], placed: Placed, layer: str | None) -> list[np.ndarray]:
-    """Return the cells that one of `name_roots` stands for, in each of the places where it lies."""
-    if "cell" in root:
-        return [cell_positions(adata, [root["cell"]], "root")]
-    if "column" in root:
-        return root_places(placed, (read_labels(adata, root["column"], "root") == root["group"]).astype(np.float64))
-    gene = np.arange(adata.n_vars) == gene_position(adata, root["gene"], "root")
-    values = dense(read_matrix(adata, layer, gene))[:, 0]
-    if not np.ptp(values):
-        raise ValueError(f"root={root['gene']!r} has the same value in every cell. Name another marker gene.")
-    return root_places(placed, values)
+def check_pseudotime_writable(adata: AnnData, key: str, hierarchy: str) -> None:
+    """Refuse, before any work, a `key` that a pseudotime of the `hierarchy` could not be stored or found under."""
+    check_writable(adata, key)
+    if key != hierarchy and read_header(adata, key):
+        raise ValueError(f"key_added={key!r} names another result. Pass another name.")
+    keys = Keys(key)
+    obsm = [keys.lineage_pseudotime, keys.lineage_weights]
+    check_writable(adata, keys.pseudotime, _CALL, obs=[keys.pseudotime], obsm=obsm)
 
 
 def write_pseudotime(
-    adata: AnnData, parent: Record, key: str, times: Times, weights: np.ndarray, settings: dict[str, Any]
+    adata: AnnData, fitted: Fitted, key: str, times: Times, weights: np.ndarray, settings: dict[str, Any]
 ) -> None:
     """Store each cell's pseudotime, its interval if there is one, and its pseudotime and weight on each lineage."""
+    parent = fitted.record
+    assert parent is not None
     name = Keys(key).pseudotime
     obs = {name: times.mean}
     if settings["level"]:
@@ -90,10 +57,12 @@ def write_pseudotime(
 
 
 def read_pseudotime(adata: AnnData, key: str) -> Record:
-    """Return the pseudotime of the hierarchy `key`."""
+    """Return the pseudotime that was stored under `key`, which by default is its hierarchy's."""
     if Keys(key).pseudotime not in adata.uns:
+        others = [name.removesuffix("_pseudotime") for name in stored_keys(adata, _CALL)]
         raise ValueError(
-            f"The hierarchy {key!r} has no pseudotime. Run `scs.tl.hierarchy` and `scs.tl.pseudotime` first."
+            f"The hierarchy {key!r} has no pseudotime. Run `scs.tl.hierarchy` and `scs.tl.pseudotime` first"
+            + (f", or pass one of the keys {listing(others)}." if others else ".")
         )
     return read(adata, Keys(key).pseudotime, _CALL)
 
@@ -165,27 +134,3 @@ def follow_names(adata: AnnData, fitted: Fitted, names: Names, groupby: str | No
 def _sizes(times: np.ndarray) -> dict[str, np.ndarray]:
     """Return each lineage's number of cells and largest pseudotime."""
     return {"n_cells": np.isfinite(times).sum(axis=0), "length": np.nan_to_num(times).max(axis=0)}
-
-
-def _as_list(values: Any) -> list[Any]:
-    return [values] if isinstance(values, Mapping) or np.ndim(np.array(values, object)) == 0 else list(values)
-
-
-def _kind_of(adata: AnnData, name: Any) -> str:
-    if not isinstance(name, str):
-        raise ValueError(f"root={name!r} is not a name. Pass a cell's name, such as `adata.obs_names[0]`, or a gene's.")
-    if name in adata.obs_names:
-        cell_positions(adata, [name], "root")
-        return "cell"
-    if not len(find_gene(adata, name)):
-        for column, values in adata.obs.select_dtypes(exclude="number").items():
-            if (values == name).any():
-                raise ValueError(f"root={name!r} is a group, not a cell or a gene. Pass root={{{column!r}: {name!r}}}.")
-        near = [
-            *adata.var_names[adata.var_names.str.lower() == name.lower()],
-            *adata.obs_names[adata.obs_names.str.lower() == name.lower()],
-        ]
-        hint = f"Did you mean {listing(near)}?" if near else "For a group of cells pass root={column: group}."
-        raise ValueError(f"root={name!r} is in neither `adata.obs_names` nor `adata.var_names`. {hint}")
-    gene_position(adata, name, "root")
-    return "gene"

@@ -1,0 +1,1 @@
+"""The default analysis in one call, and what it found in plain words."""
