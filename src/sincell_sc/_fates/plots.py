@@ -17,6 +17,7 @@ from .._plotting.labels import label_points
 from .._plotting.options import figure
 from .._plotting.style import FAINT, INK, MAX_VECTOR_ITEMS, MUTED, axes, color_bar, legend, name_rows, plain
 from .._store.keys import Keys
+from .._trajectory.stored.layout import read_layout
 from . import tables
 from .stored import StoredFates, fate_keys, read_fates
 from .summaries import polygon_corners, running_means
@@ -51,7 +52,7 @@ def fates(
     fates
         The fates to draw; all by default.
     basis
-        The embedding; by default UMAP or t-SNE if there is one, and else the space of the trajectory.
+        An embedding, such as `"umap"`. By default the cells lie along the backbone, or in Slingshot's space.
     size
         The marker area.
     cmap
@@ -71,14 +72,13 @@ def fates(
 
     stored = read_fates(adata, key)
     chosen = _chosen(stored, fates)
-    basis = _default_basis(adata, stored) if basis is None else basis
-    positions = basis_positions(adata, basis)
+    positions, labels = _positions(adata, stored, basis)
     order = np.random.default_rng(0).permutation(adata.n_obs)
     style = _points(adata.n_obs, 0.5 * cell_size(adata.n_obs) if size is None else size)
     style |= {"cmap": colormaps[cmap].with_extremes(bad=FAINT), "vmin": 0, "vmax": 1, "plotnonfinite": True}
     panels = _panels(ax, len(chosen), ncols, (_PANEL, _PANEL))
     for panel, fate in zip(panels, chosen, strict=True):
-        cell_axes(panel, 2, basis_labels(basis))
+        cell_axes(panel, 2, labels)
         points = panel.scatter(*positions[order].T, c=stored.fates.probabilities[order, fate], **style)
         panel.set_title(plain(stored.fates.names[fate]), loc="left", fontsize="medium")
     color_bar(panels[-1], points, "Probability", shrink=0.7, aspect=18)
@@ -310,11 +310,19 @@ def _chosen(stored: StoredFates, fates: Any) -> list[int]:
     return [find_lineage(names, each, "fates") for each in wanted]
 
 
-def _default_basis(adata: AnnData, stored: StoredFates) -> str:
-    for name in ("X_umap", "X_tsne", stored.record.settings["space"], "X_pca"):
-        if name in adata.obsm:
-            return name
-    raise ValueError(f"Pass an embedding as `basis`; `adata.obsm` has {listing(adata.obsm)}.")
+def _positions(adata: AnnData, stored: StoredFates, basis: str | None) -> tuple[np.ndarray, list[str] | None]:
+    """Return where the cells lie and the names of the axes; a layout has none."""
+    settings = stored.record.settings
+    if (
+        basis is None
+        and settings.get("hierarchy")
+        and (layout := read_layout(adata, settings["hierarchy"])) is not None
+    ):
+        return layout, None
+    basis = settings.get("space") if basis is None else basis
+    if basis is None:
+        raise ValueError(f"Pass an embedding as `basis`; `adata.obsm` has {listing(adata.obsm)}.")
+    return basis_positions(adata, basis), basis_labels(basis)
 
 
 def _time(adata: AnnData, stored: StoredFates) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, expit, logit
+from scipy.special import entr
 
 from .._graph.rooted import Rooted
 from .._matrix import blocks
@@ -15,9 +15,12 @@ from .leaning import Choice, Memory, Passage
 from .walk import absorb, extend
 
 #: A snapshot does not show how long cells keep a lean. The first is the estimate; the range spans all three.
-MEMORIES = (Memory(1.6, 0.2), Memory(0.5, 0.1), Memory(2.5, 0.5))
+MEMORIES = (Memory(1.8, 0.2), Memory(0.5, 0.1), Memory(2.7, 0.5))
 
-_MARGIN = 0.7  # in log odds: what noise in a cell's place, and unequal growth of the arms, add to the range
+#: Times sqrt(p (1 - p)): what noise in a cell's place and unequal growth of the arms add to the range, as measured on
+#: simulations with known probabilities.
+_MARGIN = 0.46
+_Z = 1.645  # standard errors of a share
 _BLOCK = 2**18
 
 
@@ -85,29 +88,42 @@ def estimate_fates(
             continue
         inside = tree.below(root)
         own = [fork for fork in forks if ahead[root, fork.sides[0][0]]]
-        if not own:
+        if not own or not inside.any():
             found[:, inside] = ahead[root] @ merge
             continue
         fitted, weights = _fitted_among(inside, cells, mature)
         points, time = cells.points[fitted], tree.time[fitted]
         walk = absorb(points, time, weights, mature[fitted], ahead[tree.segment[fitted]])
-        choices = [_choices(Passage.of(fork, walk, points, time, weights), known) for fork in own]
+        passages = [Passage.of(fork, walk, points, time, weights) for fork in own]
+        choices = list(zip(*(_choices(passage, known) for passage in passages), strict=True))
+        margin = _margins(passages if known is None else [], merge)
 
-        walks = np.zeros((len(tree.time), len(tree.names)))
-        walks[fitted] = walk
-        others = inside.copy()
-        others[fitted] = False
-        ended = np.flatnonzero(others & (mature >= 0))
-        walks[ended, mature[ended]] = 1
-        others[ended] = False
-        walks[others] = extend(points, walk, cells.points[others])
+        walks = _extended(walk, fitted, inside, cells.points, mature)
         rows = np.flatnonzero(inside)
         for block in (rows[part] for part in blocks(len(rows), len(tree.names), _BLOCK)):
             place = walks[block], cells.points[block], tree.time[block]
-            found[:, block] = _with_range(
-                [_multiply(each, ahead[root], *place) @ merge for each in zip(*choices, strict=True)]
-            )
+            found[:, block] = _with_range([_multiply(each, ahead[root], *place) @ merge for each in choices], margin)
     return Fates(list(members), *found)
+
+
+def _extended(
+    walk: np.ndarray, fitted: np.ndarray, inside: np.ndarray, points: np.ndarray, mature: np.ndarray
+) -> np.ndarray:
+    """Return the ends of the walks of all cells `inside`, given those of the `fitted` ones."""
+    walks = (mature[:, None] == np.arange(walk.shape[1])).astype(np.float64)
+    walks[fitted] = walk
+    others = inside & (mature < 0)
+    others[fitted] = False
+    walks[others] = extend(points[fitted], walk, points[others])
+    return walks
+
+
+def _margins(passages: list[Passage], merge: np.ndarray) -> np.ndarray:
+    """Return each fate's margin, which is wider if the share at one of its forks rests on few young cells."""
+    variance = np.zeros(len(merge))
+    for passage in passages:
+        variance[np.concatenate(passage.fork.sides)] += 1 / (passage.young.sum() + 1)
+    return np.sqrt(_MARGIN**2 + _Z**2 * (variance[:, None] * merge).max(axis=0))
 
 
 def _fitted_among(inside: np.ndarray, cells: Cells, mature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +156,10 @@ def _multiply(
     return product
 
 
-def _with_range(estimates: list[np.ndarray]) -> np.ndarray:
+def _with_range(estimates: list[np.ndarray], margin: np.ndarray) -> np.ndarray:
+    """Add the errors of memory and of each fate's `margin` in squares, as they are independent."""
     every = np.clip(estimates, 0, 1)
-    low, high = expit(logit(every.min(axis=0)) - _MARGIN), expit(logit(every.max(axis=0)) + _MARGIN)
-    return np.stack([every[0], np.minimum(low, every[0]), np.maximum(high, every[0])])
+    estimate = every[0]
+    noise = margin * np.sqrt(estimate * (1 - estimate))
+    below, above = np.hypot(estimate - every.min(axis=0), noise), np.hypot(every.max(axis=0) - estimate, noise)
+    return np.stack([estimate, np.maximum(estimate - below, 0), np.minimum(estimate + above, 1)])
