@@ -11,7 +11,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from harness import row, shared
-from markers_sets import CHANGED_KINDS, NULL_KINDS, cells_with_sets
+from markers_sets import CHANGED_KINDS, NULL_KINDS, cells_with_sets, forked_cells_with_sets
 
 import sincell_sc as scs
 
@@ -32,6 +32,18 @@ def trends(**options):
     return adata, sets, "trends_association", None
 
 
+def switches(**options):
+    adata, sets = cells_with_sets(np.clip(np.linspace(-1, 2.5, 300), 0, 1.5), **options)
+    adata.obs["time"] = np.arange(300)
+    scs.tl.switches(adata, pseudotime="time", n_iter=0, n_jobs=1)
+    return adata, sets, "switches", None
+
+
+def fork_genes(**options):
+    adata, sets = forked_cells_with_sets(**options)
+    return adata, sets, "fork_genes", "A"
+
+
 def nmf(**options):
     """Some genes must differ, or the groups would be cut along the null sets' own factors."""
     adata, sets = cells_with_sets(np.repeat([1.0, 0.0], 150), **options | {"background": 0.2})
@@ -44,8 +56,11 @@ TABLES = {
     "Markers, 20 + 280 cells": partial(markers, (20, 280)),
     "Markers, 4 + 4 donors": partial(markers, donors=4),
     "Trends": trends,
+    "Switches": switches,
+    "Fork genes": fork_genes,
     "NMF": nmf,
 }
+NULLS = {"Switches": {"background": 0.2}}  # without genes that change, nothing would be a hit
 BEST = {"max_padj": 1, "n_genes": 120}
 TESTS = {"default": {}, "default, best 120 genes": BEST, "ora, best 120 genes": BEST | {"method": "ora"}}
 
@@ -56,6 +71,8 @@ def called(make, n_seeds, **options):
     for seed in range(n_seeds):
         adata, sets, key, group = make(seed=seed, **options)
         for name, test in TESTS.items():
+            if key == "switches" and test:  # they list their hits themselves
+                continue
             scs.tl.enrichment(adata, sets, direction="up", key=key, n_jobs=1, **test)
             table = scs.get.enrichment(adata, group, key=key)
             kind = table["gene_set"].str.split("/").str[0]
@@ -67,9 +84,9 @@ def simulations():
     row("Table", "Test", *NULL_KINDS, *CHANGED_KINDS, header=True)
     for name, make in TABLES.items():
         if not sys.argv[1:] or name.split(",")[0] in sys.argv:
-            level = called(make, N_NULL_SEEDS)[list(NULL_KINDS)]
+            level = called(make, N_NULL_SEEDS, **NULLS.get(name, {}))[list(NULL_KINDS)]
             power = called(make, N_SEEDS, n_null=25, n_changed=3, background=0.1)[list(CHANGED_KINDS)]
-            for test in TESTS:
+            for test in level.index:
                 row(name, test, *map("{:.3f}".format, level.loc[test]), *map("{:.2f}".format, power.loc[test]))
 
 

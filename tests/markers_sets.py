@@ -3,6 +3,8 @@
 import numpy as np
 from markers_data import annotated
 
+import sincell_sc as scs
+
 #: Null sets: independent genes; one shared factor; a factor in half of the genes; a factor with either sign.
 NULL_KINDS = ("independent", "correlated", "half correlated", "mixed signs")
 #: Changed sets: every gene a little; a third of the genes threefold; every gene threefold, with a shared factor.
@@ -40,3 +42,15 @@ def cells_with_sets(signal, *, seed, n_null=15, n_changed=0, background=0, donor
     adata = annotated(counts, obs)
     genes = adata.var_names[: _SIZE * len(kinds)].to_numpy().reshape(-1, _SIZE)
     return adata, {f"{kind}/{index}": list(genes[index]) for index, kind in enumerate(kinds)}
+
+
+def forked_cells_with_sets(**options):
+    """Return fork genes and sets. Changed genes follow a lean towards "A" that starts in the trunk."""
+    rng = np.random.default_rng([options["seed"], 1])
+    time, side = rng.random(600), rng.choice([-1, 1], 600)
+    adata, sets = cells_with_sets(np.where(time < 0.5, rng.normal(0, 0.5, 600), 0.5 * side), **options)
+    adata.obsm["X_fork"] = np.column_stack([time, np.maximum(time - 0.5, 0) * side]) + rng.normal(0, 0.005, (600, 2))
+    adata.obs["stage"] = np.select([time < 0.25, time < 0.55, side > 0], ["root", "trunk", "A"], "B")
+    scs.tl.lineages(adata, "stage", start="root", end=["A", "B"], use_rep="X_fork", n_iter=0, n_jobs=1)
+    scs.tl.fork_genes(adata, n_jobs=1)
+    return adata, sets

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import DATA, refused, round_trip, shared
 from markers_data import annotated, load, umi_cells
-from markers_sets import cells_with_sets
+from markers_sets import CHANGED_KINDS, cells_with_sets, forked_cells_with_sets
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
@@ -290,6 +290,17 @@ def test_each_cluster_of_trends_has_its_set(_forked):
     assert significant(adata, "trends_clusters") == sorted(expected)
     with refused(adata, "lists its hits itself"):
         scs.tl.enrichment(adata, PROGRAMS, key="trends_clusters", n_genes=5)
+
+
+def test_each_fate_has_the_sets_that_lean_towards_it(tmp_path):
+    adata, sets = forked_cells_with_sets(seed=0, n_changed=1, background=0.1)
+    scs.tl.enrichment(adata, sets, key="fork_genes")
+    table = scs.get.enrichment(round_trip(adata, tmp_path), key="fork_genes")
+    assert sorted(table["group"].cat.categories) == ["A", "B"]
+    found = table.query("padj < 0.05")
+    assert set(found["group"]) == {"A"} and sorted(found["gene_set"].str.split("/").str[0]) == sorted(CHANGED_KINDS)
+    scs.tl.enrichment(adata, sets, key="lineages_fork_genes")
+    assert_allclose(scs.get.enrichment(adata, key="lineages_fork_genes")["pvalue"], table["pvalue"])
 
 
 @pytest.mark.parametrize("options", [{}, {"n_genes": 15}, {"n_genes": 15, "method": "ora"}])

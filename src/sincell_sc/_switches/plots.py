@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _COLUMNS = 4
 _MAX_NAMED_GENES = 80
 _AMPLE_LOG2FC = 4
+_OPEN = ("at start", "at end")
 
 
 @figure
@@ -46,7 +47,8 @@ def switches(
     genes
         The genes to draw, on the lineages where they switch; by default the clearest of each lineage.
     kind
-        `"timeline"`: each switch with its interval. `"heatmap"`: each gene's measured level, with its switches marked.
+        `"timeline"`: each switch with its interval, hollow at an end of the lineage. `"heatmap"`:
+        each gene's measured level, with its switches marked.
     lineages
         The names or numbers of the lineages; all by default.
     n_genes
@@ -104,7 +106,12 @@ def switches(
         color_bar(last, image, "Expression", shrink=0.5, aspect=14).set_ticks([0, 1], labels=["low", "high"])
     else:
         interval = f"\n({settings['level']:.0%} interval)" if settings["level"] else ""
-        legend(last, DIRECTIONS, named_colors(DIRECTIONS, [UP, DOWN]), f"Switch{interval}")
+        entries = dict(zip(DIRECTIONS, named_colors(DIRECTIONS, [UP, DOWN]), strict=True))
+        if any(own["status"].isin(_OPEN).any() for own in tables):
+            entries["at an end"] = "white"
+        legend(last, list(entries), list(entries.values()), f"Switch{interval}")
+        for hollow in last.get_legend().get_lines()[len(DIRECTIONS) :]:
+            hollow.set_markeredgecolor(INK)
     return panels[0] if len(panels) == 1 else panels
 
 
@@ -137,7 +144,7 @@ def _panels(ax: Any, n_panels: int, height: float) -> np.ndarray:
 
 def _timeline(ax: Axes, table: pd.DataFrame, span: list[float], is_named: bool) -> None:
     colors = np.array(named_colors(DIRECTIONS, [UP, DOWN]))[table["direction"].cat.codes]
-    is_open = table["status"].isin(["at start", "at end"]).to_numpy()
+    is_open = table["status"].isin(_OPEN).to_numpy()
     if is_named:
         ax.hlines(table["rank"].unique(), *span, color=FAINT, linewidth=0.4, zorder=0)
     ax.hlines(table["rank"], table["low"], table["high"], colors=colors, linewidth=1.6 if is_named else 0.5)

@@ -91,7 +91,7 @@ class Pools:
         squares = (by_bin @ (self.sums - self.size[:, None] * level.T[self.bin]) ** 2).T
         free = 1 - self.size / size[self.bin]  # the share of a pool's variance that its bin's mean does not absorb
         linear = level * (by_bin @ (free * self.size))
-        kernel = _kernel(time, time, _SMOOTHING)
+        kernel = np.exp(-0.5 * (np.subtract.outer(time, time) / _SMOOTHING) ** 2) + _TINY
         nearby = level * size @ kernel / (size @ kernel)  # divides the bins, or the highest would set the noise alone
         if self.scale == "counts":
             quadratic = nearby**2 * (by_bin @ (free * self.squared_size))
@@ -106,7 +106,8 @@ class Pools:
     def outline(self) -> np.ndarray:
         """Return the levels at `N_BINS` even times, smoothed just enough to be drawn."""
         time, size, level = self._bins()
-        kernel = _kernel(time, np.linspace(0, 1, N_BINS), 1 / N_BINS) * size[:, None]
+        apart = N_BINS * np.subtract.outer(time, np.linspace(0, 1, N_BINS))
+        kernel = size[:, None] / (2 + apart**2) ** 2  # its long tails bridge a stretch with few cells or none
         return np.asarray(level @ (kernel / kernel.sum(axis=0)), np.float32)
 
     def resampled(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -129,10 +130,6 @@ class Pools:
     @cached_property
     def _by_bin(self) -> np.ndarray:
         return np.asarray(self.bin == np.arange(self.bin.max() + 1)[:, None], np.float64)
-
-
-def _kernel(rows: np.ndarray, columns: np.ndarray, width: float) -> np.ndarray:
-    return np.asarray(np.exp(-0.5 * (np.subtract.outer(rows, columns) / width) ** 2) + _TINY)
 
 
 def _ratio(above: np.ndarray, below: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def smooth_scores(values: np.ndarray, design: Design) -> tuple[Fit, np.ndarray]:
     gram = (matrix.T @ matrix).toarray() + _RIDGE * np.eye(n_terms)
     products = matrix.T @ centred
     smoothings = _SMOOTHINGS * np.sqrt(n_cells)
-    totals = np.vecdot(centred, centred, axis=0)
+    totals = np.square(centred).sum(axis=0)
     choice = np.argmin([_reml(gram, each * bends, products, totals, n_cells) for each in smoothings], axis=0)
 
     fit = Fit.empty(values.shape[1], design)
@@ -68,7 +68,7 @@ def smooth_scores(values: np.ndarray, design: Design) -> tuple[Fit, np.ndarray]:
 def _reml(gram: np.ndarray, penalty: np.ndarray, products: np.ndarray, totals: np.ndarray, n_cells: int) -> np.ndarray:
     """Return minus twice each score's restricted log likelihood, up to a constant."""
     information = gram + np.diag(penalty)
-    left = totals - np.vecdot(products, np.linalg.solve(information, products), axis=0)
+    left = totals - (products * np.linalg.solve(information, products)).sum(axis=0)
     df = max(n_cells - np.count_nonzero(penalty == 0), 1)
     size = np.linalg.slogdet(information)[1] - np.log(penalty[penalty > 0]).sum()
     return np.asarray(df * np.log(np.maximum(left, 1e-300)) + size)

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from ..._checks import listing
+from ..._fates.stored import read_fork_genes
+from ..._lineages.stored.rooted import read_rooted
 from ..._matrix import Matrix, take_columns
 from ..._nmf.stored import StoredSolution
 from ..._store.design import read_covariates
@@ -87,7 +89,8 @@ class GeneList:
 
 def read_gene_lists(adata: AnnData, key: str, parts: list[str] | None) -> tuple[Record, list[GeneList]]:
     """Return a result and its lists. `parts` are those of a trend test or of switches; None is each lineage or pair."""
-    record = read(adata, key, *SOURCES)
+    is_default_fork = key == "fork_genes" and key not in adata.uns  # they lie under the key of their trajectory
+    record = read_fork_genes(adata)[0] if is_default_fork else read(adata, key, *SOURCES)
     record.check_whole(adata)
     if record.call == "tl.markers":
         record = read_markers(adata, key)
@@ -221,10 +224,9 @@ def _switches(adata: AnnData, record: Record, lineages: list[str] | None = None)
 
     def replicates(lineage: str) -> Replicates:
         course = stored.course(adata, lineage)
-        batch = _codes(adata, record, settings["batch_key"])
+        batch = _batches(adata, record)
         strata = np.full(adata.n_obs, -1)
-        steps = np.ceil(_STEPS * pd.Series(course.time).rank(pct=True).to_numpy())
-        strata[course.cells] = _combined(steps, *([] if batch is None else [batch[course.cells]]))
+        strata[course.cells] = _combined(_steps(course.time, 0 * course.cells), batch[course.cells])
         return Replicates(strata, linear=settings["scale"] == "counts")
 
     for lineage in stored.choose(lineages):
@@ -235,11 +237,29 @@ def _switches(adata: AnnData, record: Record, lineages: list[str] | None = None)
         yield GeneList(lineage, rows, settings["layer"], partial(replicates, lineage), "both", ("on", "off"))
 
 
+def _fork_genes(adata: AnnData, record: Record) -> Iterator[GeneList]:
+    def replicates() -> Replicates:
+        tree = read_rooted(adata, record.settings["key"]).tree
+        steps = _steps(tree.time, tree.segment)
+        is_young = np.isin(tree.segment, tree.forks) | (steps <= _STEPS / 2)
+        strata = _combined(tree.segment, steps, _batches(adata, record))
+        return Replicates(np.where(is_young & (tree.segment >= 0), strata, -1))
+
+    table = record.data["table"].sort_values("gene", kind="stable")
+    for _, rows in table.groupby("fork", observed=True):
+        change = rows["log2_fold_change"].fillna(np.finfo(float).tiny)  # scaled values have a side, but no ratio
+        for fate in rows["fate"].dropna().sort_values().unique():
+            sign = np.where(rows["fate"] == fate, 1, -1)
+            signed = rows.assign(score=sign * rows["statistic"], log2fc=sign * change)
+            yield GeneList(str(fate), signed, record.settings["layer"], replicates)
+
+
 SOURCES: dict[str, Callable[[AnnData, Record], Iterator[GeneList]]] = {
     "tl.markers": _markers,
     "tl.trend_test": _trend_test,
     "tl.trend_clusters": _trend_clusters,
     "tl.switches": _switches,
+    "tl.fork_genes": _fork_genes,
     "tl.nmf": _nmf,
 }
 
@@ -250,9 +270,18 @@ def along_lineages(trends: StoredTrends, lineage: str | None = None) -> Replicat
     condition = trends.conditions()
     names = trends.record.settings["lineages"]
     taking_part = assignment.lineage == names.index(lineage) if lineage in names else assignment.lineage >= 0
-    step = np.ceil(_STEPS * pd.Series(assignment.time).groupby(assignment.lineage).rank(pct=True).fillna(0))
-    strata = _combined(assignment.lineage, condition, step.to_numpy())
+    strata = _combined(assignment.lineage, condition, _steps(assignment.time, assignment.lineage))
     return Replicates(np.where(taking_part & (condition >= 0), strata, -1), linear=True)
+
+
+def _steps(time: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    """Return each cell's step of time, from 1, among the cells of its stretch; 0 without a time."""
+    return np.asarray(np.ceil(_STEPS * pd.Series(time).groupby(stretch).rank(pct=True).fillna(0)))
+
+
+def _batches(adata: AnnData, record: Record) -> np.ndarray:
+    codes = _codes(adata, record, record.settings["batch_key"])
+    return np.zeros(adata.n_obs, np.int64) if codes is None else codes
 
 
 def _trends_behind(adata: AnnData, record: Record) -> StoredTrends:

@@ -60,7 +60,8 @@ def enrichment(
     ----------
     adata
         Annotated data after :func:`~sincell_sc.tl.markers`, :func:`~sincell_sc.tl.trend_test`,
-        :func:`~sincell_sc.tl.trend_clusters`, :func:`~sincell_sc.tl.switches` or :func:`~sincell_sc.tl.nmf`.
+        :func:`~sincell_sc.tl.trend_clusters`, :func:`~sincell_sc.tl.switches`, :func:`~sincell_sc.tl.fork_genes` or
+        :func:`~sincell_sc.tl.nmf`.
     gene_sets
         A dict from name to genes, a table with the columns `source` and `target`, or the path of a GMT file.
     method
@@ -90,7 +91,8 @@ def enrichment(
     gene_symbols
         The column of `var` with the symbols that the sets use; by default one with a usual name, if there is one.
     key
-        The gene table, such as `"markers"`, `"trends_association"`, `"trends_clusters"`, `"switches"` or `"nmf"`.
+        The gene table, such as `"markers"`, `"trends_association"`, `"trends_clusters"`, `"switches"`,
+        `"fork_genes"` or `"nmf"`.
     key_added
         Where to store the result; `f"{key}_enrichment"` by default.
     rng

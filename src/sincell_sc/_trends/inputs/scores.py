@@ -21,7 +21,7 @@ MAX_SCORES = 5000
 
 def score_sources(scores: str | Sequence[str]) -> list[str]:
     """Return the names of the entries that hold the scores."""
-    sources = [scores] if isinstance(scores, str) else list(scores) if np.ndim(scores) == 1 else [None]
+    sources = [scores] if isinstance(scores, str) else list(scores) if np.ndim(scores) == 1 else []
     if not sources or not all(isinstance(source, str) for source in sources):
         raise TypeError("`scores` names columns of `adata.obs` or tables of `adata.obsm`. Store the values there.")
     return list(dict.fromkeys(sources))
