@@ -37,15 +37,14 @@ class Features:
 
 def choices(bins: Bins) -> np.ndarray:
     """Return the segments whose share at their fork is tested. Of two sisters one says it all."""
-    sisters = [np.flatnonzero(bins.parent == fork) for fork in np.unique(bins.parent[bins.parent >= 0])]
+    sisters = [np.flatnonzero(bins.parent == fork) for fork in bins.forks]
     return np.array([each for own in sisters for each in (own[:1] if len(own) == 2 else own)], np.int64)
 
 
 def fate_counts(bins: Bins, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return for each segment the cells on it or after it, and those of its sisters."""
     below = bins.path.T @ bins.by_segment(counts)
-    sisters = (bins.parent[:, None] == bins.parent) & ~np.eye(len(below), dtype=bool)
-    return below, sisters @ below
+    return below, bins.sisters @ below
 
 
 def fate_shares(bins: Bins, counts: np.ndarray) -> np.ndarray:
@@ -63,7 +62,7 @@ def balances(bins: Bins, counts: np.ndarray) -> Features:
     """Return other coarse log odds, which show how much samples differ: past each fork, and in each late half."""
     own = bins.by_segment(counts)
     late = bins.by_segment(counts * (bins.position >= 0.5)[:, None])
-    forks = np.unique(bins.parent[bins.parent >= 0])
+    forks = bins.forks
     return Features.log_odds(np.vstack([(bins.path.T @ own - own)[forks], late]), np.vstack([own[forks], own - late]))
 
 
@@ -113,10 +112,16 @@ def windows(bins: Bins) -> np.ndarray:
 
 
 def stretches(bins: Bins) -> np.ndarray:
-    """Return which bins lie in each window, and then in each segment of several windows."""
+    """Return which bins lie in each window, and then on each branch with all that follows it, unless that is all."""
     window = windows(bins)
-    divided = np.unique(bins.segment[window > window[bins.first][bins.segment]])
-    return np.vstack([window == np.unique(window)[:, None], bins.segment == divided[:, None]])
+    below = bins.path.T[:, bins.segment]
+    is_new = (window[bins.first][:, None] != window).any(axis=1, where=below) & ~below.all(axis=1)
+    return np.vstack([window == np.unique(window)[:, None], below[is_new]])
+
+
+def are_windows(bins: Bins) -> np.ndarray:
+    """Return which of the `stretches` are windows."""
+    return np.arange(len(stretches(bins))) <= windows(bins)[-1]
 
 
 def abundances(bins: Bins, counts: np.ndarray) -> Features:
@@ -139,4 +144,4 @@ def far_ends(bins: Bins, counts: np.ndarray) -> Features:
 def _chosen(bins: Bins, counts: np.ndarray) -> np.ndarray:
     """Return each segment's share of the cells that have passed its fork."""
     own, others = fate_counts(bins, counts)
-    return (own + 0.5) / (own + others + 0.5 * (bins.parent[:, None] == bins.parent).sum(axis=1, keepdims=True))
+    return (own + 0.5) / (own + others + 0.5 * (1 + bins.sisters.sum(axis=1, keepdims=True)))

@@ -16,10 +16,13 @@ from .._checks import listing
 from .._graph.rooted import Rooted
 from .._graph.sharing import tree_from_weights
 from .._lineages.stored.lineages import lineage_names
+from .._lineages.stored.replay import cells_in_a_cloud
 from .._lineages.stored.rooted import read_rooted
 from .._stats.between_samples import MAX_SAMPLES, Study
 from .._store.design import read_covariates
 from .._store.records import Record, read_header
+from .._trajectory.stored.pseudotime import read_tree_lineages
+from .._trajectory.stored.structure import cells_without_trajectory
 from .questions import Contrast
 
 if TYPE_CHECKING:
@@ -32,11 +35,16 @@ _MOST_LINEAGES = 100
 
 @dataclass(frozen=True)
 class Trajectory:
-    """A `tree`, the results that it rests on, and the `key` of a stored one."""
+    """A `tree`, and the results that it rests on.
+
+    A stored one has a `key`, a `support` for each lineage, and perhaps a verdict that some cells are `unordered`.
+    """
 
     tree: Rooted
     parents: tuple[Record, ...]
+    support: np.ndarray
     key: str | None = None
+    unordered: np.ndarray | None = None
 
     @classmethod
     def resolve(cls, adata: AnnData, key: str | None, pseudotime: str | None, weights: str | None) -> Trajectory:
@@ -45,11 +53,22 @@ class Trajectory:
             if weights is not None:
                 raise ValueError("`weights` belong to a pseudotime of your own. Name that with `pseudotime`.")
             stored = read_rooted(adata, key)
-            return cls(stored.tree, (stored.record,), stored.key)
+            if stored.hierarchy is None:
+                table, unordered = stored.record.data["lineages"], cells_in_a_cloud(adata, stored.key)
+            else:
+                table = read_tree_lineages(adata, stored.record)
+                unordered = cells_without_trajectory(adata, stored.hierarchy)
+            return cls(stored.tree, (stored.record,), table["support"].to_numpy(np.float64), stored.key, unordered)
         if key is not None:
             raise ValueError("`pseudotime` takes the place of a stored trajectory. Leave out either it or `key`.")
         behind = [_store.result_behind(adata, name, "obsm", "obs") for name in (pseudotime, weights)]
-        return cls(_own_tree(adata, pseudotime, weights), tuple(filter(None, behind)))
+        tree = _own_tree(adata, pseudotime, weights)
+        return cls(tree, tuple(filter(None, behind)), np.full(len(tree.names), np.nan))
+
+    @property
+    def segment_support(self) -> np.ndarray:
+        """The support of each segment: that of its firmest lineage."""
+        return np.array([np.fmax.reduce(self.support[list(each.lineages)]) for each in self.tree.segments])
 
     def batch_keys(self, adata: AnnData) -> set[str]:
         """Return the columns of `obs` by which batches were merged on the way to this trajectory."""
@@ -66,13 +85,16 @@ class Trajectory:
 class Samples:
     """Each cell's `unit` (a sample in a condition; -1 for none), and a `table` and the `study` of the units.
 
-    `levels` are the conditions, with the reference first; a variable of numbers has none.
+    `levels` are the conditions, with the reference first; a variable of numbers has none. `unplaced` is the share of
+    each condition's cells that lie off the trajectory, and `n_unlabelled` cells lack a condition or a sample.
     """
 
     unit: np.ndarray
     table: pd.DataFrame
     study: Study
     levels: list[str]
+    unplaced: dict[str, float]
+    n_unlabelled: int
 
     @property
     def contrasts(self) -> list[Contrast]:
@@ -91,7 +113,8 @@ def read_samples(
     """Find the samples among the `placed` cells. Cells without a condition or a sample are left out."""
     labels = _store.read_labels(adata, condition, "condition")
     donors = labels if sample_key is None else _store.read_labels(adata, sample_key, "sample_key")
-    cells = np.flatnonzero(placed & _is_named(labels) & _is_named(donors))
+    labelled = _is_named(labels) & _is_named(donors)
+    cells = np.flatnonzero(placed & labelled)
     n_labels = len(labels.categories)
     codes = donors.codes[cells].astype(np.int64) * n_labels + labels.codes[cells]
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
@@ -102,7 +125,8 @@ def read_samples(
     if len(own.categories) < 2:
         raise ValueError(
             f"condition={condition!r} has {'only ' + listing(own.categories) if len(own) else 'no value'} among the "
-            "cells on the trajectory that have a sample. Name a column with two conditions or more."
+            "cells on the trajectory that have a sample. Name a column with two conditions or more. If the others form "
+            "a separate part, build the tree with the samples as `batch_key`."
         )
     if len(examples) > min(MAX_SAMPLES, len(cells) / 2):
         raise ValueError(
@@ -131,7 +155,8 @@ def read_samples(
         )
     study = Study.of(tested, nuisance.values[first], donors.codes[examples].astype(np.int64))
     _check_separable(study, nuisance.sources, condition, sample_key)
-    return Samples(unit, table.assign(n_cells=np.bincount(inverse)), study, levels)
+    unplaced = pd.Series(~placed[labelled]).groupby(labels[labelled], observed=True).mean().to_dict()
+    return Samples(unit, table.assign(n_cells=np.bincount(inverse)), study, levels, unplaced, int(np.sum(~labelled)))
 
 
 def check_batches(adata: AnnData, batch_key: str, condition: str, samples: Samples) -> None:

@@ -200,18 +200,17 @@ def _draw_tree(ax: Axes, counted: Counted, table: pd.DataFrame, scale: ScalarMap
     bins = counted.bins
     height = _heights(bins)
     thick = _BRANCH_HEIGHT * min(1, len(bins.tips) / 3)
-    for fork in np.unique(bins.parent[bins.parent >= 0]):
+    for fork in bins.forks:
         children = height[bins.parent == fork]
         ax.vlines(bins.end[bins.segment == fork][-1], children.min(), children.max(), MUTED, linewidth=1, zorder=0)
-    rows = height[bins.segment[features.stretches(bins).argmax(axis=1)]]
-
-    def bars(chosen: pd.Series, **style: Any) -> None:
-        own = table[chosen]
-        ax.barh(rows[chosen], own["end"] - own["start"], thick, own["start"], **style)
-
-    is_window = table["extent"] == "window"
-    bars(is_window, color=scale.to_rgba(table["effect"][is_window].to_numpy()), edgecolor=FAINT, linewidth=0.6)
-    bars(table["padj"] <= ALPHA, fill=False, edgecolor=INK, linewidth=1.4)
+    for inside, row in zip(features.stretches(bins), table.itertuples(), strict=True):
+        for segment in np.unique(bins.segment[inside]):
+            own = inside & (bins.segment == segment)
+            bar = height[segment], bins.end[own][-1] - bins.start[own][0], thick, bins.start[own][0]
+            if row.extent == "window":
+                ax.barh(*bar, color=scale.to_rgba(row.effect), edgecolor=FAINT, linewidth=0.6)
+            if row.padj <= ALPHA:
+                ax.barh(*bar, fill=False, edgecolor=INK, linewidth=1.4, zorder=2)
     for tip in bins.tips:
         place = bins.end[bins.segment == tip][-1], height[tip] - thick / 2
         name = plain(shortened(counted.names[tip]))
@@ -225,7 +224,7 @@ def _heights(bins: Bins) -> np.ndarray:
     """Return a row for each segment: tips in an order without crossings, and a fork amid its children."""
     height = np.zeros(len(bins.parent))
     height[sorted(bins.tips, key=lambda tip: np.flatnonzero(bins.path[tip]).tolist())] = np.arange(len(bins.tips))
-    for fork in np.unique(bins.parent[bins.parent >= 0])[::-1]:
+    for fork in bins.forks[::-1]:
         height[fork] = height[bins.parent == fork].mean()
     return height
 

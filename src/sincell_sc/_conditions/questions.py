@@ -21,6 +21,8 @@ ABSENT_FOLD = 5
 
 _COARSE_WORTH = 4  # forks and halves of branches say as much about the spread as so many independent features
 _FINE_WORTH = 1 / 3  # and each step or window as much as this, since neighbours share cells
+_STEPS_SHARE = 0.75  # of a lineage's error rate: its steps are many, and see a gradual delay too
+_BRANCH_WEIGHT = 2  # in the adjustment, against a window: a branch stands for several
 
 #: A column of `Study.tested`, and the one that it is compared with; None for a slope.
 Contrast = tuple[int, int | None]
@@ -35,11 +37,20 @@ class Answer:
     high: np.ndarray
     pvalue: np.ndarray
     joint_pvalue: np.ndarray
+    worth: np.ndarray | float = 1.0  # of each feature in the adjustment, 1 on average
 
     @property
     def padj(self) -> np.ndarray:
         """The p-values, adjusted over all contrasts and features."""
-        return adjust_pvalues(self.pvalue.ravel()).reshape(self.pvalue.shape)
+        return self._adjusted(self.pvalue)
+
+    @property
+    def joint_padj(self) -> np.ndarray:
+        """The joint p-values, adjusted over all features."""
+        return self._adjusted(self.joint_pvalue)
+
+    def _adjusted(self, pvalues: np.ndarray) -> np.ndarray:
+        return np.clip(adjust_pvalues((pvalues / self.worth).ravel()).reshape(pvalues.shape), pvalues, 1)
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,9 @@ def compare(bins: Bins, counts: np.ndarray, study: Study, contrasts: Sequence[Co
     # The only lineage cannot be missing: cells that do not reach its end are held up.
     absent = (absence.padj <= ALPHA) & (len(bins.tips) > 1)
     progression, step, by_step = _progression(bins, steps, means, contrasts, absent)
-    return Answers(_answer(fates, contrasts), progression, _answer(windows, contrasts), absence, step, by_step, absent)
+    worth = np.where(features.are_windows(bins), 1, _BRANCH_WEIGHT)
+    abundance = replace(_answer(windows, contrasts), worth=worth / worth.mean())
+    return Answers(_answer(fates, contrasts), progression, abundance, absence, step, by_step, absent)
 
 
 def _informative(fit: Fit) -> np.ndarray:
@@ -106,8 +119,9 @@ def _progression(
     on_lineage = bins.path[bins.tips][:, bins.segment[cuts]]
 
     def join(of_steps: np.ndarray, of_means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        halves = np.column_stack([simes(np.where(on_lineage, of_steps, np.nan)), of_means])
-        return np.exp(simes(halves)), np.nan_to_num(halves[:, 0], nan=1) < np.nan_to_num(halves[:, 1], nan=1)
+        by_steps = np.exp(simes(np.where(on_lineage, of_steps, np.nan))) / _STEPS_SHARE
+        least = np.fmin(by_steps, np.exp(of_means) / (1 - _STEPS_SHARE))
+        return np.minimum(least, 1), by_steps == least
 
     rows = []
     places = []
@@ -119,9 +133,11 @@ def _progression(
         tested = on_lineage & ~np.isnan(log_p)
         best = np.where(tested, log_p, np.inf).argmin(axis=1)
         of_step = step.take(best)
-        of_step_miss = ALPHA / 2 / np.maximum(tested.sum(axis=1), 1)
+        of_step_miss = ALPHA * _STEPS_SHARE / np.maximum(tested.sum(axis=1), 1)
         sizes = np.where(
-            by_step, [of_step.estimate, *of_step.interval(of_step_miss)], [mean.estimate, *mean.interval(ALPHA / 2)]
+            by_step,
+            [of_step.estimate, *of_step.interval(of_step_miss)],
+            [mean.estimate, *mean.interval(ALPHA * (1 - _STEPS_SHARE))],
         )
         rows.append((*sizes, pvalue))
         places.append((np.where(tested.any(axis=1), cuts[best], -1), by_step))

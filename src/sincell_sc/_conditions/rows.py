@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from .._graph.bins import Bins
-from .._stats.fdr import adjust_pvalues
 from . import features
 from .questions import ALPHA, Answer, Answers
 
@@ -42,11 +41,6 @@ class Counted:
         """Return the names of some segments."""
         return np.array(self.names, object)[segments]
 
-    def sisters(self, segment: int) -> str:
-        """Name the other branches of a segment's fork."""
-        others = np.flatnonzero(self.bins.parent == self.bins.parent[segment])
-        return ", ".join(self.name(others[others != segment]))
-
     def shares(self, inside: np.ndarray, total: np.ndarray) -> dict[str, np.ndarray]:
         """Return the mean share over the samples on each side; for a variable of numbers, at its two ends."""
         levels: Sequence[Any] = self.levels or [self.values.min(), self.values.max()]
@@ -57,8 +51,8 @@ class Counted:
         return {"share": means[1:], "reference_share": means[0]}
 
 
-def tabulate(counted: Counted, answers: Answers) -> dict[str, pd.DataFrame]:
-    """Return the table of each test."""
+def tabulate(counted: Counted, answers: Answers, support: np.ndarray) -> dict[str, pd.DataFrame]:
+    """Return the table of each test, given each segment's `support`."""
     bins = counted.bins
     counts = counted.counts
     total = counts.sum(axis=0)
@@ -68,17 +62,18 @@ def tabulate(counted: Counted, answers: Answers) -> dict[str, pd.DataFrame]:
     forks = {
         "fork": counted.name(bins.parent[chosen]),
         "fate": counted.name(chosen),
-        "versus": np.array([counted.sisters(each) for each in chosen], object),
+        "versus": np.array([" or ".join(counted.name(bins.sisters[each])) for each in chosen], object),
     }
-    fate = _table(
-        counted, answers.fate, forks, {**counted.shares(own, own + others), "time": bins.start[bins.first[chosen]]}
-    )
+    of_sisters = np.fmax.reduce(np.where(bins.sisters, support, np.nan), axis=1)
+    at_forks = {"time": bins.start[bins.first[chosen]], "support": np.minimum(support, of_sisters)[chosen]}
+    fate = _table(counted, answers.fate, forks, counted.shares(own, own + others) | at_forks)
 
     located = answers.step >= 0
     stops = {
         "kind": np.where(answers.absent, "absent", np.where(answers.by_step, "step", "overall")),
         "branch": np.where(located, counted.name(bins.segment[answers.step]), ""),
         "time": np.where(located, bins.end[answers.step], np.nan),
+        "support": support[bins.tips],
     }
     progression = _table(counted, answers.progression, {"lineage": counted.name(bins.tips)}, stops)
 
@@ -86,14 +81,17 @@ def tabulate(counted: Counted, answers: Answers) -> dict[str, pd.DataFrame]:
     first = inside.argmax(axis=1)
     places = {
         "branch": counted.name(bins.segment[first]),
-        "extent": np.where(np.arange(len(first)) <= features.windows(bins)[-1], "window", "branch"),
+        "extent": np.where(features.are_windows(bins), "window", "branch"),
         "start": bins.start[first],
-        "end": bins.end[first + inside.sum(axis=1) - 1],
+        "end": np.where(inside, bins.end, -np.inf).max(axis=1),
     }
-    abundance = _table(counted, answers.abundance, places, counted.shares(inside @ counts, total))
+    sizes = counted.shares(inside @ counts, total) | {"support": support[bins.segment[first]]}
+    abundance = _table(counted, answers.abundance, places, sizes)
 
     ends = {**counted.shares(features.far_counts(bins, counts), total), "absent": answers.absence.padj <= ALPHA}
-    absence = _table(counted, answers.absence, {"branch": counted.name(bins.tips)}, ends)
+    absence = _table(
+        counted, answers.absence, {"branch": counted.name(bins.tips)}, ends | {"support": support[bins.tips]}
+    )
     if len(bins.tips) == 1:
         absence = absence.iloc[:0]
     return {"fate": fate, "progression": progression, "abundance": abundance, "absence": absence}
@@ -113,7 +111,7 @@ def _table(counted: Counted, answer: Answer, places: dict[str, Any], details: di
         **details,
     }
     if len(counted.levels) > 2:
-        columns |= {"joint_pvalue": answer.joint_pvalue, "joint_padj": adjust_pvalues(answer.joint_pvalue)}
+        columns |= {"joint_pvalue": answer.joint_pvalue, "joint_padj": answer.joint_padj}
     flat = {name: np.broadcast_to(values, answer.effect.shape).ravel() for name, values in columns.items()}
     return pd.DataFrame(
         {name: _as_labels(values) if values.dtype.kind in "OU" else values for name, values in flat.items()}

@@ -35,12 +35,14 @@ def conditions(adata: AnnData, test: Test | None = None, *, key: str = "conditio
     A table whose `attrs["sentence"]` says what was found. Every row has its `comparison`; the `effect`, a difference
     in natural log odds, with its 95% interval from `low` to `high`; `pvalue` and `padj`; and the side that is `higher`.
     `share` and `reference_share` are means over the samples of each side. Three or more conditions add `joint_pvalue`
-    and `joint_padj`, for any difference among them. A branch bears the names of the lineages that run through it.
+    and `joint_padj`, for any difference among them. A branch bears the names of the lineages that run through
+    it, and its `support` says how firmly resampling keeps it in the tree.
 
     - `"fate"`: one row a `fork`, for one `fate` `versus` its sister; at a wider fork, one row a fate.
     - `"progression"`: one row a `lineage`. Its `kind` is `"step"` if the effect is that of getting past `time` on
       `branch`, `"overall"` if it is that of the mean progress, and `"absent"` if the branch is missing.
-    - `"abundance"`: one row for each window from `start` to `end`, and each longer `branch` as a whole (see `extent`).
+    - `"abundance"`: one row for each window from `start` to `end`, and for each `branch` with all that follows it;
+      `extent` tells the two apart.
     - `"absence"`: one row a terminal `branch`. It is `absent` if it is shown to be over five times rarer on one side.
 
     Examples

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .. import _store
 from .._checks import warn
 from .._graph.bins import Bins
 from .._store.design import covariate_names
+from . import caveats
 from .features import N_BINS
 from .inputs import Trajectory, check_batches, read_samples
 from .questions import compare
 from .rows import Counted, tabulate
 from .stored import CALL, bin_column, write_conditions
-from .wording import NO_REPLICATES
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -110,18 +108,17 @@ def conditions(
     counts = bins.count(cell_bins, samples.unit)
     names = [tree.label(segment) for segment in range(len(tree.segments))]
     counted = Counted(bins, counts, names, tree.names, condition, samples.table["condition"].to_numpy(), samples.levels)
-    tables = tabulate(counted, compare(bins, counts, samples.study, samples.contrasts))
+    tables = tabulate(counted, compare(bins, counts, samples.study, samples.contrasts), trajectory.segment_support)
 
     replicated = samples.study.ranks()[1] > 0
-    if not replicated:
-        warn(
-            f"{NO_REPLICATES} Name the animals or donors with `sample_key`: one condition needs two, and more with "
-            "covariates."
-        )
-    caveats = []
-    if n_left_out := int(np.sum(samples.unit < 0)):
-        caveats.append(f"{n_left_out:,} cells off the trajectory or without a label were left out.")
-    outcome = {"trajectory": trajectory.key, "replicated": replicated, "caveats": caveats}
+    doubts = [
+        *caveats.no_trajectory(trajectory.unordered, samples.unit >= 0),
+        *caveats.torn(counted, samples.table["sample"].tolist(), tables["absence"]),
+    ]
+    for doubt in [*[caveats.NAME_THE_SAMPLES] * (not replicated), *doubts]:
+        warn(doubt)
+    doubts += caveats.left_out(samples.unplaced, samples.n_unlabelled)
+    outcome = {"trajectory": trajectory.key, "replicated": replicated, "caveats": doubts}
     write_conditions(
         adata,
         key_added,

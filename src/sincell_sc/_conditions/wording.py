@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .caveats import NO_REPLICATES
 from .questions import ALPHA
 from .rows import Counted
 
-NO_REPLICATES = (
-    "The samples leave no replicates, so chance differences between them are unknown: the effects have no p-values "
-    "and no intervals."
-)
-
 _RELATIVE = "Counts are relative: a snapshot cannot tell a change of course from growth, death or sorting."
 _MOST_FINDINGS = 3  # of one test
+_FIRM_SUPPORT = 0.8  # a branch with less may well be gone from the tree of a repeated study
 _NOTHING = {
     "fate": "No difference in the choice of fate was found",
     "progression": "No difference in how far cells get was found",
@@ -74,6 +71,8 @@ def _clause(test: str, row: Any, counted: Counted) -> str:
     figures = f"log odds {row.effect:+.2f}"
     if np.isfinite(row.pvalue):
         figures += f", {1 - ALPHA:.0%} interval {row.low:.2f} to {row.high:.2f}, adjusted p = {row.padj:.2g}"
+    if row.support < _FIRM_SUPPORT:
+        figures += f"; the tree is in doubt here, with a support of {row.support:.2f}"
     if test == "progression":
         if row.kind == "step":
             return f"{who} {more} cells of lineage {row.lineage} get past pseudotime {row.time:.3g} ({figures})"
@@ -85,8 +84,8 @@ def _clause(test: str, row: Any, counted: Counted) -> str:
         return f"branch {row.branch} is all but missing in {reference if row.effect > 0 else side} ({figures})"
     if test == "absence":
         return f"{who} {more} cells lie well along branch {row.branch} ({figures})"
-    stretch = f" between pseudotime {row.start:.3g} and {row.end:.3g}" * (row.extent == "window")
-    return f"{who} {more} cells lie on branch {row.branch}{stretch} ({figures})"
+    stretch = f"between pseudotime {row.start:.3g} and {row.end:.3g}" if row.extent == "window" else "as a whole"
+    return f"{who} {more} cells lie on branch {row.branch} {stretch} ({figures})"
 
 
 def _percent(share: float) -> str:

@@ -86,6 +86,16 @@ class Bins:
         return path
 
     @cached_property
+    def sisters(self) -> np.ndarray:
+        """Segments x segments: which others leave the same fork."""
+        return (self.parent[:, None] == self.parent) & (self.parent >= 0) & ~np.eye(len(self.parent), dtype=bool)
+
+    @cached_property
+    def forks(self) -> np.ndarray:
+        """The segments that end in a fork."""
+        return np.unique(self.parent[self.parent >= 0])
+
+    @cached_property
     def tips(self) -> np.ndarray:
         """The segments in which lineages end."""
         return np.setdiff1d(np.arange(len(self.parent)), self.parent)

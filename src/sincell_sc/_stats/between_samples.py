@@ -24,7 +24,7 @@ SPREADS = np.geomspace(0.01, 4, 22)
 
 _TYPICAL_SPREAD = 0.45  # of the log odds of blood cell types among 20 donors (Huang et al. 2021)
 _AMONG_STUDIES = 1.0  # standard deviation of the logarithm of a study's typical spread
-_WITHIN_STUDY = 0.5  # and of its features' spreads around that
+_WITHIN_STUDY = 0.35  # and of its features' spreads around that; the donors of a thymus atlas show no more
 _ODD_GENES = 0.02  # may have any spread, so that one erratic sample does not make a discovery
 _BISECTIONS = 40
 
