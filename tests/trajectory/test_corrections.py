@@ -54,6 +54,10 @@ def test_lineages_of_unnamed_branches_take_the_roots_column_or_else_the_branch(t
     branches(tree, None)
     scs.tl.pseudotime(tree, ROOT)
     assert fates(tree) == ["b1", "b3", "b4"]
+    renamed = tree.copy()
+    scs.tl.rename_branches(renamed, {"b3": "Mast"})
+    assert fates(renamed) == ["Mast", "b1", "b4"]
+    assert "Mast" in scs.get.branches(renamed).index
     scs.tl.pseudotime(tree, tree.uns["root_cell"])
     table = scs.get.lineages(tree)
     assert list(table.index) == list(table["end"])
@@ -90,6 +94,18 @@ def test_an_end_that_is_no_arm_gets_a_tip_with_low_support(tree):
     assert table.loc["Claimed", "support"] < 0.5 < table.loc[["b1", "b3"], "support"].min()
     own = tree.obsm["hierarchy_lineage_weights"][:, table.loc["Claimed", "number"] - 1]
     assert own[tree.obs["type"] == "Claimed"] == pytest.approx(1)
+
+
+def test_an_end_beyond_a_gap_is_joined_to_the_root():
+    adata = simulated("two_lines", n_cells=300, n_genes=200)
+    along = adata.obs["true_edge"].astype(int) % 2 + adata.obs["true_position"]  # each line has two edges
+    adata.obs["type"] = adata.obs["true_branch"].where(along > 1.7)
+    scs.tl.hierarchy(adata)
+    branches(adata, "type", ends=["b0", "b1"])
+    assert scs.get.branches(adata)["part"].nunique() == 2
+    scs.tl.pseudotime(adata, along[adata.obs["true_branch"] == "b0"].idxmin())
+    assert fates(adata) == ["b0", "b1"]
+    assert adata.obs["hierarchy_pseudotime"].notna().all()
 
 
 def test_a_root_at_an_end_is_pointed_out(tree):

@@ -23,7 +23,7 @@ def test_one_call_is_its_steps_and_says_what_they_found(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines == findings(by_steps)
     assert lines[0].startswith("The 240 cells form a trajectory")
-    assert "starts at the b0 cells" in lines[1]
+    assert "starts at the cells labelled b0" in lines[1]
     for name, support in scs.get.lineages(adata)["support"].items():
         assert any(line.startswith(f"{name}: found in {support:.0%} of resamples") for line in lines)
 
@@ -36,6 +36,14 @@ def test_a_root_is_never_guessed_and_a_tip_of_the_first_call_can_be_it(capsys):
     scs.tl.trajectory(adata, root=adata.obs["hierarchy_branch"][adata.uns["root_cell"]], verbose=False)
     assert adata.obs["hierarchy_pseudotime"].corr(adata.obs["true_time"]) > 0.9
     assert not capsys.readouterr().out
+
+
+def test_a_loop_has_no_fates_to_tell_of(capsys):
+    adata = simulated("cycle", n_cells=300, n_genes=200)
+    scs.tl.trajectory(adata, root=adata.obs_names[0])
+    printed = capsys.readouterr().out
+    assert "closed loop" in printed
+    assert "fate" not in printed
 
 
 @pytest.mark.filterwarnings("ignore:.*no root reaches")

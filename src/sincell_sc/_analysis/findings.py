@@ -61,8 +61,9 @@ def findings(adata: AnnData, key: str = "hierarchy") -> list[str]:
     elif verdict.verdict == "discrete":
         lines.append("The cells of the root's group do form a trajectory among themselves.")
     paths = lineages(adata, key=key)
-    lines += [_start(settings, paths), *_fates(paths, table)]
-    if key in fate_keys(adata) and len((fates := read_fates(adata, key).fates).names) > 1:
+    is_loop = (table.loc[paths["end"], "kind"] == "cycle").all()
+    lines += [_start(settings, paths), *(_loop(paths, table) if is_loop else _fates(paths, table))]
+    if not is_loop and key in fate_keys(adata) and len((fates := read_fates(adata, key).fates).names) > 1:
         share = np.mean(fates.probabilities[reached].max(axis=1) < _COMMITTED)
         lines.append(f"{share:.0%} of the cells are undecided: none of their fates has a probability of {_COMMITTED}.")
     if n_aside := settings.get("n_aside"):
@@ -103,7 +104,7 @@ def _tips(table: pd.DataFrame) -> list[str]:
 
 def _roots(settings: dict[str, Any]) -> str:
     phrases = {
-        "group": "the {} cells",
+        "group": "the cells labelled {}",
         "cell": "the cell {}",
         "gene": "the cells with the most {}",
         "tip": "the tip {}",
@@ -127,6 +128,11 @@ def _fates(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
     return lines + _gaps(table.loc[paths["path"].explode().unique()])
 
 
+def _loop(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    evidence = _evidence(table.loc[paths["end"].iloc[0]], table.attrs)
+    return [f"It is a closed loop without an end, {evidence}. Pseudotime runs both ways round."]
+
+
 def _gaps(table: pd.DataFrame) -> list[str]:
     names = list(table.index[table["gap"]])
     return [f"There is a stretch without cells on the branch{'es' * (len(names) > 1)} {_join(names)}."] if names else []
@@ -138,7 +144,7 @@ def _evidence(branch: pd.Series, settings: dict[str, Any]) -> str:
     if np.isnan(support):
         words = "not tested by resampling"
     elif support < settings["min_support"]:
-        words = "given as an end, but " * bool(branch.get("end_given")) + f"found in only {support:.0%} of resamples"
+        words = "given as an end, but " * bool(branch.get("end_given")) + f"weak, found in {support:.0%} of resamples"
     else:
         words = f"found in {support:.0%} of resamples" + ", which is borderline" * bool(branch.get("uncertain"))
     caveats = [_CAVEATS.get(name, name) for name in str(branch.get("caveat", "")).split(", ") if name]

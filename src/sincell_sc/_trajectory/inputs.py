@@ -35,7 +35,7 @@ from .stored.backbone import (
     write_backbone,
     write_branches,
 )
-from .stored.pseudotime import follow_names
+from .stored.pseudotime import follow_names, lineage_ends
 from .stored.structure import current_verdict, write_parts, write_structure
 from .stored.undo import all_or_nothing
 from .tips import tips_of_ends
@@ -166,7 +166,7 @@ class Analysis:
     def drop(self, unwanted: list[str]) -> None:
         """Cut terminal branches off the stored backbone."""
         known = self._correctable()
-        pruned = drop_branches(known.backbone, self.names, unwanted)
+        pruned = drop_branches(known.backbone, self.names, list(map(self._as_in_tree, unwanted)))
         end_tips = [[pruned.numbers[tip] for tip in tips if tip in pruned.numbers] for tips in known.end_tips]
         settings = known.settings | {"end_tips": end_tips, "dropped": pruned.names.dropped}
         dropped = pruned.cells if known.dropped is None else pruned.cells | known.dropped
@@ -176,6 +176,7 @@ class Analysis:
     def rename(self, new: Mapping[str, str]) -> None:
         """Rename some of the stored branches."""
         known = self._correctable()
+        new = {self._as_in_tree(old): name for old, name in new.items()}
         self._describe(rename_branches(known.backbone, self.names, new, known.ends), self.naming | {"corrected": True})
 
     def join_stages(self, roots: list[np.ndarray]) -> bool:
@@ -245,6 +246,13 @@ class Analysis:
             write_branches(adata, record, self.key, self._branches)
             follow_names(adata, self.backbone, self._branches.names, self._branches.settings["groupby"])
 
+    def _as_in_tree(self, name: str) -> str:
+        """Return the name of the tip that a lineage ends in, where the two differ; any other name as it is."""
+        names = self.names
+        node = lineage_ends(self.adata, self.key).get(name)
+        is_own = name in names.branches or name in names.tips.values()
+        return name if is_own or node is None else names.of_node(self.placed.skeleton, node)
+
     def _correctable(self) -> Fitted:
         read_branches(self.adata, self.key)  # says what to run
         if self.fitted is None:
@@ -296,7 +304,7 @@ class Analysis:
             Backbone(Placed(skeleton, points, self._labels(parts)), support, rejected), stored, settings
         )
         if labels is not None and ends:
-            settings["end_tips"] = tips_of_ends(self.fitted.tip_cells, labels, options.ends)
+            settings["end_tips"] = tips_of_ends(self.placed, self.fitted.tip_cells, labels, options.ends)
 
     def _sketch(self, parts: Parts, n_iter: int, seed: int, n_before: int = 0) -> list[Sketch]:
         if not self.is_cell_cycle:

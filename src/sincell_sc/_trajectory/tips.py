@@ -41,10 +41,10 @@ def tip_cells(placed: Placed, sketches: list[Sketch], among: np.ndarray) -> dict
             if degree[tip] == 0:
                 found[tip] = own
             elif degree[tip] == 1:
-                cells = own if len(own) else _nearest(placed, tip)
+                cells = own if len(own) else nearest_cells(placed, tip)
                 distance = distances_from(skeleton.graph(), np.array([tip]))[:, 0]
                 opposite = int(np.where(np.isinf(distance), -1, distance).argmax())
-                times = sketch_times(sketches, [_nearest(placed, opposite)])
+                times = sketch_times(sketches, [nearest_cells(placed, opposite)])
                 far = sum(time[sketch.places[cells]] for time, sketch in zip(times, sketches, strict=True))
                 found[tip] = cells[np.argsort(-far, kind="stable")[: max(_TIP_CELLS, int(_TIP_SHARE * len(cells)))]]
     return found
@@ -58,12 +58,18 @@ def commonest(labels: pd.Categorical | None, cells: np.ndarray) -> str:
     )
 
 
-def tips_of_ends(cells: dict[int, np.ndarray], labels: pd.Categorical, ends: list[str]) -> list[list[int]]:
+def tips_of_ends(
+    placed: Placed, cells: dict[int, np.ndarray], labels: pd.Categorical, ends: list[str]
+) -> list[list[int]]:
     """Return the tips of each of the `ends`: first one that is its alone, then others at which its cells prevail."""
     from scipy.optimize import linear_sum_assignment
 
     tips = list(cells)
-    shares = np.array([[np.sum(labels[own] == end) / max(len(own), 1) for own in cells.values()] for end in ends])
+    if not tips:
+        return [[] for _ in ends]
+    # A tip that was made for an end lies among its cells, even if its arm is too short to hold them.
+    around = [np.append(cells[tip], np.resize(nearest_cells(placed, tip), len(cells[tip]) or 1)) for tip in tips]
+    shares = np.array([[np.mean(labels[own] == end) for own in around] for end in ends])
     found: list[list[int]] = [[] for _ in ends]
     # With square roots a small share of a tip counts for more than a second end's having all of one.
     for end, tip in zip(*linear_sum_assignment(np.sqrt(shares), maximize=True), strict=True):
@@ -75,7 +81,7 @@ def tips_of_ends(cells: dict[int, np.ndarray], labels: pd.Categorical, ends: lis
     return found
 
 
-def _nearest(placed: Placed, node: int) -> np.ndarray:
+def nearest_cells(placed: Placed, node: int) -> np.ndarray:
     """Return the few cells of a node's part that lie nearest to it."""
     cells = np.flatnonzero(placed.parts == placed.skeleton.parts[node])
     distance = np.linalg.norm(placed.points[cells] - placed.skeleton.nodes[node], axis=1)

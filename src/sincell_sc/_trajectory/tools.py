@@ -346,8 +346,10 @@ def _warn_of_order(analysis: Analysis, places: list[np.ndarray], times: Times, s
         )
     fitted = analysis.backbone
     ends = zip(fitted.settings["ends"], fitted.end_tips, strict=True)
-    if lost := [end for end, tips in ends if tips and not set(tips) & set(settings["end_nodes"])]:
-        warn(f"No lineage leads to {listing(lost)} of the `ends`: the root lies at that tip, or does not reach it.")
+    if lost := [
+        end for end, tips in ends if (tips or fitted.dropped is None) and not set(tips) & set(settings["end_nodes"])
+    ]:
+        warn(f"No lineage leads to {listing(lost)} of the `ends`: it has no tip that lies away from the root.")
 
 
 def drop_branches(adata: AnnData, branches: str | Sequence[str], *, key: str = "hierarchy") -> None:
@@ -396,7 +398,7 @@ def rename_branches(adata: AnnData, names: Mapping[str, str], *, key: str = "hie
     adata
         Annotated data after :func:`~sincell_sc.tl.branches`.
     names
-        The new name for each old one: that of a branch, of one end of a line, or of one of the `ends`.
+        The new name for each old one: that of a branch, of a lineage, or of one end of a line.
     key
         The `key_added` of the hierarchy.
 

@@ -18,7 +18,7 @@ from ..lineages import lineage_routes
 from ..naming import Names
 from ..pseudotime import Times
 from ..skeleton import chains
-from ..tips import commonest
+from ..tips import commonest, nearest_cells
 from .backbone import Fitted, read_backbone, read_branches, read_names
 from .roots import name_roots as name_roots
 
@@ -103,24 +103,32 @@ def name_lineages(
     """Name each lineage of a pseudotime as its tip; failing that by the pseudotime's own column, or as its branch."""
     if settings["cell_cycle"]:
         return ["cell cycle"]
-    column = settings["named_by"]
-    tips = names.tips
-    if groupby is None and column in adata.obs:
-        labels = read_labels(adata, column, "groupby")
-        tips = {node: commonest(labels, cells) for node, cells in fitted.tip_cells.items()} | tips
-    ends = [tips.get(node) or names.of_node(fitted.backbone.placed.skeleton, node) for node in settings["end_nodes"]]
-    return as_lineage_names(ends, groupby or column)
+    placed = fitted.backbone.placed
+    column = groupby or settings["named_by"]
+    labels = read_labels(adata, column, "groupby") if column in adata.obs else None
+    ends = []
+    for node in settings["end_nodes"]:
+        name = names.tips.get(node)
+        is_tip = placed.skeleton.degree[node] < 2  # a loop has none
+        if name is None and labels is not None and not (is_tip and groupby):
+            name = commonest(labels, fitted.tip_cells.get(node, nearest_cells(placed, node)))
+        ends.append(name or names.of_node(placed.skeleton, node))
+    return as_lineage_names(ends, column)
+
+
+def lineage_ends(adata: AnnData, hierarchy: str) -> dict[str, int]:
+    """Return the node at which each lineage of a hierarchy's pseudotimes ends, by its name."""
+    found = [record.settings for record in _pseudotimes(adata, hierarchy)]
+    return {name: node for each in found for name, node in zip(each["names"], each["end_nodes"], strict=True)}
 
 
 def follow_names(adata: AnnData, fitted: Fitted, names: Names, groupby: str | None) -> None:
     """Rename the lineages of every pseudotime on a stored backbone. What bears their old names goes stale."""
     backbone = fitted.record
     assert backbone is not None
-    for key in stored_keys(adata, _CALL):
-        record = read(adata, key, _CALL)
+    for record in _pseudotimes(adata, backbone.key.removesuffix("_backbone")):
+        key = record.key
         settings = record.settings
-        if Keys(settings["key"]).backbone != backbone.key:
-            continue
         renamed = name_lineages(adata, settings, fitted, names, groupby)
         if renamed != settings["names"]:
             slots: dict[str, Any] = {"obs": {}, "obsm": {}}
@@ -129,6 +137,11 @@ def follow_names(adata: AnnData, fitted: Fitted, names: Names, groupby: str | No
             settings = settings | {"names": renamed}
             sizes = {name: record.data[name] for name in ("n_cells", "length")}
             write(adata, key, call=_CALL, settings=settings, data=sizes, parents=(backbone,), **slots)
+
+
+def _pseudotimes(adata: AnnData, hierarchy: str) -> list[Record]:
+    records = [read(adata, key, _CALL) for key in stored_keys(adata, _CALL)]
+    return [record for record in records if record.settings["key"] == hierarchy]
 
 
 def _sizes(times: np.ndarray) -> dict[str, np.ndarray]:
