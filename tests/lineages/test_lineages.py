@@ -387,7 +387,7 @@ def test_a_twig_cut_from_a_true_lineage_has_low_support():
 def test_continuity_shows_a_gap():
     adata = line(5, 3, n_cells=1500)
     adata = fit(adata[adata.obs["cluster"] != 2].copy(), 0)
-    assert scs.pl.lineages(adata).texts[0].get_text() == "Lineage 1\ncrosses a gap"
+    assert scs.pl.lineages(adata).texts[0].get_text() == "cluster 4\ncrosses a gap"
     edges = scs.get.lineage_edges(adata).set_index("target")
     assert edges["continuity"]["3"] < 0.05 < 0.6 < edges["continuity"].drop("3").min()
     assert edges["support"].isna().all()

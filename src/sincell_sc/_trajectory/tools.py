@@ -265,7 +265,7 @@ def order_cells(
     times.mean[[adata.obs_names.get_loc(each["cell"]) for each in roots if "cell" in each]] = 0
 
     sampled = next((read_times(adata, each["times"]) for each in roots if "times" in each), None)
-    settings = {
+    settings: dict[str, Any] = {
         "key": key,
         "root": roots,
         "named_by": named_by,
