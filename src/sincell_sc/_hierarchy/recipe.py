@@ -85,14 +85,17 @@ class Recipe:
     def connect(self, embedding: Embedding, rng: np.random.Generator) -> Hierarchy:
         """Build the hierarchy of cells that are already placed."""
         space = embedding.space
+        neighbors = None
         if embedding.fitted is not None and isinstance(space, Points):
             points = denoise(space.coordinates, embedding.fitted, embedding.n_genes)
-            space = Points(merge_rounding(smooth(points.sharpened, embedding.fitted, points.points).cells))
+            smoothed = smooth(points.sharpened, embedding.fitted, points.points)
+            space = Points(merge_rounding(smoothed.cells))
+            neighbors = smoothed.neighbors
         clusters = self.clustering.graph(space, rng) if self.clustering else None
         if self.method == "imc":
             graph = imc_graph(space, min(self.k, space.n_cells - 1))
         else:
-            graph = link(space, embedding.fitted) if self.method == "auto" else minimum_spanning_tree(space)
+            graph = link(space, embedding.fitted, neighbors) if self.method == "auto" else minimum_spanning_tree(space)
         if clusters and self.method == "sst":
             graph = complete(clusters, graph)
         elif clusters:

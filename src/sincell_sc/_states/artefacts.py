@@ -75,4 +75,6 @@ def _doublets(
     depth = _DEPTH_WEIGHT * step * np.log1p(np.count_nonzero(sums, axis=1))
     made = np.column_stack([standardized(sums) @ loadings.astype(np.float32), depth])
     neighbors, _ = Points(np.vstack([real[cells], made])).query(real, _DOUBLET_NEIGHBORS)
-    return np.append(np.zeros(len(cells), bool), unlike)[neighbors].mean(axis=1) >= _DOUBLET_SHARE
+    share = np.append(np.zeros(len(cells), bool), unlike)[neighbors].mean(axis=1)
+    # A state that these axes do not resolve lies between the others too, but has no more genes than they have.
+    return (share >= _DOUBLET_SHARE) & (real[:, -1] > np.median(real[:, -1]))

@@ -6,6 +6,7 @@ Real cycles are filled discs rather than rings, so they are found by their genes
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from .._matrix import Matrix
 from .._space import Expression
 from .._stats.ranks import centred_ranks
 from .components import Profiles, centred, count_signal, principal_axes, standardized
-from .depth import residuals, technical_depth
+from .depth import depth_design, residuals, technical_depth
 from .sampling import FITTED_CELLS, shuffled_cells
 from .shape import FEWEST_SURROGATES, MIN_CELLS, TEST_CELLS, measure_shape, plain_components
 
@@ -70,26 +71,43 @@ def cycle_genes(data: Expression, phases: Phases) -> tuple[np.ndarray, bool]:
     profiles = centred(standardized(values))
     scores, _ = principal_axes(profiles)
     levels = centred(phases.levels[cells])
-    by_phase = _explained(profiles, levels)
-    follows = by_phase > np.maximum(
-        _CYCLIC_SHARE * _explained(profiles, _signal(scores)), _FOLLOWS * profiles.var(axis=0)
-    )
-    if not bends or (~follows).sum() < _FEWEST_LEFT:
-        follows[:] = False
-    if follows.any():  # progenitors divide, so their own genes follow the cycle too; the other genes show which
-        state = _signal(principal_axes(profiles, ~follows, scores)[0])
-        follows &= _explained(profiles, residuals(levels, state)) > _CYCLIC_SHARE * _explained(profiles, state)
+    follows = _followers(profiles, scores, levels) if bends else np.zeros(data.n_genes, bool)
     if not divides:
         return data.genes[follows], False
 
     rest = values[:TEST_CELLS, ~follows]
-    batches = None if data.batches is None else data.batches[cells[:TEST_CELLS]]
+    points = plain_components(rest, None if data.batches is None else data.batches[cells[:TEST_CELLS]])
     depth = technical_depth(rest.astype(np.float64))
-    shape = measure_shape(plain_components(rest, batches), depth, n_iter=FEWEST_SURROGATES, seed=0, n_jobs=None)
+    shape = partial(measure_shape, depth=depth, n_iter=FEWEST_SURROGATES, seed=0, n_jobs=None)
     first = scores[:, :1]
     leads = _explained(first, levels)[0] > _OWNS_FIRST_AXIS * np.square(first).sum()
     turns = _correlation(*phases.scores[cells].T) < _IN_STEP
-    return data.genes[follows], bool(not shape.present or (leads and turns and shape.effect < _ECHO))
+    # Cells grow as they cycle, so what follows their depth is the cycle's too.
+    is_echo = leads and turns and shape(residuals(points, depth_design(depth))).effect < _ECHO
+    return data.genes[follows], bool(is_echo or not shape(points).present)
+
+
+def _followers(profiles: np.ndarray, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return the genes that the phases explain beyond the cells' state.
+
+    Progenitors divide, so their own genes follow the phases too. The state tells the two apart, but only if it is
+    taken from genes that are free of the cycle: first from those that follow it little, then from those that do not.
+    """
+    by_chance = _FOLLOWS * profiles.var(axis=0)
+    follows = _explained(profiles, levels) > np.maximum(
+        _CYCLIC_SHARE * _explained(profiles, _signal(scores)), by_chance
+    )
+    for is_last in (False, True):
+        if (~follows).sum() < _FEWEST_LEFT:
+            return np.zeros_like(follows)
+        state = _signal(principal_axes(profiles, ~follows, scores)[0])
+        own = _explained(profiles, residuals(levels, state))
+        follows = (
+            own > np.maximum(_CYCLIC_SHARE * _explained(profiles, state), by_chance)
+            if is_last
+            else follows | (own > by_chance)
+        )
+    return follows
 
 
 def _signal(scores: np.ndarray) -> np.ndarray:

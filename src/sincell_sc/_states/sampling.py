@@ -15,7 +15,10 @@ FITTED_CELLS = 4000
 _CANDIDATES = 100_000
 _COMPONENTS = 24
 _NEIGHBORS = 8
-_REGIONS = 60
+_REGIONS = 30
+_SHARED_VARIANCE = 0.05  # of the mean gene's, so that a gene that is seldom seen is not blown up
+_TAIL = (3.5, 5.0)  # standard deviations at which its two stretches start
+_ONE_SIDED = 6.0  # standard errors between the numbers of cells on the two sides
 
 
 def shuffled_cells(data: Expression) -> np.ndarray:
@@ -37,15 +40,17 @@ def representative_cells(data: Expression) -> tuple[np.ndarray, np.ndarray]:
     if data.embedding:
         points = data.block(cells)
     elif len(cells) == len(usable):
-        points = pca(data, _COMPONENTS, tolerance=ROUGH).scores[cells]
+        points = _components(data)[cells]
     else:
         candidates = Expression(data.matrix[cells])
         candidates = candidates.with_genes(np.intersect1d(data.genes, candidates.genes))
-        points = pca(candidates, _COMPONENTS, tolerance=ROUGH).scores
+        points = _components(candidates)
     # Averaged cells differ by their state and not by their noise, which would make the shallowest look the rarest.
     neighbors, _ = Points(points[:FITTED_CELLS]).query(points, _NEIGHBORS)
-    points = neighbor_matrix(neighbors, FITTED_CELLS) @ points[:FITTED_CELLS]
-    region = nearest_centre(points, points[farthest_points(points[:FITTED_CELLS], _REGIONS, 0)])
+    averaged = neighbor_matrix(neighbors, FITTED_CELLS) @ points[:FITTED_CELLS]
+    region = nearest_centre(averaged, averaged[farthest_points(averaged[:FITTED_CELLS], _REGIONS, 0)])
+    tail = _tails(points)
+    region = np.where(tail < 0, region, _REGIONS + tail)
 
     sizes = np.bincount(region)
     at_random = sizes * (FITTED_CELLS / 2 / len(cells))
@@ -59,6 +64,25 @@ def representative_cells(data: Expression) -> tuple[np.ndarray, np.ndarray]:
     weights = sizes[region[chosen]] / quota[region[chosen]] * len(usable) / len(cells)
     mixed = np.argsort(place[chosen] / quota[region[chosen]], kind="stable")  # so that any stretch is a fair sample
     return cells[chosen][mixed], weights[mixed]
+
+
+def _components(data: Expression) -> np.ndarray:
+    """Return components of genes with about equal noise, above which a rare state's small axis can stand out."""
+    variance = data.summary.variance[data.genes]
+    factors = 1 / np.sqrt(variance + _SHARED_VARIANCE * variance.mean())
+    return pca(data, _COMPONENTS, scale=factors, tolerance=ROUGH).scores
+
+
+def _tails(points: np.ndarray) -> np.ndarray:
+    """Return a number for each stretch of a one-sided tail; -1 for other cells. Noise makes tails on both sides.
+
+    Such a tail is a state too rare to have neighbours among a few thousand cells.
+    """
+    scores = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-30)
+    excess = (np.sign(scores) * (np.abs(scores) > _TAIL[0])).sum(axis=0)
+    scores *= np.sign(excess) * (np.abs(excess) > _ONE_SIDED * np.sqrt((np.abs(scores) > _TAIL[0]).sum(axis=0)))
+    stretch = np.digitize(scores.max(axis=1), _TAIL) - 1
+    return np.where(stretch < 0, -1, len(_TAIL) * scores.argmax(axis=1) + stretch)
 
 
 def typical_cells(weights: np.ndarray, size: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from .._compute.runner import resample
 from .._space.mnn import correct_batches
 from .components import count_leading, principal_axes
-from .depth import Cloud, depth_design, residuals
+from .depth import Cloud
 from .mixture import fit_mixture
 
 #: Fewest cells for a verdict, a backbone or a pseudotime.
@@ -16,7 +16,7 @@ MIN_CELLS = 24
 #: The test's level.
 ALPHA = 0.05
 #: Least excess of the score over its null. With enough cells even the skew of one population is significant.
-MIN_EFFECT = 0.2
+MIN_EFFECT = 0.25
 #: More cells would only make the skew of one population more significant.
 TEST_CELLS = 1500
 #: The fewest surrogates that can give a p-value of `ALPHA`.
@@ -69,8 +69,11 @@ def plain_components(values: np.ndarray, batches: np.ndarray | None) -> np.ndarr
 
 
 def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
-    """Compare the leading axes of `coordinates`, less what depth explains, with surrogates that are one cloud."""
-    points = residuals(coordinates, depth_design(depth))
+    """Compare the leading axes of `coordinates` with surrogates that are one cloud at each depth.
+
+    Depth is not regressed out: it falls along many differentiations, and would blur them into a bell.
+    """
+    points = coordinates - coordinates.mean(axis=0)
     variance, axes = np.linalg.eigh(points.T @ points)
     real = variance > 1e-12 * max(variance[-1], np.square(coordinates).sum() * 1e-6)
     points = points @ axes[:, real][:, ::-1][:, :_TEST_DIMENSIONS]

@@ -46,18 +46,34 @@ def smooth(points: np.ndarray, fitted: np.ndarray, guide: np.ndarray | None = No
     return Smoothed(cells, neighbors, mean)
 
 
-def link(space: Space, fitted: np.ndarray | None = None) -> Graph:
-    """Unite the spanning tree of the `fitted` cells with their nearest neighbours; tie the other cells to them."""
-    if isinstance(space, Points) and fitted is not None and len(fitted) < space.n_cells:
-        among = Points(space.coordinates[fitted])
-        first, second, length = link(among).edges()
-        others = np.setdiff1d(np.arange(space.n_cells), fitted)
-        index, distance = among.query(space.coordinates[others], min(_OUTSIDE_LINKS, len(fitted)))
-        links = np.repeat(others, index.shape[1]), fitted[index.ravel()], distance.ravel()
-        return Graph.from_edges(space.n_cells, (fitted[first], fitted[second], length), links)
-    index, distance = space.nearest(min(_LINKS, max(1, space.n_cells // 6)))
-    links = np.repeat(np.arange(space.n_cells), index.shape[1]), index.ravel(), distance.ravel()
-    return Graph.from_edges(space.n_cells, minimum_spanning_tree(space, (index, distance)).edges(), links)
+def link(space: Space, fitted: np.ndarray | None = None, neighbors: np.ndarray | None = None) -> Graph:
+    """Unite the spanning tree of the cells with their mutual neighbours.
+
+    Smoothed cells draw apart where they are sparse, so they also keep the `neighbors` that they were averaged over.
+    Cells that were not `fitted` hang on the nearest that were.
+    """
+    if not isinstance(space, Points) or fitted is None or neighbors is None:
+        index, distance = space.nearest(min(_LINKS, max(1, space.n_cells // 6)))
+        first, place = _mutual(index)
+        tree = minimum_spanning_tree(space, (index, distance))
+        return Graph.from_edges(space.n_cells, tree.edges(), (first, index[first, place], distance[first, place]))
+    points = space.coordinates
+    first, second, length = link(Points(points[fitted])).edges()
+    cell, place = _mutual(neighbors[fitted, :_LINKS])
+    others = np.setdiff1d(np.arange(len(points)), fitted)
+    pairs = [(fitted[cell], fitted[neighbors[fitted[cell], place]])]
+    if len(others):
+        pairs += [
+            (others, fitted[near])
+            for near in Points(points[fitted]).query(points[others], min(_OUTSIDE_LINKS, len(fitted)))[0].T
+        ]
+    links = ((a[a != b], b[a != b], np.linalg.norm(points[a] - points[b], axis=1)[a != b]) for a, b in pairs)
+    return Graph.from_edges(len(points), (fitted[first], fitted[second], length), *links)
+
+
+def _mutual(index: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the places in lists of neighbours that are returned. A stray cell would join two stretches otherwise."""
+    return np.nonzero((index[index] == np.arange(len(index))[:, None, None]).any(axis=2))
 
 
 @kernel

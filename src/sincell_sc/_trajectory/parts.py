@@ -114,14 +114,18 @@ def stages_from(survey: Survey, parts: Parts, root_part: int, root: int) -> np.n
 
 
 def _is_drawn_out(survey: Survey, smoothed: np.ndarray, cells: np.ndarray, n_jobs: int | None) -> bool:
-    """Say whether an island has shape of its own, and is either wide beside the rest or evenly filled."""
+    """Say whether an island shows two of three signs: it is wide beside the rest, evenly filled, and has shape."""
     if len(cells) < _FEWEST_CELLS:
         return False
     is_wide = _variance(smoothed[cells], survey.weights[cells]) >= _WIDE * _variance(smoothed, survey.weights)
     coordinates, depth = survey.plain(cells[typical_cells(survey.weights[cells], TEST_CELLS)])
-    first = np.linalg.svd(residuals(coordinates, depth_design(depth)), full_matrices=False)[0][:, 0]
-    if not (is_wide or len(first) * np.sum(first**4) - 3 < _FLAT):
-        return False
+    # Depth may hide the first axis or be a part of it.
+    views = coordinates - coordinates.mean(axis=0), residuals(coordinates, depth_design(depth))
+    is_flat = (
+        min(len(view) * np.sum(np.linalg.svd(view, full_matrices=False)[0][:, 0] ** 4) - 3 for view in views) < _FLAT
+    )
+    if is_wide == is_flat:
+        return bool(is_wide)
     shape = measure_shape(coordinates, depth, n_iter=FEWEST_SURROGATES, seed=0, n_jobs=n_jobs)
     return shape.present or (is_wide and shape.pvalue <= ALPHA)
 

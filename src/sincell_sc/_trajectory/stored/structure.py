@@ -28,7 +28,7 @@ class Structure:
     verdict: str
     #: For the hypothesis that the cells are one cloud at each depth.
     pvalue: float
-    #: The statistic less its mean on the surrogates; from 0.2 it counts as structure.
+    #: The statistic less its mean on the surrogates; from 0.25 it counts as structure.
     effect_size: float
     #: The number of separate trajectories and groups.
     n_parts: int
