@@ -16,7 +16,6 @@ from .spline import smooth
 from .weights import distance_quantiles, update_weights
 
 _CELLS_FOR_PROGRESS = 100_000
-_ASTRAY = 0.03  # of a spline: by chance, this much may pass between cells
 _TRACED_NODES = 60  # along the longest lineage
 
 
@@ -72,7 +71,7 @@ def embed_curves(
         projector, curves, weights, shared_groups(paths) if recipe.shrink and whole else [], recipe
     )
     splines = [curve.points for curve in curves]
-    if all(is_astray(spline, points).mean() <= _ASTRAY for spline in splines):
+    if not is_astray(np.concatenate(splines), points).any():
         return splines
     return [resampled(line, np.linspace(0, 1, len(splines[0]))) for line in _traced(points, time, weights, paths)]
 
