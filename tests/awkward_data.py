@@ -79,7 +79,7 @@ def _on_hierarchy(**recipe):
         *(partial(tl.structure, n_iter=19), get.structure),
         *(partial(tl.branches, n_iter=3, groupby="group"), get.branches, get.backbone),
         *(partial(tl.pseudotime, root=root) for root in ("c0", {"group": "g0"}, "gene0")),
-        get.pseudotime,
+        *(get.pseudotime, place),
         *(partial(tl.gene_set_association, gene_sets=SETS, min_size=3, n_iter=4, max_iter=4), get.gene_set_association),
         partial(tl.hierarchy, method="mst", key_added="other"),
         *(partial(tl.compare_hierarchies, keys=["hierarchy", "other"]), get.compare_hierarchies),
@@ -89,6 +89,10 @@ def _on_hierarchy(**recipe):
 def _markers(method, **options):
     test = partial(tl.markers, groupby="group", method=method, **options)
     return [test, get.markers, partial(tl.enrichment, gene_sets=SETS, min_size=2), get.enrichment]
+
+
+def place(adata):
+    tl.place(adata, adata.copy(), key_added="placed")
 
 
 def place_on_lineages(adata):

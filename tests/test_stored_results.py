@@ -36,7 +36,11 @@ def comparable(result):
 
 def test_every_tool_has_left_a_result(fresh):
     calls = [f"{module}.{name}" for module in ("pp", "tl") for name in getattr(scs, module).__all__]
-    assert [name for name in calls if not stored_keys(fresh, name)] == ["pp.replicates", "tl.place_on_lineages"]
+    assert [name for name in calls if not stored_keys(fresh, name)] == [
+        "pp.replicates",
+        "tl.place",
+        "tl.place_on_lineages",
+    ]
 
 
 @pytest.mark.parametrize("name", scs.get.__all__)

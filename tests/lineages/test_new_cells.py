@@ -60,7 +60,7 @@ def test_genes_may_be_missing_reordered_and_named_otherwise():
     new.var_names = "ID_" + new.var_names
     scs.tl.place_on_lineages(new, reference)
     assert abs(error(new, reference).mean()) < 0.02
-    with refused(few := new[:, :12].copy(), "of the 270 genes"):
+    with refused(few := new[:, :20].copy(), "of the 270 genes"):
         scs.tl.place_on_lineages(few, reference)
 
 

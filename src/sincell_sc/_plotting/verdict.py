@@ -51,6 +51,13 @@ def state_verdict(ax: Axes, adata: AnnData, key: str, remark: str = "") -> None:
     ax.set_title("\n".join(lines), loc="left", fontsize="medium")
 
 
+def hierarchy_of(adata: AnnData, key: str) -> str:
+    """Return the hierarchy that the pseudotime `key` is a rooting of, or else `key` itself."""
+    name = Keys(key).pseudotime
+    is_rooting = name in _store.stored_keys(adata, "tl.pseudotime")
+    return _store.read(adata, name, "tl.pseudotime").settings["key"] if is_rooting else key
+
+
 def _record(adata: AnnData, key: str) -> _store.Record | None:
-    name = Keys(key).structure
+    name = Keys(hierarchy_of(adata, key)).structure
     return _store.read(adata, name, "tl.structure") if name in _store.stored_keys(adata, "tl.structure") else None

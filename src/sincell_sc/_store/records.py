@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Container, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -177,6 +178,23 @@ def write(
     except BaseException:
         _apply(adata, before)
         raise
+
+
+def write_copy(
+    adata: AnnData,
+    key: str,
+    record: Record,
+    parent: Record,
+    changes: Mapping[str, Any] | None = None,
+    **slots: Any,
+) -> Record:
+    """Store a result of other cells, with `changes` to its settings and with entries for these cells."""
+    data = {name: deepcopy(each) for name, each in record.data.items() if name not in {_ENTRY, _DIGESTS}}
+    settings = record.settings | dict(changes or {})
+    write(
+        adata, key, call=record.call, settings=settings, data=data, parents=(parent,), revision=record.revision, **slots
+    )
+    return read(adata, key, record.call)
 
 
 def read(adata: AnnData, key: str, *calls: str) -> Record:

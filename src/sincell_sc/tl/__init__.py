@@ -12,6 +12,7 @@ from .._lineages.tools import lineages, place_on_lineages
 from .._markers.tools.enrichment import enrichment
 from .._markers.tools.markers import markers
 from .._nmf.tools import gene_network, nmf
+from .._placing.tools import place
 from .._switches.tools import switches
 from .._trajectory.tools import branches, drop_branches, pseudotime, rename_branches, structure
 from .._trends.tools.clusters import trend_clusters
@@ -34,6 +35,7 @@ __all__ = [
     "lineages",
     "markers",
     "nmf",
+    "place",
     "place_on_lineages",
     "pseudotime",
     "rename_branches",

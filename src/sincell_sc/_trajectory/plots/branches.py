@@ -27,7 +27,7 @@ from ..._plotting.curves import (
 from ..._plotting.labels import Label, label_outwards
 from ..._plotting.options import figure
 from ..._plotting.style import INK, WEAK, axes, plain, shortened
-from ..._plotting.verdict import is_cell_cycle, state_verdict, stored_verdict
+from ..._plotting.verdict import hierarchy_of, is_cell_cycle, state_verdict, stored_verdict
 from ..._store.keys import Keys
 from .. import tables
 from ..drawing import Drawing, draw_backbone, draw_cell_cycle, draw_dendrogram
@@ -89,7 +89,7 @@ def branches(
     layer
         The layer that a gene's values come from.
     key
-        The `key_added` of the hierarchy.
+        The `key_added` of the hierarchy, or of one of its pseudotimes.
     ax
         The axes to draw on.
 
@@ -109,10 +109,11 @@ def branches(
     check_choice("layout", layout, (None, *get_args(Layout)))
     if layout is not None and basis is not None:
         raise ValueError("`layout` and `basis` both place the cells. Pass one of them.")
-    table = tables.branches(adata, rejected=True, key=key)
-    backbone = read_backbone(adata, key).backbone
+    hierarchy = hierarchy_of(adata, key)
+    table = tables.branches(adata, rejected=True, key=hierarchy)
+    backbone = read_backbone(adata, hierarchy).backbone
     skeleton = backbone.placed.skeleton
-    name = Keys(key).branch if color is None else color
+    name = Keys(hierarchy).branch if color is None else color
     values = cell_values(adata, name, layer)
 
     if layout == "dendrogram":
@@ -138,7 +139,7 @@ def branches(
     if layout == "dendrogram":
         _draw_segments(pen, tree, paths, skeleton, dendrogram.lines)
     else:
-        _draw_branches(pen, drawing, np.asarray(adata.obs[Keys(key).branch]), rejected)
+        _draw_branches(pen, drawing, np.asarray(adata.obs[Keys(hierarchy).branch]), rejected)
         if _is_rooted(adata, key) and is_cell_cycle(adata, key):
             pen.roots(drawing.nodes[:1])
             for arc in np.array_split(drawing.lines[0], 3):

@@ -1,0 +1,1 @@
+"""New cells on a stored tree, from their genes."""
