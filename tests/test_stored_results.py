@@ -36,11 +36,9 @@ def comparable(result):
 
 def test_every_tool_has_left_a_result(fresh):
     calls = [f"{module}.{name}" for module in ("pp", "tl") for name in getattr(scs, module).__all__]
-    assert [name for name in calls if not stored_keys(fresh, name)] == [
-        "pp.replicates",
-        "tl.place",
-        "tl.place_on_lineages",
-    ]
+    through_others = {"tl.trajectory", "tl.drop_branches", "tl.rename_branches"}
+    missing = [name for name in calls if not stored_keys(fresh, name) and name not in through_others]
+    assert missing == ["pp.replicates", "tl.place", "tl.place_on_lineages"]
 
 
 @pytest.mark.parametrize("name", scs.get.__all__)

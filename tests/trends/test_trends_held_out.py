@@ -40,10 +40,11 @@ def test_a_stored_pseudotime_is_the_default_without_lineages_and_is_held_out_too
     assert np.mean([called(adata, hold_out=False, offset="tmm", require_trajectory=False) for adata in sets]) > 0.15
     assert np.mean([called(adata, require_trajectory=False) for adata in sets]) <= 0.06
     adata = infer_pseudotime(simulated("fork", n_cells=400, n_genes=200))
-    for pseudotime, lineages in (None, ["1", "2"]), ("hierarchy_pseudotime", ["1"]):
+    for pseudotime, lineages in (None, list(scs.get.lineages(adata).index)), ("hierarchy_pseudotime", ["1"]):
         assert called(adata, pseudotime=pseudotime, n_folds=5)[adata.var["program"] != "none"].mean() > 0.85
         attrs = scs.get.trend_fits(adata).attrs
         assert (attrs["trajectory"], attrs["lineages"]) == ("held out", lineages)
+        assert scs.get.trend_test(adata, part=1).equals(scs.get.trend_test(adata, part=lineages[0]))
 
 
 def test_real_trends_are_kept(fork):

@@ -10,6 +10,7 @@ from .._matrix import dense, stored_values
 from .._space import Expression, pca
 from .._space.representation import ROUGH
 from .._states.depth import Cloud
+from .._states.shape import Bowl
 from .recipe import Recipe
 from .similarity import PathReference
 from .support import Perturbation, replays, warn_if_undefined
@@ -32,7 +33,7 @@ def null_support(
 ) -> np.ndarray:
     """Return `n_iter` similarities, shared among a few surrogates that each get their own hierarchy.
 
-    A surrogate has the leading components of up to 3,000 cells drawn afresh as one cloud, and keeps the rest.
+    A surrogate has the leading components of up to 3,000 cells drawn afresh as one bent cloud, and keeps the rest.
     """
     size = min(_MAX_CELLS, max(500, _MAX_ENTRIES // data.matrix.shape[1]))
     cells = np.sort(iteration_rng(seed, 0, 4).permutation(data.n_cells)[:size])
@@ -40,13 +41,15 @@ def null_support(
     components = pca(data, min(_DIMENSIONS, max(2, data.n_cells // 8)), tolerance=ROUGH)
     scores = components.scores[:, components.variance > 0]
     loadings = (data.matrix.T @ (scores / (scores**2).sum(axis=0))).T
-    cloud = Cloud.around(scores, depth[cells])
+    bowl = Bowl.of(scores)
+    cloud = Cloud.around(scores - bowl.at(scores), depth[cells])
     lowest = 0 if not data.embedding and stored_values(data.matrix).min(initial=0) >= 0 else None
 
     found = []
     for number, share in enumerate(np.array_split(np.arange(n_iter), min(_SURROGATES, n_iter))):
         rng = iteration_rng(seed, 1 + number, 4)
-        values = dense(data.matrix) + (cloud.draw(rng) - scores) @ loadings
+        drawn = cloud.draw(rng)
+        values = dense(data.matrix) + (drawn + bowl.at(drawn) - scores) @ loadings
         surrogate = data.with_matrix(values if lowest is None else np.maximum(values, lowest, out=values))
         graph = recipe.fit(surrogate, rng).graph
         found += replays(

@@ -1,5 +1,7 @@
 """Whether cells have any shape: more than one cloud with their depth and their co-expression would have."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -96,24 +98,45 @@ def measure_shape(coordinates: np.ndarray, depth: np.ndarray, *, n_iter: int, se
     return Shape(score(points, None), np.fromiter(null, np.float64))
 
 
-def _flattened(points: np.ndarray) -> np.ndarray:
-    """Take out of each axis the quadratic in the axes that are clearly wider, if there are several.
+@dataclass(frozen=True)
+class Bowl:
+    """The quadratic of each axis in the axes that are clearly wider, if there are several.
 
     Counts respond to gene modules along a curve, which bends one cloud into a bowl. Many genes average the noise
     away, and the bowl's thin axes would then pass for shape. A trajectory keeps its own: it is thin in the wide axes.
     """
-    flat = points.copy()
-    variance = points.var(axis=0)
-    n_wider = (_MINOR_AXIS * variance > variance[:, None]).sum(axis=1)
-    for count in set(n_wider.tolist()):
+
+    spread: np.ndarray
+    n_wider: np.ndarray
+    effects: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> Bowl:
+        """Fit it to points whose axes come widest first."""
+        variance = points.var(axis=0)
+        bowl = cls(np.sqrt(variance), (_MINOR_AXIS * variance > variance[:, None]).sum(axis=1), {})
+        for count in set(bowl.n_wider.tolist()):
+            if 1 < len(_pairs(count)[0]) <= len(points) // _CELLS_PER_TERM:
+                terms = bowl._terms(points, count)
+                products = np.dot(terms, points[:, bowl.n_wider == count])
+                bowl.effects[count] = np.linalg.lstsq(np.dot(terms, terms.T), products, rcond=1e-10)[0]
+        return bowl
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Return how far it bends each point."""
+        bend = np.zeros_like(points)
+        for count, effects in self.effects.items():
+            bend[:, self.n_wider == count] = self._terms(points, count).T @ effects
+        return bend
+
+    def _terms(self, points: np.ndarray, count: int) -> np.ndarray:
         first, second = _pairs(count)
-        if 1 < len(first) <= len(points) // _CELLS_PER_TERM:
-            wide = (points[:, :count] / np.sqrt(variance[:count])).T
-            terms = np.vstack([np.ones(len(points)), wide[first] * wide[second]])
-            minor = points[:, n_wider == count]
-            effects = np.linalg.lstsq(np.dot(terms, terms.T), np.dot(terms, minor), rcond=1e-10)[0]
-            flat[:, n_wider == count] -= terms.T @ effects
-    return flat
+        wide = (points[:, :count] / self.spread[:count]).T
+        return np.vstack([np.ones(len(points)), wide[first] * wide[second]])
+
+
+def _flattened(points: np.ndarray) -> np.ndarray:
+    return points - Bowl.of(points).at(points)
 
 
 def _score(n_states: int, points: np.ndarray, rng: np.random.Generator | None) -> float:

@@ -13,7 +13,7 @@ from .. import _store, get, tl
 from .._checks import listing, warn
 from .._store.gene_sets import match_gene_sets, read_gene_sets
 from .._store.symbols import find_gene
-from .._trajectory.stored.pseudotime import name_roots
+from .._trajectory.stored.roots import name_roots
 from ._earlier import hierarchy_columns
 from ._values import Values
 

@@ -20,7 +20,6 @@ from ..pseudotime import Times
 from ..skeleton import chains
 from ..tips import commonest, nearest_cells
 from .backbone import Fitted, read_backbone, read_branches, read_names
-from .roots import name_roots as name_roots
 
 if TYPE_CHECKING:
     from anndata import AnnData

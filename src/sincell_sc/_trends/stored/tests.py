@@ -44,9 +44,19 @@ def read_test(adata: AnnData, key: str, test: str, part: Any = GLOBAL) -> tuple[
         raise ValueError(f"{key!r} has no {test} test. Run `scs.tl.trend_test(adata, {test!r})` first.")
     record = read(adata, Keys(key).named(test), "tl.trend_test")
     parts = record.settings["parts"]
+    part = part if str(part) in parts else _by_name(str(part), stored.record.settings.get("all_lineages", []))
     if str(part) not in parts:
         raise ValueError(f"part={part!r} is not a part of the {test} test. Choose one of {listing(parts, 50)}.")
     return record, _table(stored, record.settings, record.data["parts"], parts.index(str(part)))
+
+
+def _by_name(part: str, names: list[str]) -> str:
+    """Replace the lineages' numbers in a part such as "1 vs 2" or "1: treated"."""
+    if any(name.isdecimal() for name in names):
+        return part
+    numbered = {str(place + 1): name for place, name in enumerate(names)}
+    lineages, colon, conditions = part.partition(": ")
+    return " vs ".join(numbered.get(each, each) for each in lineages.split(" vs ")) + colon + conditions
 
 
 def _table(stored: StoredTrends, settings: dict[str, Any], arrays: dict[str, np.ndarray], part: int) -> pd.DataFrame:
