@@ -185,6 +185,18 @@ def test_stray_empty_and_untimed_cells_do_no_harm(line):
     assert against_truth(line, timed(line, n_iter=0))["error"].median() < 0.015
 
 
+def test_a_switch_between_two_stages_may_lie_anywhere_between_them(line):
+    staged = line[~line.obs["time"].between(0.35, 0.65)].copy()
+    table = against_truth(staged, timed(staged)).query("0.4 < true < 0.6")
+    assert len(table) > 15 and table["covered"].mean() > 0.95
+
+
+def test_the_counts_of_a_few_genes_do_not_tell_the_depth(line):
+    few = line[:, :3].copy()
+    with refused(few, "too few to tell each cell's depth"):
+        timed(few)
+
+
 def test_a_few_sampling_times_are_a_pseudotime(line):
     line.obs["day"] = (line.obs["time"] * 4).astype(int)
     table = against_truth(line, timed(line, pseudotime="day")).query("kind == 'on'")

@@ -100,6 +100,18 @@ def test_scores_lie_beside_genes_and_any_gene_is_drawn(adata):
     assert len(scs.pl.trend_heatmap(adata, genes=["g0", "g1"]).get_yticklabels()) == 2
 
 
+@pytest.mark.parametrize("logged", [False, True])
+def test_a_gene_that_is_left_in_raw_alone_is_drawn(adata, logged):
+    logs = np.log1p(adata.X * np.median(adata.X.sum(axis=1)) / adata.X.sum(axis=1, keepdims=True))
+    adata.raw = ad.AnnData(logs if logged else adata.X, adata.obs, adata.var)
+    sliced = adata[:, 1:].copy()
+    scs.tl.trends(sliced, **TRAJECTORY)
+    curve = scs.pl.trends(sliced, ["g0", "g1"])[0].lines[-1].get_ydata()
+    assert_allclose(scs.get.trend_cells(sliced, "g0")["value"], logs[:, 0], rtol=1e-5)
+    assert_allclose(curve[[10, -10]], np.log1p([3.6, 7.8]), atol=0.2)
+    assert len(scs.pl.trend_heatmap(sliced, genes=["g1", "g0"]).get_yticklabels()) == 2
+
+
 def test_an_anndata_of_scores(adata):
     activities = ad.AnnData(adata.obsm["activity"], adata.obs)
     with refused(activities, 'negative.*scores="X"'):

@@ -16,7 +16,7 @@ from .._matrix import Matrix, dense, summarize_columns
 from .._store.batches import read_batches
 from .._store.depth import depth_before_slicing
 from .._store.records import Record
-from .._store.values import find_counts
+from .._store.values import check_depth_is_known, find_counts
 from .._trajectory.stored.structure import cells_without_trajectory
 from .pools import Pools, Scale
 
@@ -100,8 +100,8 @@ class Ordering:
             courses.append(Course(tree.names[lineage], cells, time, float(start), float(end), forks))
         if not courses:
             raise ValueError(
-                f"Timing a switch takes {LEAST_CELLS} cells whose pseudotime differs, and the lineages "
-                f"{listing(skipped)} of {self.key!r} have fewer. Choose other `lineages`, or another root."
+                f"Timing a switch takes {LEAST_CELLS} cells whose pseudotime differs and that are not empty, and the "
+                f"lineages {listing(skipped)} of {self.key!r} have fewer. Choose other `lineages`, or another root."
             )
         return courses, skipped
 
@@ -121,10 +121,11 @@ class Values:
         """Read the counts if there are any, and else logarithms or scaled values."""
         if layer is None and (adata.X is None or _store.read_kind(adata).kind != "counts"):
             layer = find_counts(adata)
-        if _store.read_kind(adata, layer).kind != "counts":
+        if (stored := _store.read_kind(adata, layer)).kind != "counts":
             logs = _store.read_logs(adata, layer)
             scale: Scale = "scaled" if logs.stored.kind == "scaled" else "log"
             return cls(logs.matrix, logs.layer, scale, np.ones(adata.n_obs))
+        check_depth_is_known(adata, layer, stored)
         counts = _store.read_counts(adata, layer, whole=False)
         recorded = depth_before_slicing(adata, totals := counts.totals, layer)
         is_selection = recorded is not None and adata.n_vars < _LEAST_BALANCING_GENES

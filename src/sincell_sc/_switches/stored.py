@@ -17,7 +17,7 @@ from .._store.inputs import gene_position
 from .._store.keys import Keys
 from .._store.records import Record, read, write
 from .inputs import Course, Ordering, choose_lineages
-from .timing import AT_END, AT_START, STATUSES, Timing, change
+from .timing import STATUSES, Timing, change
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -42,8 +42,8 @@ def write_switches(
         half = errors_wide * found.error
         times = {
             "time": found.time,
-            "low": np.where(found.status == AT_START, 0, found.time) - half,
-            "high": np.where(found.status == AT_END, 1, found.time) + half,
+            "low": np.minimum(found.time - half, found.earliest),
+            "high": np.maximum(found.time + half, found.latest),
         }
         columns = {name: course.start + (course.end - course.start) * each.clip(0, 1) for name, each in times.items()}
         columns |= {"before": found.before, "after": found.after, "statistic": found.gain}

@@ -21,6 +21,7 @@ _LEAST_GAIN = 25.0  # in chi-square; the best of the grid gains as much on under
 _PULSE_SHARE = 0.15  # of the gain must come from the second sigmoid; with less, it is a switch that overshoots
 _END = 0.05  # a midpoint this near to an end may as well lie beyond it
 _SPREAD = 1.15  # times the spread over the resamples, which all keep the cells in one order
+_GAP = 0.06  # between bins with cells; nothing tells where in a wider one a gene switches
 _ORDER_ERROR = 0.0125  # what the noise of the pseudotime moves a switch by, however many cells there are
 _LARGEST_CHANGE = np.log(1024)  # a gene that starts from nothing has no ratio
 _REWEIGHTINGS = 2
@@ -29,7 +30,10 @@ _BLOCK_GENES = 256  # their tables of all shapes stay in the cache
 
 @dataclass(frozen=True)
 class Switches:
-    """One entry a switch: its `gene`, that gene's `status`, `gain` and `outline`, and the levels on its two sides."""
+    """One entry a switch: its `gene`, that gene's `status`, `gain` and `outline`, and the levels on its two sides.
+
+    Whatever its `error`, it may lie anywhere from `earliest` to `latest`, where there are no cells to tell.
+    """
 
     gene: np.ndarray
     status: np.ndarray
@@ -39,6 +43,8 @@ class Switches:
     after: np.ndarray
     time: np.ndarray
     error: np.ndarray
+    earliest: np.ndarray
+    latest: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,8 @@ def _time_block(pools: Pools, least_change: np.ndarray, n_iter: int, seed: int, 
             again = [refit(Fitter(grid, level, weight * grown)).ravel() for level, grown in draws]
             error = np.hypot(_SPREAD * np.std(again, axis=0, ddof=1), _ORDER_ERROR)
         before, after, time = (each[chosen].ravel() for each in (levels[:, :-1], levels[:, 1:], times))
-        return Switches(genes[own], status[own], gain[own], outline[own], before, after, time, error)
+        unseen = _unseen(time, status[own], profile.time)
+        return Switches(genes[own], status[own], gain[own], outline[own], before, after, time, error, *unseen)
 
     # Of a switch at an end one level was never seen, so it is timed between those that were.
     inner, outer = is_single & (status == SWITCH), is_single & (status != SWITCH)
@@ -116,6 +123,14 @@ def _time_block(pools: Pools, least_change: np.ndarray, n_iter: int, seed: int, 
         switches(outer, single, ends, single.half_way()[:, None], lambda fitter: fitter.single(sign[outer]).half_way()),
         switches(is_pulse, pair, turns, pulse_times, lambda fitter: fitter.pair(pair.shapes[is_pulse, 0]).legs()[1]),
     ]
+
+
+def _unseen(time: np.ndarray, status: np.ndarray, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of the stretch without cells in which each switch lies, or else its time."""
+    following = np.clip(np.searchsorted(bins, time), 1, len(bins) - 1)
+    in_gap = np.diff(bins)[following - 1] > _GAP
+    earliest, latest = np.where(in_gap, [bins[following - 1], bins[following]], time)
+    return np.where(status == AT_START, 0, earliest), np.where(status == AT_END, 1, latest)
 
 
 def _fit(profile: Profile, grid: np.ndarray) -> tuple[Curves, Curves]:

@@ -44,7 +44,7 @@ def trends(
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
         A gene or a list of genes, by name or symbol; by default all that were fitted. Others are fitted on the spot.
-        Or the names of fitted scores.
+        Or the names of fitted scores. If a gene is left in `.raw` alone, all are fitted on its log scale, as scores.
     n_points
         The number of even points from the start to the end of each smoother.
     level

@@ -10,7 +10,10 @@ import pandas as pd
 
 from ..._checks import listing
 from ..._matrix import dense
-from ..._store.inputs import read_matrix
+from ..._store.depth import read_depth
+from ..._store.inputs import RAW, has_raw, read_cells, read_matrix, unique_positions
+from ..._store.symbols import find_gene
+from ..._store.values import read_kind
 from .trajectory import read_numbers
 
 if TYPE_CHECKING:
@@ -36,6 +39,24 @@ def read_scores(adata: AnnData, sources: Sequence[str]) -> pd.DataFrame:
     if len(unusable := table.columns[np.isinf(table).any() | table.isna().all()]):
         raise ValueError(f"The scores {listing(unusable)} are infinite, or missing in every cell. Leave them out.")
     return table
+
+
+def is_only_in_raw(adata: AnnData, gene: str) -> bool:
+    """Say whether a gene was sliced off, as all but the variable ones often are, and is left in `adata.raw`."""
+    return adata.raw is not None and gene in adata.raw.var_names and not len(find_gene(adata, gene)) and has_raw(adata)
+
+
+def read_raw_genes(adata: AnnData, genes: Sequence[str]) -> np.ndarray:
+    """Return cells x genes from `adata.raw`; counts are normalised and logged."""
+    positions = unique_positions(adata.raw.var_names, genes)
+    if (positions < 0).any():
+        raise ValueError(f"{listing(np.array(genes)[positions < 0])} must occur once in `adata.raw.var_names`.")
+    columns, order = np.unique(positions, return_inverse=True)
+    values = read_cells(adata.raw.X, slice(None), columns).toarray()[:, order]
+    if read_kind(adata, RAW).kind != "counts":
+        return np.asarray(values, np.float64)
+    depth = np.maximum(read_depth(adata, RAW), 1)
+    return np.asarray(np.log1p(values * (np.median(depth) / depth)[:, None]))
 
 
 def _read_source(adata: AnnData, source: str) -> pd.DataFrame:

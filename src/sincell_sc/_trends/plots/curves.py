@@ -18,6 +18,7 @@ from ..._store.inputs import gene_position
 from ..._store.symbols import read_symbols
 from .. import tables
 from ..contrasts import TrendTest
+from ..inputs.scores import is_only_in_raw
 from ..patterns import standardise
 from ..stored.scores import names_scores, read_curves
 from ..stored.tests import UNASSIGNED
@@ -58,7 +59,7 @@ def trends(
         Annotated data after :func:`~sincell_sc.tl.trends`.
     genes
         A gene, or a list of genes to draw in one panel each. Those outside `mask_var` are fitted on the spot.
-        Fitted scores may be among them.
+        So are genes that are left in `.raw` alone. Fitted scores may be among them.
     lineages
         The names or numbers of the lineages to draw; all by default.
     cells
@@ -92,7 +93,7 @@ def trends(
     panels = _panels(ax, len(names))
     for panel, label, curve, scatter in zip(panels, labels, curves, points, strict=True):
         _draw_gene(panel, curve, scatter, colors)
-        panel.set_title(plain(label), style="normal" if "scores" in curve.attrs else "italic")
+        panel.set_title(plain(label), style="normal" if "score_sources" in curve.attrs else "italic")
         if knots:
             _mark_knots(panel, curve.attrs["knots"])
     if len(smoothers) > 1:
@@ -117,7 +118,7 @@ def _names_and_symbols(
     names, labels = list(genes), list(genes)
     symbols = read_symbols(adata, gene_symbols)
     for place, gene in enumerate(genes):
-        if not names_scores(adata, key, gene):
+        if not names_scores(adata, key, gene) and not is_only_in_raw(adata, gene):
             position = gene_position(adata, gene, "genes", gene_symbols)
             names[place], labels[place] = adata.var_names[position], symbols[position]
     return names, labels
@@ -170,7 +171,7 @@ def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, color
     if curves["mean"].isna().all():
         ax.text(0.5, 0.5, "Too few counts to fit", color=MUTED, ha="center", transform=ax.transAxes)
     if is_score:
-        ax.set(xlabel="Pseudotime", ylabel="Score")
+        ax.set(xlabel="Pseudotime", ylabel="Expression in .raw" if "from_raw" in curves.attrs else "Score")
     else:
         _count_axis(ax, top)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from ..._checks import listing
 from ..._store.keys import Keys
 from ..._store.records import Record, read, read_header, write
 from ..._store.symbols import find_gene
-from .. import Assignment, Fit, Frame
-from ..inputs.scores import read_scores
+from .. import Assignment, Fit, Frame, Observations
+from ..inputs.scores import is_only_in_raw, read_raw_genes, read_scores
+from ..smoothing import smooth_scores
 from .trends import SCORES_CALL, StoredTrends, scores_key
 
 if TYPE_CHECKING:
@@ -81,11 +82,31 @@ class StoredScores(StoredTrends):
         return np.asarray(self.names.get_indexer(wanted))
 
 
+@dataclass(frozen=True)
+class RawGenes(StoredScores):
+    """Genes of `adata.raw`, fitted as scores are: it seldom holds counts. Nothing is stored."""
+
+    @classmethod
+    def beside(cls, trends: StoredTrends, genes: list[str]) -> RawGenes:
+        """Fit the genes on the cells and knots of stored trends."""
+        adata, record = trends.adata, trends.record
+        values = read_raw_genes(adata, genes)
+        fit, _ = smooth_scores(values, trends.design_as_given(Observations(values, np.zeros(adata.n_obs))))
+        data = {**record.data, "fit": vars(fit), "fold": np.zeros(len(genes), np.int64)}
+        return cls(adata, replace(record, settings=record.settings | {"scores": genes, "from_raw": True}, data=data))
+
+    def values(self, name: str) -> np.ndarray:
+        """Return one gene's value in each cell."""
+        return read_raw_genes(self.adata, [name])[:, 0]
+
+
 def read_curves(adata: AnnData, key: str, names: str | Sequence[str] | None) -> StoredTrends:
     """Return the trends under `key` that the `names` are to be looked for in: those of genes, or those of scores."""
     if names_scores(adata, key, names):
         return StoredScores(adata, read(adata, _own_key(adata, key), SCORES_CALL))
-    return StoredTrends.read(adata, key)
+    trends = StoredTrends.read(adata, key)
+    wanted = _listed(names)
+    return RawGenes.beside(trends, wanted) if any(is_only_in_raw(adata, name) for name in wanted) else trends
 
 
 def names_scores(adata: AnnData, key: str, names: str | Sequence[str] | None) -> bool:
@@ -95,8 +116,11 @@ def names_scores(adata: AnnData, key: str, names: str | Sequence[str] | None) ->
         return False
     if _call(adata, key) != "tl.trends":
         return True
-    wanted = [names] if isinstance(names, str) else list(() if names is None else names)
-    return any(name in header["settings"]["scores"] and not len(find_gene(adata, name)) for name in wanted)
+    return any(name in header["settings"]["scores"] and not len(find_gene(adata, name)) for name in _listed(names))
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
 
 
 def _own_key(adata: AnnData, key: str) -> str:

@@ -19,7 +19,7 @@ from ..._store.counts import Counts, read_counts
 from ..._store.inputs import gene_position, read_labels, read_matrix
 from ..._store.keys import Keys
 from ..._store.records import Record, fingerprint, read, read_header, write
-from .. import Assignment, Fit, Frame, Model, Observations, fit_trends
+from .. import Assignment, Design, Fit, Frame, Model, Observations, fit_trends
 from ..inputs.counts import read_observation_weights, read_offsets, standard_covariates
 from ..model import taking_part
 from ..patterns import standardise
@@ -125,14 +125,18 @@ class StoredTrends:
         wanted &= self.rows < 0
         if not wanted.any():
             return self
-        self.record.check_whole(self.adata)
-        n_knots = self.record.settings["n_knots"]
-        model = self._as_fitted(self._model(self.observations(wanted), np.zeros(wanted.sum(), np.int64)))
-        designs = replace(model, assignments=model.assignments[:1]).designs(n_knots)
-        fit = fit_trends(model.data, designs, model.fold, n_jobs=1)
+        data = self.observations(wanted)
+        fold = np.zeros(wanted.sum(), np.int64)
+        fit = fit_trends(data, [self.design_as_given(data)], fold, n_jobs=1)
         joined = {name: np.concatenate([values, getattr(fit, name)]) for name, values in vars(self.fit).items()}
-        data = {**self.record.data, "fit": joined, "fold": np.r_[self.fold, model.fold]}
-        return StoredTrends(self.adata, replace(self.record, data=data), np.flatnonzero(wanted))
+        record = replace(self.record, data={**self.record.data, "fit": joined, "fold": np.r_[self.fold, fold]})
+        return StoredTrends(self.adata, record, np.flatnonzero(wanted))
+
+    def design_as_given(self, data: Observations) -> Design:
+        """Return the design of the stored trajectory itself, for `data` that were not fitted with the others."""
+        self.record.check_whole(self.adata)
+        model = self._as_fitted(self._model(data, np.zeros(data.counts.shape[1], np.int64)))
+        return replace(model, assignments=model.assignments[:1]).designs(self.record.settings["n_knots"])[0]
 
     def locate(self, genes: str | Sequence[str] | None, argument: str = "genes") -> np.ndarray:
         """Return the positions in `var` of named genes, or of all that were chosen."""
