@@ -65,12 +65,23 @@ def test_mature_cells_that_pile_up_do_not_raise_a_share():
     assert found[tree.time < 0.5, 0].mean() == pytest.approx(0.5, abs=0.08)
 
 
-def test_a_fit_on_some_cells_with_weights_gives_the_fates_of_all():
+def test_a_fit_on_some_cells_counts_them_by_their_weights_and_extends_to_all():
     tree, cells, arm = star([150, 1200], 900)
-    fitted = np.flatnonzero((arm == 0) | (np.arange(len(arm)) % 4 == 0))
-    some = Cells(cells.points, fitted, np.where(arm[fitted] == 0, 1.0, 4.0))
-    whole, part = (estimate_fates(tree, each, every_lineage(tree)).probabilities for each in (cells, some))
-    assert np.abs(whole - part).mean() < 0.03
+    is_fitted = (arm == 0) | (np.arange(len(arm)) % 4 == 0)
+    some = Cells(cells.points, np.flatnonzero(is_fitted), np.where(arm[is_fitted] == 0, 1.0, 4.0))
+    found = estimate_fates(tree, some, every_lineage(tree)).probabilities[:, 0]
+    for chosen in (is_fitted, ~is_fitted):
+        assert found[chosen & (tree.time < 0.5)].mean() == pytest.approx(1 / 9, abs=0.04)
+        assert found[chosen & (arm == 1) & (tree.time > 1.3)].max() < 0.05
+
+
+def test_a_lean_before_the_fork_raises_the_odds_of_its_arm():
+    tree, cells, arm = star([200, 200], 400)
+    lean = np.random.default_rng(1).normal(size=len(arm)) * (arm < 0)
+    cells.points[:, 1:] += 0.5 * lean[:, None] * [1, -1]
+    found = estimate_fates(tree, cells, every_lineage(tree)).probabilities[:, 0]
+    halfway = (tree.time > 0.4) & (tree.time < 0.6)
+    assert found[halfway & (lean > 0.5)].mean() - found[halfway & (lean < -0.5)].mean() > 0.2
 
 
 def test_a_fate_without_fitted_cells_is_still_found():

@@ -100,7 +100,7 @@ def test_results_survive_a_file_and_a_subset_and_go_stale(adata, tmp_path):
     saved = round_trip(adata, tmp_path)
     pd.testing.assert_frame_equal(scs.get.fates(saved[:50], "low"), scs.get.fates(adata, "low")[:50])
     assert scs.get.fork_genes(saved).to_csv() == scs.get.fork_genes(adata).to_csv()
-    scs.tl.pseudotime(saved, {"stage": "A"})
+    scs.tl.pseudotime(saved, {"stage": "root"}, level=0.5)
     for name in ("fates", "fork_genes"):
         with refused(saved, f"rebuilt.*scs.tl.{name}"):
             getattr(scs.get, name)(saved)

@@ -22,7 +22,7 @@ _PRIOR_CELLS = 0.01  # at each time, so that no odds are scaled where there are 
 
 @dataclass(frozen=True)
 class Memory:
-    """How a typical lean changes the log odds at the fork, and the share of the pseudotime in which that fades."""
+    """How a typical lean changes the log odds at the fork, and in what share of the time before it that fades."""
 
     strength: float
     reach: float
@@ -41,8 +41,10 @@ class Leaning:
     def tilt(self, points: np.ndarray, time: np.ndarray, memory: Memory) -> np.ndarray:
         """Return what each cell's lean adds to the log odds of each side."""
         lean = (points @ self.axes - self.at(time, self.centre)) / self.at(time, self.spread)
-        to_go = np.maximum(self.fork.time - time, 0) / (np.ptp(self.times) or 1)
-        return lean * (memory.strength * np.exp(-to_go / memory.reach))[:, None]
+        to_go = (self.fork.time - time) / max(self.fork.time - self.times[0], _TINY)
+        # After the fork the walk itself sees the arms. If the fork lies at the root, it is all that there is to go by.
+        fading = np.where(to_go > 0, to_go / memory.reach, -to_go)
+        return lean * (memory.strength * np.exp(-fading))[:, None]
 
     def at(self, time: np.ndarray, curves: np.ndarray) -> np.ndarray:
         """Read curves (times x columns) at the cells' times."""

@@ -15,11 +15,11 @@ from .leaning import Choice, Memory, Passage
 from .walk import absorb, extend
 
 #: A snapshot does not show how long cells keep a lean. The first is the estimate; the range spans all three.
-MEMORIES = (Memory(1.8, 0.2), Memory(0.5, 0.1), Memory(2.7, 0.5))
+MEMORIES = (Memory(1.9, 0.42), Memory(0.5, 0.2), Memory(2.8, 1.0))
 
 #: Times sqrt(p (1 - p)): what noise in a cell's place and unequal growth of the arms add to the range, as measured on
 #: simulations with known probabilities.
-_MARGIN = 0.46
+_MARGIN = 0.47
 _Z = 1.645  # standard errors of a share
 _BLOCK = 2**18
 
