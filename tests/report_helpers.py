@@ -1,12 +1,14 @@
 """An analysis with awkward names, and the contents of a written page."""
 
 import base64
+import html
 import json
 import re
 import zlib
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from helpers import simulated
 
 import sincell_sc as scs
@@ -28,14 +30,23 @@ def _analysed():
     scs.tl.support(adata, n_iter=5)
     scs.tl.branches(adata, groupby="<u>kind", n_iter=5)
     scs.tl.pseudotime(adata, adata.obs["true_time"].idxmin())
+    scs.tl.fates(adata)
+    scs.tl.fork_genes(adata)
+    scs.tl.switches(adata, n_iter=3)
+    adata.obs["mouse"] = [f"m{cell % 6}" for cell in range(adata.n_obs)]
+    adata.obs["<u>diet"] = [MARKUP if cell % 2 else "chow" for cell in range(adata.n_obs)]
+    scs.tl.conditions(adata, "<u>diet", sample_key="mouse")
     scs.tl.trends(adata, n_folds=2)
+    scs.tl.trends(adata, scores="true_time")
     scs.tl.trend_test(adata)
+    scs.tl.trend_test(adata, "diff_end")
     scs.tl.markers(adata, "<u>kind")
     scs.tl.enrichment(adata, sets, key="trends_association")
     scs.tl.gene_set_association(adata, sets, min_size=5, n_iter=5, max_iter=5)
     scs.tl.nmf(adata, k=3, n_runs=2)
     scs.tl.cluster(adata, method="kmeans", k=3, n_iter=2)
     scs.tl.lineages(adata, "true_branch", start="b0", use_rep="X_hierarchy", n_iter=0)
+    scs.tl.markers(adata, "cluster", key_added="of_clusters")
     adata.obsm["X_umap"] = adata.obsm["X_hierarchy"][:, :2]
     return adata
 
@@ -52,6 +63,20 @@ def written(adata, folder, **options):
         (folder / "page.html").read_text(encoding="utf-8").split('<script id="data" type="application/json">')
     )
     return re.sub(r"\s+", " ", markup), json.loads(data.split("</script>")[0])
+
+
+def words(markup, section):
+    """Return the text of the element with this id, up to the end of its section."""
+    part = markup.split(f'id="{section}"')[1].split(">", 1)[1].split("</section>")[0].split('<div id="cells">')[0]
+    return html.unescape(re.sub(r"\s+", " ", re.sub("<[^>]+>", " ", part))).strip()
+
+
+def table_rows(data, title, part=None):
+    """Return the rows of a gene table on the page, or of one of its parts."""
+    table = next(table for table in unpack_json(data["tables"])["genes"] if table["title"] == title)
+    rows = pd.DataFrame({column["name"]: column["values"] for column in table["columns"]})
+    names = np.array([each["name"] for each in table["parts"]])[table["part_of"]]
+    return rows if part is None else rows[names == part]
 
 
 def unpack(text):

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import _store, get
 from .._hierarchy import stored as hierarchy
+from .._hierarchy.recipe import REVISIONS, Recipe
 from .._lineages.stored import lineages
 from .._markers.stored import markers
 from .._nmf import stored as nmf
+from .._space import Expression
 from .._store import Record
 from .._store.keys import Keys
 from .._store.records import read_header
-from .._trends.stored.trends import StoredTrends
+from .._store.source import Source
+from .._trends.stored.trends import SCORES_CALL, StoredTrends
+from ._claims import Claims
+from ._palette import Palette
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -23,10 +29,24 @@ RUN = "run"
 
 _ON_A_HIERARCHY = ("tl.structure", "tl.support", "tl.branches", "tl.pseudotime", "tl.gene_set_association", RUN)
 #: Results that are shown only with those that they rest on.
-_DEPENDENT = (*_ON_A_HIERARCHY, "tl.enrichment")
+_DEPENDENT = (
+    *_ON_A_HIERARCHY,
+    "tl.enrichment",
+    "tl.fates",
+    "tl.fork_genes",
+    "tl.switches",
+    "tl.conditions",
+    SCORES_CALL,
+)
 _SHOWN = (
-    *("tl.hierarchy", *_ON_A_HIERARCHY, "tl.lineages", "tl.trends", "tl.trend_test"),
-    *("tl.markers", "tl.enrichment", "tl.nmf", "tl.cluster"),
+    *_DEPENDENT,
+    "tl.hierarchy",
+    "tl.lineages",
+    "tl.trends",
+    "tl.trend_test",
+    "tl.markers",
+    "tl.nmf",
+    "tl.cluster",
 )
 
 
@@ -34,10 +54,14 @@ class Results:
     """The results in `adata`: those that are `current`, those `left_out` with the reason, and the `others`.
 
     `key` is the hierarchy that the page is about. It can be drawn on a subset, where it is not current.
+    `expression` is what it was built from, and `color` what the user wants the cells coloured by.
     """
 
-    def __init__(self, adata: AnnData, key: str | None) -> None:
+    def __init__(self, adata: AnnData, key: str | None, color: str | None = None) -> None:
         self.adata = adata
+        self.color = color
+        self.palette = Palette()
+        self.expression: Expression | None = None
         self._headers = {name: header for name in adata.uns if (header := read_header(adata, name))}
         stored = _store.stored_keys(adata, "tl.hierarchy")
         if key is not None:
@@ -48,6 +72,18 @@ class Results:
         self.others: dict[str, str] = {}
         for name in self._headers:
             self._sort(name)
+
+    @cached_property
+    def claims(self) -> Claims:
+        """What the verdict allows."""
+        return Claims(self)
+
+    @cached_property
+    def set_aside(self) -> dict[str, int]:
+        """The number of cells that did not shape the hierarchy, by the reason."""
+        column = Keys(self.key).named("set_aside")
+        is_known = self.key in self.current and column in self.written([self.key], "obs")
+        return self.adata.obs[column].value_counts().to_dict() if is_known else {}
 
     def of(self, call: str) -> list[Record]:
         """Return the current results of one call."""
@@ -95,7 +131,7 @@ class Results:
             for entry in self.written([key], slot):
                 record.slot(adata, slot, entry)
         if record.call == "tl.hierarchy":
-            hierarchy.read_replayable(adata, key)
+            self.expression = _read_input(adata, record)
         elif record.call == "tl.lineages":
             lineages.read_replayable(adata, key)
         elif record.call == "tl.trends":
@@ -110,3 +146,17 @@ class Results:
                 raise ValueError(f"The groups of {settings['groupby']!r} have changed. {record.rerun}")
             if settings["method"] == "hurdle":  # the only test whose input is on record
                 markers.read_tested_values(adata, record)
+
+
+def _read_input(adata: AnnData, record: Record) -> Expression:
+    """Return what a hierarchy was built from, if that is unchanged. To be shown, it need not be of today's revision."""
+    recipe = Recipe.from_json(record.settings["recipe"])
+    if record.revision == REVISIONS[recipe.method]:
+        return hierarchy.read_replayable(adata, record.key).data
+    source = Source.reread(adata, record)
+    aside = adata.obs.get(Keys(record.key).named("set_aside")) if "screening" in record.settings else None
+    mask = None if aside is None else aside.notna().to_numpy()
+    data = hierarchy.read_expression(adata, source, recipe, record.settings["batch_key"], mask)
+    lengths = record.slot(adata, "obsp", Keys(record.key).distances)
+    record.check_values(*hierarchy._fingerprinted(source, data, lengths))
+    return data

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from .. import _store
 from .._matrix import Matrix
 from .._store.inputs import unique_positions
-from .._store.symbols import without_genome
+from .._store.symbols import symbol_column, without_genome
 from ._current import Results
 
 if TYPE_CHECKING:
@@ -36,13 +38,36 @@ def locate(adata: AnnData, genes: list[str]) -> tuple[list[str], np.ndarray]:
     return [gene for gene, at in zip(wanted, positions, strict=True) if at >= 0], positions[positions >= 0]
 
 
+def shown_names(adata: AnnData, genes: Iterable[str]) -> list[str]:
+    """Return the genes' symbols where `var` has them, and else their names."""
+    if symbol_column(adata) is None:
+        return list(map(str, genes))
+    symbols = dict(zip(adata.var_names, _store.read_symbols(adata), strict=True))
+    return [str(symbols.get(gene, gene)) for gene in genes]
+
+
+def gene_unit(results: Results) -> str:
+    """Return the unit of the values that `read_genes` gives."""
+    with suppress(ValueError):
+        if (
+            _store.read_logs(results.adata, _layer(results), np.arange(results.adata.n_vars) == 0).stored.kind
+            == "scaled"
+        ):
+            return "scaled expression"
+    return "log-normalised expression"
+
+
 def read_genes(results: Results, positions: np.ndarray) -> tuple[Matrix, np.ndarray] | None:
     """Return some genes' logs, from the hierarchy's layer, and the column of each; None if they cannot be read."""
-    hierarchy = results.current.get(results.key)
     mask = np.zeros(results.adata.n_vars, bool)
     mask[positions] = True
     try:
-        matrix = _store.read_logs(results.adata, hierarchy.settings["layer"] if hierarchy else None, mask).matrix
+        matrix = _store.read_logs(results.adata, _layer(results), mask).matrix
     except ValueError:
         return None
     return matrix, np.cumsum(mask)[positions] - 1
+
+
+def _layer(results: Results) -> str | None:
+    hierarchy = results.current.get(results.key)
+    return hierarchy.settings["layer"] if hierarchy else None

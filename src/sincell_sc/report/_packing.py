@@ -47,6 +47,11 @@ def pack(values: Any, bits: int = _MANTISSA) -> str:
     return _deflate(rounded.astype("<u4").view(np.uint8).reshape(-1, 4).T.tobytes(), zlib.Z_RLE)
 
 
+def plain_numbers(values: Any, form: str = ".4g") -> list[float | None]:
+    """Return a few numbers as plain data, rounded, with None for what is not finite."""
+    return [float(format(value, form)) if np.isfinite(value) else None for value in np.asarray(values, np.float64)]
+
+
 def pack_json(value: Any) -> str:
     """Return plain data, without NaN."""
     return _deflate(json.dumps(value, allow_nan=False, separators=(",", ":")).encode())

@@ -9,13 +9,18 @@ from .._checks import check_count
 from ..io._atomic import check_target, replacing
 from ._cells import cell_map
 from ._colors import gene_colors
+from ._conditions import conditions
 from ._current import Results
-from ._findings import findings
-from ._genes import asked_genes
+from ._evidence import evidence
+from ._fates import fates
+from ._genes import asked_genes, gene_unit
 from ._methods import methods
 from ._packing import Budget, pack_json
 from ._profiles import profiles
+from ._scores import scores
 from ._tables import gene_set_tables, gene_tables, leading_genes
+from ._verdict import verdict
+from ._wording import FDR
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,7 +28,19 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("common.js", "map.js", "charts.js", "tables.js", "start.js")
+_SCRIPTS = (
+    "common",
+    "saving",
+    "camera",
+    "gestures",
+    "labels",
+    "shading",
+    "painting",
+    "map",
+    "charts",
+    "tables",
+    "start",
+)
 _DATA_BYTES = 14_000_000  # with plotly.js, under 20 MB
 
 
@@ -51,7 +68,7 @@ def write(
     title
         The page's heading.
     color
-        The column of `obs`, or the gene, that colours the cells at first; by default their branch.
+        The column of `obs`, or the gene, that colours the cells at first; by default their branch, or their group.
     genes
         Genes to offer as colours ahead of the top genes of the tables.
     max_cells
@@ -71,23 +88,30 @@ def write(
         raise ValueError("`adata` has no cells. Pass data with some.")
     check_extra()
     _check_page(path)
-    results = Results(adata, key)
+    results = Results(adata, key, color)
     budget = Budget(_DATA_BYTES)
     wanted = asked_genes(adata, [] if genes is None else [genes] if isinstance(genes, str) else list(genes), color)
 
-    cells, drawn = cell_map(results, check_count("max_cells", max_cells), color, budget)
+    said = verdict(results)  # first, so that what it names gets the clearest colours
+    cells, drawn = cell_map(results, check_count("max_cells", max_cells), budget)
+    panels = [*evidence(results), *fates(results), *conditions(results), *scores(results)]
     tables = gene_tables(results)
     sets = gene_set_tables(results)
-    found = findings(results)
-    details = profiles(results, tables, budget)
-    listed = {"genes": [table.data() for table in tables], "sets": [table.data() for table in sets]}
-    data = budget.spend({"cells": cells, "profiles": details, "charts": found["charts"], "tables": pack_json(listed)})
+    data = {
+        "caption": f"{title}: {said.headline}",
+        "alpha": FDR,
+        "cells": cells,
+        "profiles": profiles(results, tables, budget),
+        "charts": [chart for panel in panels for chart in panel.charts],
+        "tables": pack_json({"genes": [table.data() for table in tables], "sets": [table.data() for table in sets]}),
+    }
+    budget.spend(data)
     if cells is not None:
         cells["genes"] = gene_colors(results, [*wanted, *leading_genes(results, tables)], len(wanted), drawn, budget)
+        cells["gene_unit"] = gene_unit(results) if cells["genes"] else ""
 
-    page = _render(
-        title=str(title), results=results, data=data, tables=tables, sets=sets, methods=methods(results), **found
-    )
+    parts = {"verdict": said, "panels": panels, "tables": tables, "sets": sets, "methods": methods(results)}
+    page = _render(title=str(title), results=results, data=data, **parts)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
@@ -114,6 +138,6 @@ def _render(**content: Any) -> str:
     return environment.get_template("page.html").render(
         plotly=get_plotlyjs(),
         style=(_PAGE / "style.css").read_text(encoding="utf-8"),
-        script="\n".join((_PAGE / name).read_text(encoding="utf-8") for name in _SCRIPTS),
+        script="\n".join((_PAGE / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS),
         **content,
     )

@@ -1,7 +1,7 @@
 // Unpacking the data, and what all figures share. Users' text enters the page only as textContent or through plain().
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
-const INK = "#222222", MUTED = "#9a9a9a", FAINT = "#d4d4d4", BLUE = "#0072B2";
+const INK = "#222222", WEAK = "#5c5c5c", MUTED = "#9a9a9a", FAINT = "#d4d4d4", FONT = "system-ui, sans-serif";
 
 const find = (selector, within = document) => within.querySelector(selector);
 
@@ -35,23 +35,10 @@ const unpack = remembered(async (text) => {
   return new Float32Array(bytes.buffer);
 });
 
-function draw(target, traces, layout, buttons = []) {
-  const axis = { zeroline: false, showgrid: false, showline: true, linecolor: MUTED, ticks: "outside", automargin: true };
-  return Plotly.react(target, traces, {
-    font: { family: "system-ui, sans-serif", size: 12, color: INK },
-    margin: { l: 50, r: 10, t: 30, b: 40 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    ...layout,
-    xaxis: { ...axis, ...layout.xaxis },
-    yaxis: { ...axis, ...layout.yaxis },
-  }, {
-    responsive: true,
-    displaylogo: false,
-    showTips: false,
-    scrollZoom: "gl3d",
-    modeBarButtons: [[...buttons, "toImage"]],
-    toImageButtonOptions: { scale: 3, width: null, height: null, filename: target.id || "figure" },
-  });
+function download(file, name) {
+  const href = URL.createObjectURL(file);
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
 // Steps run one after another, so that quick clicks end on the last choice. The body says whether any is pending.
