@@ -29,7 +29,6 @@ _MOST = 0.5
 _NO_GAP = 1.0  # in noise: islands this near were parted by the clustering and not by the cells
 _MISSING_STRETCH = 0.45  # of a trajectory's extent: a shorter gap is a stretch of it that was not sampled
 _NEXT_STAGE = 0.7  # the same, once a root has said that the groups follow one another
-_PEER = 0.75  # of a trajectory's extent: one this long is a second trajectory rather than a stage of the first
 _EXTENT_CELLS = 500
 
 
@@ -89,8 +88,8 @@ def merged(parts: Parts, groups: np.ndarray, weights: np.ndarray) -> Parts:
 def stages_from(survey: Survey, parts: Parts, root_part: int, root: int) -> np.ndarray:
     """Return which parts form a time course that starts in `root_part`, at the fitted cell `root`.
 
-    A root in a mere group says that the groups are stages. From a root in a trajectory, a stage must lie near, be no
-    second trajectory, and go on from the late half: unrelated types are nearest to the plain cells at the start.
+    A root in a mere group says that the groups are stages. From a root in a trajectory, a stage must lie near and
+    go on from the late half: unrelated cells are nearest to the plain ones at the start.
     """
     smoothed = survey.denoised.points - survey.noise
     if not parts.continuous[root_part]:
@@ -106,8 +105,7 @@ def stages_from(survey: Survey, parts: Parts, root_part: int, root: int) -> np.n
         stage = parts.labels[outside[distance.argmin()]]
         extent = _extent(smoothed[inside])
         is_late = from_root[near] >= np.median(from_root[parts.labels == root_part])
-        is_peer = parts.continuous[stage] and _extent(smoothed[parts.labels == stage]) >= _PEER * extent
-        follows = distance.min() <= _NEXT_STAGE * extent and is_late and not is_peer
+        follows = distance.min() <= _NEXT_STAGE * extent and is_late
         course[stage] = follows
         tried = course.copy() if follows else tried | (np.arange(len(course)) == stage)
     return course
