@@ -18,7 +18,7 @@ from .sketches import Sketch
 #: The support from which a branch is reported at all.
 LEAST_CANDIDATE = 0.3
 
-_LEAST_ARM = 0.04  # of the trajectory's length
+_LEAST_ARM = 0.02  # of the trajectory's length
 _LEAST_NOISE = 0.8  # and of the noise at its tip
 _TIP_CELLS = 10
 _MOST_TIPS = 30
