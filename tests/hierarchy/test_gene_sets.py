@@ -152,7 +152,7 @@ def test_equal_path_lengths_give_nan():
         ({"max_cells": 2}, "max_cells=2"),
         ({"null": "uniform"}, "'matched', 'random'"),
         ({"key": "other"}, "no result of `scs.tl.hierarchy`"),
-        ({"key_added": "hierarchy"}, "would replace the hierarchy"),
+        ({"key_added": "hierarchy"}, "would replace the result of `scs.tl.hierarchy`"),
     ],
 )
 def test_bad_options_are_refused(built, options, match):

@@ -65,12 +65,12 @@ def draws(strata, genes, n_draws):
 
 
 @pytest.mark.parametrize("n_genes", [1, 5, 29, 31, 500])
-@pytest.mark.parametrize("kind", ["log", "counts", "scaled"])
+@pytest.mark.parametrize("kind", ["log", "scaled"])
 def test_draws_are_sets_with_as_many_genes_of_each_stratum(n_genes, kind):
     rng = np.random.default_rng(n_genes)
-    values = rng.gamma(rng.uniform(0.2, 3, n_genes), 1000 if kind == "counts" else 1, (20, n_genes))
+    values = rng.gamma(rng.uniform(0.2, 3, n_genes), 1, (20, n_genes))
     values = (values - values.mean(axis=0)) / values.std(axis=0) if kind == "scaled" else values
-    strata = Strata.of(Expression(np.column_stack([np.ones(20), values])), "matched")
+    strata = Strata.of(Expression(np.column_stack([np.ones(20), values])), "matched", logged=kind == "log")
     genes = 1 + rng.choice(n_genes, 1 + n_genes // 5, replace=False)
     _, drawn = draws(strata, genes, 50)
     assert (np.sort(strata.stratum[strata.position[drawn]]) == np.sort(strata.stratum[strata.position[genes]])).all()

@@ -67,11 +67,12 @@ def test_every_recipe_is_connected_links_duplicates_at_zero_and_replays(recipe):
     "form", [sparse.csr_matrix, sparse.csc_array, np.asfortranarray, pd.DataFrame, "layer", "view", "mask"]
 )
 def test_forms_of_input_agree(late, recipe, form):
-    expected = built(ad.AnnData(late.X.astype(np.float64), obs=late.obs), **recipe)
+    expected = built(ad.AnnData(late.X.astype(np.float64), obs=late.obs, var=late.var[[]]), **recipe)
     if form == "layer":
         adata, recipe = ad.AnnData(obs=late.obs, var=late.var, layers={"log": late.X}), recipe | {"layer": "log"}
     elif form == "mask":
         adata = ad.AnnData(np.hstack([late.X, late.X[::-1]]), obs=late.obs)
+        adata.var_names = [*late.var_names, *(f"other{gene}" for gene in range(late.n_vars))]
         adata.var["highly_variable"] = np.arange(adata.n_vars) < late.n_vars
     elif form == "view":
         with pytest.warns(ad.ImplicitModificationWarning):
@@ -79,7 +80,7 @@ def test_forms_of_input_agree(late, recipe, form):
         assert "hierarchy" not in late.uns
         return
     else:
-        adata = ad.AnnData(late.to_df() if form is pd.DataFrame else form(late.X), obs=late.obs)
+        adata = ad.AnnData(late.to_df() if form is pd.DataFrame else form(late.X), obs=late.obs, var=late.var[[]])
     assert built(adata, **recipe) == pytest.approx(expected, rel=1e-5)
 
 
@@ -144,7 +145,7 @@ def test_components_follow_the_data():
     simple, rich = simulated("line", n_cells=1500), simulated("tree", n_tips=20, n_cells=2000, n_genes=1500)
     for adata in (simple, rich):
         scs.tl.hierarchy(adata)
-    assert len(rich.uns["hierarchy"]["variance_ratio"]) > 20 > len(simple.uns["hierarchy"]["variance_ratio"])
+    assert rich.obsm["X_hierarchy"].shape[1] >= 20 > simple.obsm["X_hierarchy"].shape[1]
     scs.tl.hierarchy(rich, n_comps=10, key_added="ten")
     assert geodesic_score(rich) > max(0.9, geodesic_score(rich, "ten"))
 

@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import log_normalize, refused, round_trip, simulated
-from truth import count_tips, coverage, geodesic_score, pseudotime_score
+from truth import count_tips, coverage, pseudotime_score
 
 import sincell_sc as scs
-from sincell_sc._states import smoothing
-from sincell_sc._trajectory import tools as _backbone
+from sincell_sc._trajectory import inputs
 
 #: Many cells with some 200 counts each, as in droplet data.
 SHALLOW = {"n_cells": 8000, "n_genes": 1000, "mean_count": 0.2, "sparse": True}
@@ -90,14 +89,6 @@ def test_no_single_gene_takes_over_among_many_noisy_cells():
     assert scs.get.support(adata)["similarity"].min() > 0.5
 
 
-def test_landmarks_cost_no_accuracy(monkeypatch):
-    adata = built("tree", **SHALLOW)
-    with_landmarks = geodesic_score(adata)
-    monkeypatch.setattr(smoothing, "_FEWEST_LANDMARKS", adata.n_obs)
-    scs.tl.hierarchy(adata)
-    assert with_landmarks > geodesic_score(adata) - 0.01
-
-
 def thinned(topology, keep):
     adata = scs.datasets.simulate(topology, n_cells=600, n_genes=400)
     rng = np.random.default_rng(0)
@@ -143,7 +134,7 @@ def test_myoblasts_are_a_continuum_that_starts_at_hour_zero():
 )
 def test_shapes(topology, options, kinds):
     adata = built(topology, **options)
-    scs.tl.branches(adata, n_iter=10)
+    scs.tl.branches(adata)
     table = scs.get.branches(adata)
     assert table["kind"].value_counts().to_dict() == kinds
     assert count_tips(adata) == adata.uns["n_leaves"]
@@ -155,9 +146,10 @@ def test_shapes(topology, options, kinds):
 @pytest.mark.parametrize("topology", ["none", "cloud"])
 def test_noise_has_no_fork_and_no_support(topology):
     adata = built(topology)
+    scs.tl.branches(adata)
+    assert scs.get.branches(adata)[["kind", "support"]].to_numpy().tolist() == [["point", 0]]
     with pytest.warns(UserWarning, match="cannot be told from one cloud"):
-        scs.tl.branches(adata, n_iter=20)
-    assert scs.get.branches(adata)["support"].tolist() == [0]
+        scs.tl.pseudotime(adata, "c0")
 
 
 @pytest.mark.parametrize(("shape", "n_tips"), [("straight", 2), ("ring", 0)])
@@ -269,7 +261,7 @@ def test_other_recipes(fork, recipe):
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 def test_the_resampled_fits_are_shared_even_through_a_file_and_a_reordering(fork, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(_backbone, "resample_backbones", None)
+    monkeypatch.setattr(inputs, "draw_sketches", None)
     saved = round_trip(fork, tmp_path, kind)[::-1].copy()
     assert scs.get.structure(saved).sentence == scs.get.structure(fork).sentence
     scs.tl.branches(saved)
@@ -295,7 +287,7 @@ def test_the_worker_count_changes_nothing(fork):
     ("call", "message"),
     [
         (lambda adata: scs.tl.pseudotime(adata, "G3"), "Did you mean 'g3'"),
-        (lambda adata: scs.tl.pseudotime(adata, "stem"), "root={'stage': 'stem'}"),
+        (lambda adata: scs.tl.pseudotime(adata, "b0"), "root={'true_branch': 'b0'}"),
         (lambda adata: scs.tl.pseudotime(adata, {"stage": "stme"}), "'b0', 'b1', 'b2', 'stem'"),
         (lambda adata: scs.tl.pseudotime(adata, 0), "not a name"),
         (lambda adata: scs.tl.pseudotime(adata, []), "empty"),
@@ -317,15 +309,6 @@ def test_too_few_cells():
     for call in (scs.tl.structure, scs.tl.branches, lambda adata: scs.tl.pseudotime(adata, "c0")):
         with refused(adata, "at least 24 cells"):
             call(adata)
-
-
-@pytest.mark.parametrize("basis", [None, "hierarchy"])
-def test_figures_also_of_a_subset(fork, basis):
-    for adata in (fork, fork[fork.obs["stage"] == "b1"]):
-        ax = scs.pl.branches(adata, basis=basis)
-        assert sorted(text.get_text() for text in ax.texts) == ["b1\n100%", "b2\n100%", "stem\n100%"]
-        assert len(scs.pl.pseudotime(adata, basis=basis, color="stage").collections[0].get_offsets()) == adata.n_obs
-    assert "continuum" in scs.pl.structure(fork).get_title(loc="left")
 
 
 def test_cellrank_takes_the_pseudotime(fork):

@@ -21,6 +21,7 @@ ROUND = 20
 _MOST_ROUNDS = 4
 _CLEAR = 1.65  # standard errors between a support and the cut
 _STEP = 0.05  # between the nodes that are measured, as a share of the trajectory's length
+_STEM = 0.7  # of the least arm: a tip is the best of many places, but a stem is measured where it lies
 _NODE_CELLS = 8
 _RING_NODES = 16
 _SPACING = 0.75  # between the nodes that cells are placed on, in units of the noise
@@ -199,7 +200,7 @@ def _divide(
     children = []
     for group, other in (groups, groups[::-1]):
         stem = meets[np.ix_(group, group)].min(axis=(0, 1)) - meets[np.ix_(group, other)].max(axis=(0, 1))
-        support = float(np.mean(stem >= np.mean([tips[tip].least for tip in group], axis=0)))
+        support = float(np.mean(stem >= _STEM * np.mean([tips[tip].least for tip in group], axis=0)))
         is_branch = len(group) == 1 or support >= min_support
         children += [(group, support)] if is_branch else _divide(group, meets, tips, min_support)[0]
     return children, float(typical[np.ix_(*groups)].mean())

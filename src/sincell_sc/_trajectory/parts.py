@@ -26,6 +26,7 @@ _WIDE = 0.25  # of the variance of all cells; a cell type beside others has less
 _FLAT = -0.3  # the excess kurtosis of an island's first axis: a cell type has tails there, a trajectory has ends
 _FEWEST_CELLS = 60  # among fewer, two clumps pass for a trajectory
 _MOST = 0.5
+_SHORE_CELLS = 5  # a gap is measured to so many cells of either side, since a stray one may lie anywhere
 _NO_GAP = 1.0  # in noise: islands this near were parted by the clustering and not by the cells
 _MISSING_STRETCH = 0.45  # of a trajectory's extent: a shorter gap is a stretch of it that was not sampled
 _NEXT_STAGE = 0.7  # the same, once a root has said that the groups follow one another
@@ -64,7 +65,8 @@ def find_parts(survey: Survey, n_jobs: int | None) -> Parts:
 
     noise = np.sqrt(np.square(survey.noise).sum(axis=1).mean())
     distances = [Points(smoothed[cells]).query(smoothed, 1)[1][:, 0] for cells in members]
-    pairs = sorted((distances[a][members[b]].min(), a, b) for a in range(len(members)) for b in range(a))
+    reach = np.array([[np.sort(far[cells])[:_SHORE_CELLS][-1] for cells in members] for far in distances])
+    pairs = sorted((max(reach[a, b], reach[b, a]), a, b) for a in range(len(members)) for b in range(a))
     part = np.arange(len(members))
     for gap, *ends in pairs:
         sides = part[ends]
