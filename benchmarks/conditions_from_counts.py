@@ -16,11 +16,12 @@ from sincell_sc._lineages.stored.rooted import read_rooted
 
 EFFECTS = ["none", "fate", "block", "lost_branch"]
 N_GENES = 1000
+N_RESAMPLES = 8  # fewer than by default, to afford more studies
 
 
 def infer(adata, batch_key):
     scs.tl.hierarchy(adata, batch_key=batch_key, n_jobs=1)
-    scs.tl.pseudotime(adata, adata.obs["true_time"].idxmin(), n_jobs=1)
+    scs.tl.pseudotime(adata, adata.obs["true_time"].idxmin(), n_iter=N_RESAMPLES, n_jobs=1)
     return read_rooted(adata, None).tree
 
 
@@ -51,7 +52,6 @@ def pvalues(adata, names, **trajectory):
         table = scs.get.conditions(adata, test)
         own = table["pvalue"][table[column].astype(object).map(names).isin(wanted)]
         found[test] = own.iloc[0] if len(own) else np.nan
-        found[f"any {test}"] = table["padj"].min()
     return found
 
 
@@ -65,7 +65,7 @@ def study(effect, seed, batch_key):
     return {"right": is_right(tree, names), **pvalues(adata, names)}
 
 
-def main(n_studies=50):
+def main(n_studies=20):
     warnings.simplefilter("ignore")
     row("Placement", "Effect", "Right tree", "Fate", "Progression", "Absence", header=True)
     for title, batch_key in {"True": "truth", '`batch_key="sample"`': "sample", "No `batch_key`": None}.items():

@@ -164,7 +164,7 @@ def _measure(
     """Return the `_features` of some genes in each scope."""
     fold, genes = item
     data = model.data
-    counts = take_columns(data.counts, genes)
+    counts = data.counts if len(genes) == data.counts.shape[1] else take_columns(data.counts, genes)
     offsets = data.offsets[:, None] if data.offsets.ndim == 1 else dense(take_columns(data.offsets, genes))
     if of_cells.any():
         offsets = offsets + model.covariates[:, of_cells] @ effects[genes][:, of_cells].T
