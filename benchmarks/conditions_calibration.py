@@ -1,6 +1,6 @@
 """How often the tests of conditions reject, with every cell at its true place.
 
-Usage: conditions_calibration.py [studies for each effect; four times as many have none]
+Usage: conditions_calibration.py [studies for each row]
 """
 
 import sys
@@ -73,7 +73,7 @@ def percent(flags):
     return f"{100 * flags.mean():.1f}"
 
 
-def main(n_studies=500):
+def main(n_studies=1000):
     tests = ["fate", "progression", "abundance", "absence"]
     row("Effect", *tests, "t test of the fork", "Interval covers", "Located", header=True)
     for effect in "fate", "block", "lost_branch":
@@ -82,7 +82,7 @@ def main(n_studies=500):
         row(effect, *(percent(table[test] < 0.05) for test in [*tests, "t test"]), percent(table["covered"]), located)
     row("No effect", *tests, header=True)
     for title, design in DESIGNS.items():
-        table = studies("none", 4 * n_studies, **design)
+        table = studies("none", n_studies, **design)
         row(title, *(percent(table[test] < 0.05) for test in tests))
 
 

@@ -297,6 +297,7 @@ def test_a_shift_survives_merging_the_samples_and_goes_stale_with_the_tree(infer
     assert row["low"] < 2 * np.sign(row["effect"]) < row["high"]
     assert row["padj"] < 0.01
     assert row["support"] > 0.5
+    assert "batch_key" not in sentence(adata)
     scs.tl.pseudotime(adata, adata.obs["true_time"].idxmax())
     with pytest.raises(ValueError, match=r"rebuilt.*Run `scs\.tl\.conditions`"):
         scs.get.conditions(adata)
@@ -332,6 +333,7 @@ def test_other_shapes_and_roots(topology):
     tables = compared(adata, pseudotime=None, weights=None)
     assert len(tables["fate"]) == (topology != "cloud")  # a root inside a branch is a fork
     assert tables["progression"]["padj"].min() > 0.05
+    assert "without `batch_key`" in sentence(adata)
     assert ("one cloud" in sentence(adata)) == (topology == "cloud")
     assert ("off the trajectory" in sentence(adata)) == (topology == "two_lines")
     scs.pl.conditions(adata)[0].figure.canvas.draw()

@@ -86,6 +86,13 @@ def test_logarithms_hold_the_size():
     assert table["pvalue"][adata.var["true_change"] == "level"].max() < 0.05
 
 
+def test_curves_have_the_colour_of_their_lineage_and_the_dashes_of_their_condition(fitted):
+    ax = scs.pl.trends(fitted, "gene_0")
+    for lines in ax.get_legend().get_lines(), [line for line in ax.lines if line.get_color() != "white"]:
+        assert list(pd.factorize(pd.Series([line.get_color() for line in lines]))[0]) == [0, 0, 1, 1, 2, 2]
+        assert [line.is_dashed() for line in lines] == [False, True] * 3
+
+
 def test_the_tree_must_still_be_there(fitted):
     adata = fitted.copy()
     del adata.obsm["true_lineage_weights"]

@@ -17,6 +17,7 @@ NO_REPLICATES = (
 NAME_THE_SAMPLES = (
     f"{NO_REPLICATES} Name the animals or donors with `sample_key`: one condition needs two, and more with covariates."
 )
+UNMERGED = "The tree was built without `batch_key`, so differences between samples may have shaped it."
 
 _ONE_SAMPLE = 10  # times the share of a branch that any other sample has: far beyond the spread among donors
 _FEWEST_CELLS = 20  # of that sample on the branch; fewer can be chance

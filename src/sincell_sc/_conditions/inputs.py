@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -72,13 +72,19 @@ class Trajectory:
 
     def batch_keys(self, adata: AnnData) -> set[str]:
         """Return the columns of `obs` by which batches were merged on the way to this trajectory."""
-        found = set()
+        return {name for each in self._steps(adata) if (name := each["settings"].get("batch_key")) in adata.obs}
+
+    def is_unmerged(self, adata: AnnData) -> bool:
+        """Say whether the tree was built from genes without batches. An embedding may have been merged elsewhere."""
+        settings = [each["settings"] for each in self._steps(adata) if each["call"] == "tl.hierarchy"]
+        return any(each["use_rep"] is None and each["batch_key"] is None for each in settings)
+
+    def _steps(self, adata: AnnData) -> Iterator[dict[str, Any]]:
         pending = [parent.key for parent in self.parents]
         while pending:
-            header = read_header(adata, pending.pop()) or {}
-            found.add(header["settings"].get("batch_key"))
-            pending += header["parents"]
-        return {name for name in found if name in adata.obs}
+            if header := read_header(adata, pending.pop()):
+                yield header
+                pending += header["parents"]
 
 
 @dataclass(frozen=True)

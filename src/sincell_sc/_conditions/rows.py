@@ -120,5 +120,5 @@ def _table(counted: Counted, answer: Answer, places: dict[str, Any], details: di
 
 def _as_labels(values: np.ndarray) -> pd.Categorical:
     """Return categories in their order of appearance, with "" as missing."""
-    codes, names = pd.factorize(np.where(values == "", None, values.astype(object)))
+    codes, names = pd.factorize(pd.Series(values, dtype=object).mask(values == ""))
     return pd.Categorical.from_codes(codes, pd.Index(names, object))

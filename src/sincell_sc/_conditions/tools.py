@@ -117,6 +117,7 @@ def conditions(
     ]
     for doubt in [*[caveats.NAME_THE_SAMPLES] * (not replicated), *doubts]:
         warn(doubt)
+    doubts += [caveats.UNMERGED] * (replicated and trajectory.is_unmerged(adata))
     doubts += caveats.left_out(samples.unplaced, samples.n_unlabelled)
     outcome = {"trajectory": trajectory.key, "replicated": replicated, "caveats": doubts}
     write_conditions(

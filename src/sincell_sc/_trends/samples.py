@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy import sparse, special
@@ -17,7 +18,7 @@ from scipy import sparse, special
 from .._compute.runner import run
 from .._graph.bins import Bins
 from .._graph.rooted import Rooted
-from .._matrix import Matrix, blocks, dense, take_columns
+from .._matrix import Matrix, blocks, dense, stored_values, take_columns
 from .._stats.between_samples import Study, fit_samples, prior_of_many, simes
 from .contrasts import Hypothesis
 from .model import Model
@@ -99,11 +100,11 @@ def sample_test(
     tips = {each.lineages[0]: number for number, each in enumerate(tree.segments) if not each.children}
     paths = bins.path[[tips[lineage] for lineage in range(len(tips))]]
     # The last scope is the whole tree, which a lone lineage is already.
-    scopes = [_Scope.of(bins, segments) for segments in [*paths, *[paths.any(axis=0)] * (len(paths) > 1)]]
+    scopes = [_Scope.of(bins, path) for path in (np.vstack([paths, paths.any(axis=0)]) if len(paths) > 1 else paths)]
     window = hypothesis.window(frame) if hypothesis.knots else (-np.inf, np.inf)
     members = [_members(bins, paths, each, samples.unit, window) for each in model.assignments]
 
-    outcome = SampleOutcome.empty(len(fold), len(parts))
+    outcome = cast(SampleOutcome, SampleOutcome.empty(len(fold), len(parts)))
     by_entry = model.data.weights is not None or model.data.offsets.ndim == 2 or samples.of_cells.any()
     width = len(samples.unit) if by_entry else members[0].shape[0]
     folds = [(int(index), np.flatnonzero(fold == index)) for index in np.unique(fold[fold >= 0])]
@@ -199,9 +200,10 @@ def _measure(
 
 
 def _sum_of_products(first: Matrix, second: Matrix, used: np.ndarray) -> np.ndarray:
-    if sparse.issparse(first):
-        return used @ sparse.csr_array((first.data * second.data, first.indices, first.indptr), first.shape)
-    return np.einsum("c,cg,cg->g", used, first, dense(second))
+    """Return each gene's sum over the `used` cells. A sparse `first` has the zeros of `second`."""
+    if isinstance(first, np.ndarray):
+        return np.einsum("c,cg,cg->g", used, first, dense(second))
+    return used @ sparse.csr_array((first.data * stored_values(second), first.indices, first.indptr), first.shape)
 
 
 def _features(

@@ -53,6 +53,8 @@ def trends(
 ) -> Axes | np.ndarray:
     """Draw the smoothers of genes or scores with their bands, over the cells.
 
+    Each lineage has a colour, and each condition its dashes.
+
     Parameters
     ----------
     adata
@@ -86,19 +88,43 @@ def trends(
     curves = [_curves_among_cells(adata, name, level, key) for name in names]
     shown = [name for curve in curves for name in _chosen_lineages(curve.attrs, lineages)]
     points = [tables.trend_cells(adata, name, key=key) if cells else None for name in names]
-    smoothers = list(dict.fromkeys(name for curve in curves for name in smoother_names(curve)))
+    styles = _styles(pd.concat([curve.filter(["lineage", "condition"]).drop_duplicates() for curve in curves]))
     drawn = {name for curve in curves for name in smoother_names(curve[curve["lineage"].isin(shown)])}
-    colors = {name: color for name, color in zip(smoothers, named_colors(smoothers), strict=True) if name in drawn}
+    lines = {name: style for name, style in styles.items() if name in drawn}
 
     panels = _panels(ax, len(names))
     for panel, label, curve, scatter in zip(panels, labels, curves, points, strict=True):
-        _draw_gene(panel, curve, scatter, colors)
+        _draw_gene(panel, curve, scatter, lines)
         panel.set_title(plain(label), style="normal" if "score_sources" in curve.attrs else "italic")
         if knots:
             _mark_knots(panel, curve.attrs["knots"])
-    if len(smoothers) > 1:
-        legend(panels[min(len(panels), _COLUMNS) - 1], list(colors), list(colors.values()), smoother_title(curves[0]))
+    if len(styles) > 1:
+        _explain_lines(panels[min(len(panels), _COLUMNS) - 1], lines, smoother_title(curves[0]))
     return panels[0] if isinstance(genes, str) else panels
+
+
+def _styles(smoothers: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """Give each lineage a colour and each condition its dashes. On a lone lineage, conditions get colours too."""
+    by_condition = "condition" in smoothers and smoothers["lineage"].nunique() == 1
+    group, groups = pd.factorize(smoothers["condition" if by_condition else "lineage"])
+    colors = named_colors(list(groups))
+    conditions = pd.factorize(smoothers["condition"])[0] if "condition" in smoothers else 0 * group
+    return {
+        name: {"color": colors[own], "linestyle": _dashes(condition)}
+        for name, own, condition in zip(smoother_names(smoothers), group, conditions, strict=True)
+    }
+
+
+def _dashes(condition: int) -> Any:
+    """Return a solid line, dashes, dots, and then a dash with ever more dots."""
+    return ("-", (0, (3, 1.5)), (0, (1, 1)))[condition] if condition < 3 else (0, (4, 1) + (1, 1) * (condition - 2))
+
+
+def _explain_lines(ax: Axes, lines: dict[str, dict[str, Any]], title: str) -> None:
+    legend(ax, list(lines), [style["color"] for style in lines.values()], title)
+    if (drawn := ax.get_legend()) is not None:
+        for handle, style in zip(drawn.get_lines(), lines.values(), strict=True):
+            handle.set(marker="", linewidth=1.8, xdata=0.85 * np.asarray(handle.get_xdata()), **style)
 
 
 def _chosen_lineages(settings: dict[str, Any], lineages: Any) -> list[str]:
@@ -148,9 +174,10 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
     return np.array([axes(each, (5.0, 3.4)) for each in given], object)
 
 
-def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, colors: dict[str, str]) -> None:
+def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, lines: dict[str, dict[str, Any]]) -> None:
     from matplotlib.colors import to_rgba_array
 
+    colors = {name: style["color"] for name, style in lines.items()}
     is_score = "scores" in curves.attrs
     names = smoother_names(curves)
     top = np.nan_to_num(curves["mean"][names.isin(list(colors))].max()) * 1.5
@@ -167,7 +194,7 @@ def _draw_gene(ax: Axes, curves: pd.DataFrame, cells: pd.DataFrame | None, color
         curve = curves[names == name]
         ax.fill_between(curve["time"], curve["low"], curve["high"], color=color, alpha=0.25, linewidth=0, zorder=3)
         ax.plot(curve["time"], curve["mean"], color="white", linewidth=3, alpha=0.6, zorder=2)
-        ax.plot(curve["time"], curve["mean"], color=color, linewidth=1.8, zorder=4)
+        ax.plot(curve["time"], curve["mean"], linewidth=1.8, zorder=4, **lines[name])
     if curves["mean"].isna().all():
         ax.text(0.5, 0.5, "Too few counts to fit", color=MUTED, ha="center", transform=ax.transAxes)
     if is_score:

@@ -138,13 +138,14 @@ def trend_test(
     if sample_key is not None:
         samples = _read_samples(adata, sample_key, model)
         tree = _read_tree(stored, model)
-        outcome: Outcome = sample_test(
+        found = sample_test(
             model, tree, stored.frames[0], fold, stored.fit.effects, samples, hypothesis, members, n_jobs
         )
         if log_base:  # a ratio of logarithms is no fold change
             curves = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=True)
             effects = {"effect": curves.effect, "leading": curves.leading, "size": curves.size}
-            outcome = replace(outcome, **effects, level=np.full_like(curves.effect, np.nan))
+            found = replace(found, **effects, level=np.full_like(curves.effect, np.nan))
+        outcome: Outcome = found
     else:
         by_score = resolved_method == "score"
         outcome = wald_test(stored.fit, stored.frames, fold, hypothesis, members, effects_only=by_score, n_jobs=n_jobs)
