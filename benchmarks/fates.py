@@ -27,6 +27,7 @@ LARGE_CELLS = 50_000
 ATLAS_CELLS = 1_000_000
 UNDECIDED = 0.9
 CALLED = 1.96
+PEERS = ("CellRank", "CellRank, all terminal cells", "Palantir")
 
 
 def inputs(folder, names):
@@ -123,11 +124,11 @@ def peers(folder):
     names = ["clones"] * bool(shared("data/larry_clones.h5ad")) + [f"{setting}-{SEEDS[0]}" for setting in SETTINGS]
     paths = inputs(folder, names)
     theirs = peer_results(paths)
-    row("Error", "sincell_sc", "A constant", *["CellRank", "Palantir"] * bool(theirs), header=True)
+    row("Error", "sincell_sc", "A constant", *PEERS * bool(theirs), header=True)
     for number, path in enumerate(paths):
         adata = rooted(ad.read_h5ad(path))
         constant = adata.obsm["true_fates"][adata.obs.get("scored", slice(None))].mean(axis=0)
-        others = [theirs[number][peer] for peer in ("CellRank", "Palantir")] if theirs else []
+        others = [theirs[number][peer] for peer in PEERS] if theirs else []
         row(path.stem, *(error(adata, each) for each in (fitted(adata)[0], constant, *others)))
     if theirs:
         print(theirs[0]["versions"])

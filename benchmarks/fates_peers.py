@@ -56,6 +56,11 @@ def main(source):
     estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
     found["CellRank_seconds"] = time.process_time() - start
     found["CellRank"] = np.asarray(estimator.fate_probabilities[names].X)
+
+    estimator = cr.estimators.GPCCA(kernel)
+    estimator.set_terminal_states({name: list(cells) for name, cells in ends.items()})
+    estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
+    found["CellRank, all terminal cells"] = np.asarray(estimator.fate_probabilities[names].X)
     np.savez(
         source.with_suffix(".npz"), versions=f"Palantir {palantir.__version__}, CellRank {cr.__version__}", **found
     )

@@ -21,7 +21,7 @@ def running_means(time: np.ndarray, values: np.ndarray, weights: np.ndarray) -> 
     """Return even times, and there each column's weighted mean (columns x times); NaN where there are no cells."""
     if not len(time):
         return time, values.T
-    times = np.linspace(time.min(), time.max(), _TIMES)
+    times = np.linspace(time.min(), time[weights >= weights.max() / 2].max(), _TIMES)  # a short arm ends early
     window = weights * np.exp(-0.5 * ((times[:, None] - time) / (_BANDWIDTH * (np.ptp(time) or 1))) ** 2)
     mass = window.sum(axis=1)
     return times, (window @ values).T / np.where(mass >= _FEWEST_CELLS, mass, np.nan)
