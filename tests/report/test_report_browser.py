@@ -3,7 +3,7 @@
 import csv
 import io
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import combinations
 
 import numpy as np
@@ -30,12 +30,19 @@ def path(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(scope="module", params=PROGRAMS)
-def browser(request):
+def browser(request, downloads):
     program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
     if program is None:
         pytest.skip(f"needs {request.param} on PATH")
-    options = {"args": FLAGS.split()} if request.param == "chromium" else {"channel": "moz-firefox"}
+    preferences = {"browser.download.folderList": 2, "browser.download.dir": str(downloads)}
+    firefox = {"channel": "moz-firefox", "firefox_user_prefs": preferences}
+    options = {"downloads_path": downloads} | ({"args": FLAGS.split()} if request.param == "chromium" else firefox)
     with playwright.sync_playwright() as driver:
         try:
             browser = getattr(driver, request.param).launch(executable_path=program, **options)
@@ -133,19 +140,31 @@ def drag(page):
     page.mouse.up()
 
 
+def enter_gene(page, name):
+    page.click("#gene")
+    page.keyboard.type(f"{name}\n")
+
+
 def column(page, section, heading):
     number = page.locator(f"#{section} th").all_text_contents().index(heading) + 1
     return page.locator(f"#{section} tbody td:nth-child({number})").all_text_contents()
 
 
-def saved(page, button):
-    with page.expect_download() as download:
-        page.click(button)
-    return download.value.path().read_bytes()
+def saved(page, button, downloads):
+    """Return the file that a button saves. Firefox tells playwright of no download, so the folder is watched."""
+    before = set(downloads.iterdir())
+    page.click(button)
+    for _ in range(600):
+        new = set(downloads.iterdir()) - before
+        with suppress(FileNotFoundError):
+            if len(new) == 1 and (file := new.pop()).suffix not in {".part", ".crdownload"} and file.stat().st_size:
+                return file.read_bytes()
+        page.wait_for_timeout(50)
+    pytest.fail(f"{button} saved nothing")
 
 
-def saved_rows(page):
-    return list(csv.DictReader(saved(page, "#genes .download").decode("utf-8-sig").splitlines()))
+def saved_rows(page, downloads):
+    return list(csv.DictReader(saved(page, "#genes .download", downloads).decode("utf-8-sig").splitlines()))
 
 
 def plotted(page, expression):
@@ -234,15 +253,13 @@ def test_the_gene_box_keeps_in_step_with_the_map(page):
     expect(page.locator("#legend")).to_contain_text("SD of the noise")
     by_time = picture(page)
     for _ in range(2):
-        page.fill("#gene", "G7")
-        page.press("#gene", "Enter")
+        enter_gene(page, "G7")
         expect(page.locator("#legend b")).to_have_text("g7 (log-normalised expression)")
         highest = state(page, "unpack(cellMap.color.values).then(values => Math.max(...values))")
         assert highest == pytest.approx(analysed()[:, "g7"].X.max(), 0.005) and picture(page) != by_time
         page.select_option("#color", label="Pseudotime")
         assert picture(page) == by_time and page.input_value("#gene") == ""
-    page.fill("#gene", "nothing")
-    page.press("#gene", "Enter")
+    enter_gene(page, "nothing")
     expect(page.locator("#gene-message")).to_contain_text("nothing is not among")
     expect(page.locator("#gene-message")).to_be_in_viewport(ratio=1)
     assert state(page, "new Set(cellMap.scene.shading.fills).size") == 1
@@ -252,7 +269,7 @@ def test_the_gene_box_keeps_in_step_with_the_map(page):
 
 
 @pytest.mark.parametrize("button", ["#save", "#profile-save", "#switches .save >> nth=0"])
-def test_a_saved_picture_carries_the_verdict(page, button):
+def test_a_saved_picture_carries_the_verdict(page, button, downloads):
     from matplotlib.image import imread
 
     page.evaluate(
@@ -262,7 +279,7 @@ def test_a_saved_picture_carries_the_verdict(page, button):
           prototype.fillText = function (...given) { texts.push(given[0]); write.apply(this, given); };
         }"""
     )
-    pixels = imread(io.BytesIO(saved(page, button)))
+    pixels = imread(io.BytesIO(saved(page, button, downloads)))
     assert f"{MARKUP}: These cells form a trajectory." in " ".join(page.evaluate("texts"))
     assert (
         pixels.shape[1] > 2000
@@ -271,7 +288,7 @@ def test_a_saved_picture_carries_the_verdict(page, button):
     )
 
 
-def test_the_gene_table_pages_sorts_searches_and_saves(page):
+def test_the_gene_table_pages_sorts_searches_and_saves(page, downloads):
     table = scs.get.trend_test(analysed())
     page.select_option("#genes .which", index=0)
     page.click("#genes .next")
@@ -281,7 +298,7 @@ def test_the_gene_table_pages_sorts_searches_and_saves(page):
     for ascending in (False, True):
         page.locator("#genes th").get_by_text("log2 change").click()
         assert column(page, "genes", "Gene") == list(table.sort_values("log2fc", ascending=ascending)["gene"][:12])
-    assert {row["Gene"] for row in saved_rows(page)} == set(table["gene"]) - {FORMULA} | {f"'{FORMULA}"}
+    assert {row["Gene"] for row in saved_rows(page, downloads)} == set(table["gene"]) - {FORMULA} | {f"'{FORMULA}"}
     page.fill("#genes .search", "ONERROR")
     assert column(page, "genes", "Gene") == [MARKUP]
     page.fill("#genes .search", "G7, g10;g30 Gata9")
@@ -294,10 +311,10 @@ def test_the_gene_table_pages_sorts_searches_and_saves(page):
     assert all(side.startswith("b2: ") for side in column(page, "genes", "Higher in"))
 
 
-def test_a_group_is_chosen_or_searched_alone_and_a_search_ends_with_its_table(page):
+def test_a_group_is_chosen_or_searched_alone_and_a_search_ends_with_its_table(page, downloads):
     page.select_option("#genes .which", label="Markers of cluster (of_clusters)")
     page.fill("#genes .search", "0")
-    rows = saved_rows(page)
+    rows = saved_rows(page, downloads)
     assert {row["Group"] for row in rows} == {"0"} and len(rows) == 120
     page.select_option("#genes .which", label=MARKERS)
     assert page.input_value("#genes .search") == "" and len(set(column(page, "genes", "Group"))) == 3
@@ -305,7 +322,7 @@ def test_a_group_is_chosen_or_searched_alone_and_a_search_ends_with_its_table(pa
     assert set(column(page, "genes", "Group")) == set(column(page, "genes", "Higher in")) == {"b2"}
 
 
-def test_no_p_value_is_saved_as_0(browser, tmp_path):
+def test_no_p_value_is_saved_as_0(browser, tmp_path, downloads):
     adata = scs.datasets.simulate("clusters", n_cells=3000, n_genes=30)
     adata.X[:, 0] = np.where(adata.obs["true_cluster"].cat.codes == 0, 3 + adata.X[:, 1] / 10, 0)
     scs.tl.markers(adata, "true_cluster")
@@ -313,7 +330,7 @@ def test_no_p_value_is_saved_as_0(browser, tmp_path):
     assert (stored["pvalue"] == 0).any()
     scs.report.write(adata, tmp_path / "page.html")
     with opening(browser, tmp_path / "page.html") as (page, problems):
-        rows = saved_rows(page)
+        rows = saved_rows(page, downloads)
     assert not problems and min(float(row[name]) for row in rows for name in ("p", "Adjusted p")) > 0
     assert min(float(row["log10 p"]) for row in rows) == pytest.approx(stored["log10_pvalue"].min())
 

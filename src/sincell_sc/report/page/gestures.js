@@ -37,7 +37,7 @@ function listen(map) {
     if (travelled >= TAP_PIXELS) map.moved();
     else if (event.type === "pointerup") map.point(place(event), event.pointerType === "mouse" ? MOUSE_REACH : FINGER_REACH);
   };
-  canvas.onpointerleave = (event) => event.pointerType === "mouse" && map.describe(undefined);
+  canvas.onpointerleave = (event) => { if (event.pointerType === "mouse") schedule(() => map.describe(undefined)); };
   canvas.addEventListener("touchmove", (event) => event.touches.length > 1 && event.cancelable && event.preventDefault(), { passive: false });
   canvas.ondblclick = (event) => map.magnify(2, shares(place(event)));
   canvas.addEventListener("wheel", (event) => {

@@ -18,7 +18,7 @@ class CellMap {
     }
     menu.onchange = () => this.paint(cells.colors[menu.value]);
     find("#gene-names").append(...cells.genes.map((gene) => new Option("", gene.symbol ?? gene.name)));
-    box.onkeydown = (event) => event.key === "Enter" && this.search(box.value.trim());
+    box.onkeydown = (event) => { if (event.key === "Enter") this.search(box.value.trim()); };
     box.oninput = (event) => {
       const chosen = !event.inputType || event.inputType === "insertReplacementText"; // from the list, not typed
       if (chosen || !box.value) this.search(box.value.trim());
