@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .. import _store
 from .._checks import RNGLike, check_number, resolve_seed
+from .._compute.blas import serial_blas
 from .._compute.runner import within_n_jobs
 from .._fates.stored import fate_entries
 from .._fates.tools import fates
@@ -14,13 +15,13 @@ from .._hierarchy.inputs.screening import CellCycle
 from .._hierarchy.tools.hierarchy import hierarchy
 from .._store import HIGHLY_VARIABLE, MaskVar
 from .._store.keys import Keys
-from .._trajectory.inputs import MIN_SUPPORT, Analysis, as_names, find_ends
+from .._trajectory.inputs import MIN_SUPPORT, N_SURROGATES, Analysis, BranchOptions, as_names, find_ends
 from .._trajectory.naming import tip_nodes
 from .._trajectory.stored.backbone import has_backbone, read_backbone, read_branches, read_names
 from .._trajectory.stored.pseudotime import check_pseudotime_writable
 from .._trajectory.stored.roots import Root, name_roots
 from .._trajectory.stored.undo import all_or_nothing
-from .._trajectory.tools import branches, order_cells, structure
+from .._trajectory.tools import give_verdict, order_cells
 from .findings import findings
 
 if TYPE_CHECKING:
@@ -112,10 +113,11 @@ def trajectory(
     for argument, column in {"batch_key": batch_key, "sample_key": sample_key}.items():
         if column is not None:
             _store.read_labels(adata, column, argument)
-    check_number("min_support", min_support, 0, 1)
+    min_support = check_number("min_support", min_support, 0, 1)
     if root is not None:
         name_roots(adata, root, groupby, _known_tips(adata, key))
     seed = resolve_seed(rng)
+    options = BranchOptions(groupby, ends, sample_key, min_support=min_support, connect=bool(connect), rng=seed)
 
     with all_or_nothing(adata):
         # The first step checks its own options before it works.
@@ -131,21 +133,13 @@ def trajectory(
             rng=seed,
             n_jobs=n_jobs,
         )
-        structure(adata, key=key, rng=seed, n_jobs=n_jobs)
-        branches(
-            adata,
-            groupby=groupby,
-            ends=ends,
-            sample_key=sample_key,
-            min_support=min_support,
-            connect=connect,
-            key=key,
-            rng=seed,
-            n_jobs=n_jobs,
-        )
-        is_ordered = root is not None and order_cells(
-            Analysis.of(adata, key, "A pseudotime", n_jobs), root, groupby, key, seed=seed, orders_a_cloud=False
-        )
+        analysis = Analysis.of(adata, key, "A verdict", n_jobs)
+        give_verdict(analysis, N_SURROGATES, seed)
+        with serial_blas():
+            analysis.branch(options)
+        is_ordered = root is not None and order_cells(analysis, root, groupby, key, seed=seed, orders_a_cloud=False)
+        if not is_ordered:
+            analysis.write()
         if is_ordered:
             fates(adata, key=key, n_jobs=n_jobs)
         lines = findings(adata, key)

@@ -69,12 +69,13 @@ def _doublets(
     step = np.median(Points(own).nearest(_DOUBLET_NEIGHBORS // 2)[1][:, -1])
     unlike = np.linalg.norm(own[first] - own[second], axis=1) > _UNLIKE_PARENTS * step
 
-    in_use = np.zeros(data.matrix.shape[1], np.float32)
-    in_use[data.genes] = profiles.ceiling > 0
-    real = np.column_stack([points, _DEPTH_WEIGHT * step * np.log1p((data.matrix > 0) @ in_use)])
+    matrix = data.matrix
+    detected = np.count_nonzero(matrix, axis=1) if isinstance(matrix, np.ndarray) else np.diff(matrix.indptr)
+    real = np.column_stack([points, _DEPTH_WEIGHT * step * np.log1p(detected)])
     depth = _DEPTH_WEIGHT * step * np.log1p(np.count_nonzero(sums, axis=1))
     made = np.column_stack([standardized(sums) @ loadings.astype(np.float32), depth])
-    neighbors, _ = Points(np.vstack([real[cells], made])).query(real, _DOUBLET_NEIGHBORS)
-    share = np.append(np.zeros(len(cells), bool), unlike)[neighbors].mean(axis=1)
     # A state that these axes do not resolve lies between the others too, but has no more genes than they have.
-    return (share >= _DOUBLET_SHARE) & (real[:, -1] > np.median(real[:, -1]))
+    found = detected > np.median(detected)
+    neighbors, _ = Points(np.vstack([real[cells], made])).query(real[found], _DOUBLET_NEIGHBORS)
+    found[found] = np.append(np.zeros(len(cells), bool), unlike)[neighbors].mean(axis=1) >= _DOUBLET_SHARE
+    return found

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._compute.jit import kernel
 from .._compute.runner import in_threads
 from .._matrix import dense, row_blocks, take_columns
 from .._space import Expression
@@ -49,16 +50,20 @@ class Profiles:
         padded = np.zeros((len(ceiling), loadings.shape[1] + 1))
         padded[data.genes, :-1] = loadings
         padded[data.genes, -1] = 1
+        in_use = padded[:, -1].copy()
 
         def project_block(cells: slice) -> np.ndarray:
-            block = data.matrix[cells]
-            if isinstance(block, np.ndarray):
-                block = np.minimum(block, ceiling)
-                squares = np.square(block) @ padded[:, -1]
+            matrix = data.matrix
+            if isinstance(matrix, np.ndarray):
+                block = np.minimum(matrix[cells], ceiling)
+                squares = np.square(block) @ in_use
             else:
-                clipped = np.minimum(block.data, np.maximum(ceiling, 0)[block.indices])
-                block = sparse.csr_array((clipped, block.indices, block.indptr), block.shape)
-                squares = sparse.csr_array((clipped**2, block.indices, block.indptr), block.shape) @ padded[:, -1]
+                starts = matrix.indptr[cells.start : cells.stop + 1]
+                entries = slice(starts[0], starts[-1])
+                rows = matrix.data[entries].copy(), matrix.indices[entries], starts - starts[0]
+                squares = np.empty(len(starts) - 1)
+                _clip_rows(*rows, np.maximum(ceiling, 0), in_use, squares)
+                block = sparse.csr_array(rows, (len(squares), len(ceiling)))
             scores = product(block, padded)
             if data.n_genes < _FEWEST_PROFILE_GENES:
                 return scores[:, :-1]
@@ -132,3 +137,18 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
     variance, axes = np.linalg.eigh(columns.T @ columns)
     real = variance > 1e-12 * variance[-1]
     return (columns @ (axes / np.sqrt(np.where(real, variance, np.inf)))).astype(np.float32)
+
+
+@kernel
+def _clip_rows(
+    values: np.ndarray, genes: np.ndarray, starts: np.ndarray, ceiling: np.ndarray, in_use: np.ndarray, out: np.ndarray
+) -> None:
+    """Clip sparse rows in place, and fill `out` with their sums of squares over the genes in use."""
+    for cell in range(len(out)):
+        total = 0.0
+        for entry in range(starts[cell], starts[cell + 1]):
+            gene = np.uint64(genes[np.uint64(entry)])
+            value = min(values[np.uint64(entry)], ceiling[gene])
+            values[np.uint64(entry)] = value
+            total += value * value * in_use[gene]
+        out[cell] = total

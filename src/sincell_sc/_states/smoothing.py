@@ -60,7 +60,7 @@ def link(space: Space, fitted: np.ndarray | None = None, neighbors: np.ndarray |
     points = space.coordinates
     first, second, length = link(Points(points[fitted])).edges()
     cell, place = _mutual(neighbors[fitted, :_LINKS])
-    others = np.setdiff1d(np.arange(len(points)), fitted)
+    others = np.setdiff1d(np.arange(len(points)), fitted, assume_unique=True)
     pairs = [(fitted[cell], fitted[neighbors[fitted[cell], place]])]
     if len(others):
         pairs += [

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._graph import Graph
+from .._space import Points
 from .._space.mnn import correct_batches
 from .components import centred, count_leading, standardized
 from .denoising import Denoised, denoise, weighted_axes
@@ -19,6 +20,8 @@ from .smoothing import smooth
 #: What a resample keeps.
 GENE_SHARE = 0.9
 CELL_SHARE = 0.8
+
+_DONORS = 8  # fitted cells whose places a cell that was not fitted takes in turn
 
 
 class Draw(NamedTuple):
@@ -63,6 +66,15 @@ class Survey:
     def unit(self) -> float:
         """The standard deviation of the noise along its widest axis."""
         return float(np.sqrt(np.linalg.eigvalsh(self.noise.T @ self.noise / len(self.noise))[-1])) or 1.0
+
+    @cached_property
+    def donors(self) -> np.ndarray:
+        """For every cell, the fitted cells that stand for it: itself, or the nearest."""
+        donors = np.empty((len(self.smoothed), _DONORS), np.int32)
+        donors[self.fitted] = np.arange(len(self.fitted))[:, None]
+        if len(others := np.setdiff1d(np.arange(len(donors)), self.fitted, assume_unique=True)):
+            donors[others] = Points(self.smoothed[self.fitted]).query(self.smoothed[others], _DONORS)[0]
+        return donors
 
     def plain(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coordinates and the depth in which a test looks for shape among some of the fitted cells."""

@@ -105,8 +105,9 @@ class Written:
         for slot, name in self.entries(slot for slot in ("obs", "obsm") if slot in self.digests):
             values = getattr(self.adata, slot)[name]
             if isinstance(values, np.ndarray | pd.Series) and values.dtype.kind == "f":
-                known = np.isin(row_digests(np.asarray(values)[probed]), self._stored(slot, name))
-                if known.all():
+                now = row_digests(np.asarray(values)[probed])
+                then = self._stored(slot, name)
+                if np.array_equal(now, then[probed]) or (known := pd.Index(now).isin(then)).all():
                     return False
                 mixed |= bool(known.any())
         return mixed

@@ -13,7 +13,6 @@ import pandas as pd
 from .. import _store
 from .._checks import listing
 from .._hierarchy.stored import Replayable, read_quality, read_replayable
-from .._space import Points
 from .._states.shape import MIN_CELLS, Shape
 from .._states.survey import Survey
 from .._store.keys import Keys
@@ -46,7 +45,6 @@ if TYPE_CHECKING:
 N_SURROGATES = 99
 MIN_SUPPORT = 0.6
 
-_DONORS = 8  # fitted cells whose places a cell that was not fitted takes in turn
 _NAMING = ("groupby", "sample_key")
 
 
@@ -194,7 +192,7 @@ class Analysis:
         rooted = self._parts_of(roots)
         for part, cells in zip(rooted, roots, strict=True):
             offsets = self.placed.points[cells] - self.placed.points[cells].mean(axis=0)
-            central = self._donors[cells[np.square(offsets).sum(axis=1).argmin()], 0]
+            central = self._survey.donors[cells[np.square(offsets).sum(axis=1).argmin()], 0]
             stages = stages_from(self._survey, parts, part, central)
             stages[[other for other in rooted if other != part]] = False
             course[stages] = course[stages].min()
@@ -315,7 +313,7 @@ class Analysis:
 
     def _for_all_cells(self, sketches: list[Sketch], parts: Parts) -> list[Sketch]:
         """Give each cell that was not fitted the places of its nearest fitted cells in its own part, in turn."""
-        donors = self._donors
+        donors = self._survey.donors
         donors = np.where(parts.labels[donors] == parts.labels[donors[:, :1]], donors, donors[:, :1]).T.copy()
         return [
             replace(sketch, places=sketch.places.astype(np.uint16)[donors[turn % len(donors)]])
@@ -323,7 +321,7 @@ class Analysis:
         ]
 
     def _labels(self, parts: Parts) -> np.ndarray:
-        return parts.labels[self._donors[:, 0]]
+        return parts.labels[self._survey.donors[:, 0]]
 
     def _parts_of(self, roots: list[np.ndarray]) -> list[int]:
         return [int(np.bincount(np.asarray(self.placed.parts)[cells]).argmax()) for cells in roots]
@@ -385,16 +383,6 @@ class Analysis:
         return self.stored.data.remember(
             "parts", self.stored.record.token, lambda: find_parts(self._survey, self.n_jobs)
         )
-
-    @cached_property
-    def _donors(self) -> np.ndarray:
-        """For every cell, the fitted cells that stand for it: itself, or the nearest."""
-        survey = self._survey
-        donors = np.empty((len(survey.smoothed), _DONORS), np.int64)
-        donors[survey.fitted] = np.arange(len(survey.fitted))[:, None]
-        if len(others := np.setdiff1d(np.arange(len(donors)), survey.fitted)):
-            donors[others] = Points(survey.smoothed[survey.fitted]).query(survey.smoothed[others], _DONORS)[0]
-        return donors
 
 
 def as_names(names: Any) -> list[str]:

@@ -71,6 +71,12 @@ def structure(
     """
     n_iter = check_count("n_iter", n_iter, FEWEST_SURROGATES, MAX_ITERATIONS)
     analysis = Analysis.of(adata, key, "A verdict", n_jobs)
+    give_verdict(analysis, n_iter, resolve_seed(rng))
+    analysis.write()
+
+
+def give_verdict(analysis: Analysis, n_iter: int, seed: int) -> None:
+    """Judge the cells, with a warning if their space cannot be trusted."""
     stored = analysis.stored
     if any(
         name in f"{stored.source.use_rep} {stored.recipe.representation.reduction}".lower()
@@ -81,8 +87,7 @@ def structure(
             "that can be trusted, build it from the genes or from a PCA."
         )
     with serial_blas():
-        analysis.judge(n_iter, resolve_seed(rng))
-    analysis.write()
+        analysis.judge(n_iter, seed)
 
 
 @within_n_jobs
