@@ -19,6 +19,7 @@ from .._states.components import standardized
 
 _TRAINING_CELLS = 2_000  # the fit is cubic in them, and more hardly change a prediction
 _MOST_GENES = 3_000
+_TELLING_GENES = 100  # about as many as are known to mark S and G2/M
 _PENALTIES = np.geomspace(1e-3, 30, 10)  # times the mean eigenvalue
 _NEIGHBORS = 15
 _CELLS_PER_NEIGHBOR = 20  # in a small reference, more neighbours would span too much of it
@@ -70,8 +71,7 @@ def match_cells(
     rng = np.random.default_rng(seed)
     training = np.argsort(rng.exponential(size=len(groups)) * np.sqrt(np.bincount(groups)[groups]))[:_TRAINING_CELLS]
     sample = known[training]
-    variance = sample.power(2).mean(axis=0) - np.square(sample.mean(axis=0))
-    genes = np.sort(np.argsort(-variance, kind="stable")[:_MOST_GENES])
+    genes = np.sort(np.argsort(-_variance(sample), kind="stable")[:_MOST_GENES])
     profiles = _profiles(sample[:, genes])
     centre = profiles.mean(axis=0)
     targets = states[training] - states[training].mean(axis=0)
@@ -90,6 +90,12 @@ def match_cells(
     return Matches(index, weights / weights.sum(axis=1, keepdims=True), len(anchors)), float(explained)
 
 
+def telling_genes(known: sparse.csr_array, states: np.ndarray) -> np.ndarray:
+    """Return the genes that follow the states most. A phase shows in so few that all the others would drown them."""
+    covariance = known.T @ (states - states.mean(axis=0))
+    return np.argsort(-np.square(covariance).sum(axis=1) / (_variance(known) + 1e-12), kind="stable")[:_TELLING_GENES]
+
+
 def mean_with_interval(matches: Matches, time: np.ndarray, reach: np.ndarray, z: float) -> list[np.ndarray]:
     """Return the cells' times and bounds: the matches' own `reach` to their upper bound, widened by their spread."""
     mean = matches.mean(time)
@@ -104,6 +110,10 @@ def mean_phase(matches: Matches, phase: np.ndarray, reach: np.ndarray, z: float)
     half = np.sqrt(matches.mean(reach**2) - 2 * z**2 * np.log(np.clip(np.abs(mean), 0.01, 1)))
     angle = np.arctan2(mean.imag, mean.real) % (2 * np.pi)
     return [angle, np.maximum(angle - half, 0), angle + half]
+
+
+def _variance(values: sparse.csr_array) -> np.ndarray:
+    return values.power(2).mean(axis=0) - np.square(values.mean(axis=0))
 
 
 def _profiles(values: sparse.csr_array) -> np.ndarray:

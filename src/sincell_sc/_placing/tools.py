@@ -13,7 +13,7 @@ from .._compute.runner import within_n_jobs
 from .._store.inputs import HIGHLY_VARIABLE
 from .._store.keys import Keys
 from .._store.projection import shared_values
-from .matching import match_cells
+from .matching import match_cells, telling_genes
 from .novelty import FEWEST_CELLS, MAX_NOVELTY, measure_novelty
 from .stored import Reference, check_placeable, read_reference, write_placed
 
@@ -105,13 +105,16 @@ def place(
     genes = np.flatnonzero(used[shared.genes])
     if not len(genes):
         raise ValueError("The new cells have none of the genes that the tree rests on. Name the genes alike.")
+    n_shared = len(genes)
+    if tree.has_phases:
+        genes = genes[telling_genes(shared.known[:, genes], tree.states)]
     with serial_blas():
         matches, explained = match_cells(
             shared.known[:, genes], shared.new[:, genes], tree.states, tree.branch.codes, seed
         )
-        if explained < _LEAST_EXPLAINED and len(genes) < used.sum() / 2:
+        if explained < _LEAST_EXPLAINED and n_shared < used.sum() / 2:
             raise ValueError(
-                f"The new cells have {len(genes):,} of the {used.sum():,} genes that the tree rests on, which tell "
+                f"The new cells have {n_shared:,} of the {used.sum():,} genes that the tree rests on, which tell "
                 f"only {max(explained, 0):.0%} of the differences between its cells. Name the genes alike, or fit the "
                 "reference again on the shared genes."
             )
@@ -125,18 +128,17 @@ def place(
     matches = matches.only(tree.part[matches.index] == matches.vote(tree.part)[:, None])
 
     _warn_of(is_foreign, has_genes, shared.is_scaled, key_added)
-    summary = {"n_genes": len(genes), "n_reference_genes": int(used.sum()), "explained": explained}
+    summary = {"n_genes": n_shared, "n_reference_genes": int(used.sum()), "explained": explained}
     write_placed(
         adata, key_added, tree, matches, novelty, {"max_novelty": max_novelty, "layer": layer, "rng": seed} | summary
     )
 
 
 def _genes_of(tree: Reference) -> np.ndarray:
-    """Return the genes from which the places are learnt. The hierarchy leaves out those that show a cell's phase."""
+    """Return the genes that the hierarchy rests on. Those that show a cell's phase may be any."""
     column = Keys(tree.hierarchy.key).genes
-    return _store.gene_mask(
-        tree.adata, None if tree.has_phases else column if column in tree.adata.var else HIGHLY_VARIABLE
-    )
+    named = column if column in tree.adata.var else HIGHLY_VARIABLE
+    return _store.gene_mask(tree.adata, None if tree.has_phases else named)
 
 
 def _warn_of(is_foreign: np.ndarray, has_genes: np.ndarray, is_scaled: bool, key: str) -> None:

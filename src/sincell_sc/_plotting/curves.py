@@ -18,6 +18,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "supported": {"color": INK, "linewidth": 1.8},
     "uncertain": {"color": "#777777", "linewidth": 1.8},
     "not supported": {"color": WEAK, "linewidth": 1.2, "linestyle": (0, (3, 2)), "zorder": 3.1},
+    "dropped": {"color": MUTED, "linewidth": 1.2, "linestyle": "-.", "zorder": 3.1},
     "crosses a gap": {"color": INK, "linewidth": 1.8, "linestyle": (0, (1, 1.2))},
     "no cells here": {"color": MUTED, "linewidth": 0.7},
 }

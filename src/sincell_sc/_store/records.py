@@ -200,6 +200,11 @@ def write_copy(
 def read(adata: AnnData, key: str, *calls: str) -> Record:
     """Return the result that one of `calls` stored under `key`; refuse a stale one."""
     header = read_header(adata, key)
+    if header is not None and header["call"] == "tl.place" and "tl.hierarchy" in calls:
+        raise ValueError(
+            f"These cells were placed on the tree {key!r} of a reference, and this needs a hierarchy of their own. "
+            "Use the reference, or run `scs.tl.hierarchy` with another `key_added`."
+        )
     if header is None or header["call"] not in calls:
         others = stored_keys(adata, *calls)
         raise ValueError(

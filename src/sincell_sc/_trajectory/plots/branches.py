@@ -81,7 +81,7 @@ def branches(
     basis
         An embedding to draw on instead, such as `"umap"`. Where it tears a branch apart, a thin line joins the pieces.
     rejected
-        Also draw the four best of the arms that resampling did not support, except in a dendrogram.
+        Also draw the four best of the arms that resampling did not support or that you dropped, except in a dendrogram.
     size
         The marker area.
     cmap
@@ -171,7 +171,7 @@ class _Pen:
         row = self.table.loc[branch]
         standing = self._standing(row)
         style = STYLES[standing]
-        if row["gap"] and standing != "not supported":
+        if row["gap"] and standing in {"supported", "uncertain"}:
             style = style | {"linestyle": STYLES["crosses a gap"]["linestyle"]}
             self.used.add("crosses a gap")
         if not np.isnan(row["support"]):
@@ -185,7 +185,8 @@ class _Pen:
 
     def label(self, branch: str, at: np.ndarray, direction: np.ndarray, name: str = "") -> None:
         row = self.table.loc[branch]
-        lines = textwrap.wrap(shortened(name or branch), _LINE_LENGTH, break_long_words=False) if row["kept"] else []
+        is_named = row["kept"] or _is_dropped(row)
+        lines = textwrap.wrap(shortened(name or branch), _LINE_LENGTH, break_long_words=False) if is_named else []
         if row["kind"] == "point":
             lines += ["no trajectory"] * bool((self.table["kind"] != "point").any())
         elif not np.isnan(row["support"]):
@@ -200,9 +201,15 @@ class _Pen:
             self.labels.append((plain("\n".join(lines)), at, direction, style))
 
     def _standing(self, row: pd.Series) -> str:
+        if _is_dropped(row):
+            return "dropped"
         if not row["kept"] or row["support"] < self.table.attrs["min_support"]:
             return "not supported"
         return "uncertain" if row.get("uncertain", False) else "supported"
+
+
+def _is_dropped(row: pd.Series) -> bool:
+    return not row["kept"] and str(row.name).endswith("(dropped)")
 
 
 def _draw_branches(pen: _Pen, drawing: Drawing, branch_of_cell: np.ndarray, rejected: bool) -> None:
