@@ -34,7 +34,15 @@ def fitted(adata, root):
 
 
 def accuracy():
-    row("Set", "The reference lacks", "Protocol", "r with a joint fit", "Members marked", "Others marked", header=True)
+    row(
+        "Set",
+        "The reference lacks",
+        "Protocol",
+        "r with a joint fit (the reference's own)",
+        "Members marked",
+        "Others marked",
+        header=True,
+    )
     for name, root, lacking in CASES:
         if (path := shared(f"data/real/{name}.h5ad")) is None:
             continue
@@ -43,7 +51,7 @@ def accuracy():
         foreign = adata.obs["group"].isin(lacking).to_numpy()
         held = foreign | (rng.random(adata.n_obs) < 0.25)
         reference = fitted(adata[~held].copy(), root)
-        joint = None if lacking else fitted(adata.copy(), root).obs["hierarchy_pseudotime"][held]
+        joint = None if lacking else fitted(adata.copy(), root).obs["hierarchy_pseudotime"]
         cells = adata[held, rng.permutation(adata.n_vars)[: int(0.8 * adata.n_vars)]]
         counts = np.rint(sparse.csr_array(cells.layers["counts"]).toarray()).astype(int)
         for protocol, (depth, bias) in PROTOCOLS.items():
@@ -51,7 +59,8 @@ def accuracy():
             new = ad.AnnData(rng.binomial(counts, kept).astype(np.float32), cells.obs[[]], cells.var[[]])
             scs.tl.place(new, reference)
             marked = pd.Series(~new.obs["hierarchy_placed"].to_numpy()).groupby(foreign[held]).mean()
-            agreement = "" if joint is None else new.obs["hierarchy_pseudotime"].corr(joint)
+            times = (each.obs["hierarchy_pseudotime"] for each in (new, reference))
+            agreement = "" if joint is None else "{:.3f} ({:.3f})".format(*map(joint.corr, times))
             row(name, ", ".join(lacking), protocol, agreement, *(marked.get(side, "") for side in (False, True)))
 
 

@@ -140,6 +140,7 @@ def test_results_of_the_new_cells_own_are_kept(new, reference):
         scs.tl.place(new, reference)
     scs.tl.place(new, reference, key_added="atlas")
     assert scs.get.fates(new, key="atlas").notna().all(axis=None)
+    assert all(ax.has_data() for ax in np.ravel(scs.pl.fates(new, key="atlas")))
     assert "reference" in scs.pl.branches(new, key="atlas").get_title(loc="left")
     assert scs.get.hierarchy(new).vcount() == new.n_obs
 

@@ -1,5 +1,7 @@
 """The options that figures share with scanpy's."""
 
+import inspect
+
 import numpy as np
 import pytest
 from anndata import AnnData
@@ -46,6 +48,11 @@ def test_a_list_of_colours_gives_a_panel_each(adata):
     assert [ax.get_subplotspec().get_geometry()[:3] for ax in panels] == [(2, 2, 0), (2, 2, 1), (2, 2, 2)]
     assert panels[0].get_legend().get_title().get_text() == "kind"
     assert [ax.collections[0].colorbar.ax.get_ylabel() for ax in panels[1:]] == ["score", "0"]
+
+
+@pytest.mark.parametrize("name", scs.pl.__all__)
+def test_every_figure_has_the_shared_options(name):
+    assert {"palette", "show"} <= set(inspect.signature(getattr(scs.pl, name)).parameters)
 
 
 def test_show_is_scanpys(adata, monkeypatch):

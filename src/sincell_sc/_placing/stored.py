@@ -99,7 +99,7 @@ def write_placed(
 ) -> None:
     """Store the cells' places. What concerns the tree as a whole, such as its table, stays the reference's."""
     keys = Keys(key)
-    parts = pd.Categorical(matches.vote(reference.part) + 1)
+    parts = pd.Categorical(matches.vote(reference.part) + 1)  # 0 for a cell without a place
     branch = pd.Categorical.from_codes(matches.vote(reference.branch.codes), reference.branch.categories)
     resampled = reference.backbone.slot(reference.adata, "obsm", Keys(reference.backbone.key).resampled)
     nearest = matches.index[np.arange(adata.n_obs), matches.weights.argmax(axis=1)]
@@ -120,7 +120,14 @@ def write_placed(
         if (fates := reference.fates) is not None:
             call = (read_header(adata, keys.fates) or {}).get("call", _CALL)  # a slice has the reference's
             mixed = fates.fates.mixed(matches.mixture)
-            write_fates(adata, key, mixed, fates.record.settings | {"key": key}, (record,), call)
+            write_fates(
+                adata,
+                key,
+                mixed,
+                fates.record.settings | {"key": key, "hierarchy": key, "space": None},
+                (record,),
+                call,
+            )
 
 
 def _times(key: str, reference: Reference, record: Record, matches: Matches) -> dict[str, Any]:

@@ -67,8 +67,8 @@ def place(
     Returns
     -------
     Sets `obs[f"{key_added}_placed"]` and `obs[f"{key_added}_novelty"]`, and the entries that the reference has for its
-    parts, branches, pseudotime and fates, which are missing for a cell that is not placed. Read and draw them as the
-    reference's, with :func:`~sincell_sc.get.pseudotime`, :func:`~sincell_sc.get.fates` and
+    parts, branches, pseudotime and fates, which are missing for a cell that is not placed (its part is 0). Read and
+    draw them as the reference's, with :func:`~sincell_sc.get.pseudotime`, :func:`~sincell_sc.get.fates` and
     :func:`~sincell_sc.pl.branches`. The tables of branches and lineages stay those of the reference.
 
     References

@@ -9,8 +9,8 @@ import pandas as pd
 
 from .. import _store
 from .._space.axes import leading_axes
-from .drawing import draw_backbone
 from .stored.backbone import read_backbone, read_branches
+from .stored.layout import read_drawing
 from .stored.pseudotime import read_pseudotime
 from .stored.structure import Structure, read_structure
 
@@ -71,20 +71,21 @@ def backbone(adata: AnnData, *, basis: str | None = None, key: str = "hierarchy"
     adata
         Annotated data after :func:`~sincell_sc.tl.branches`, or a subset of it.
     basis
-        An embedding to lay the backbone over. By default the backbone is spread out with its true lengths, and each
-        cell stands beside its place on it, as far off as its noise puts it.
+        An embedding to lay the backbone over. By default the backbone is spread out with its true lengths, and the
+        cells are scattered at random around their places on it.
     key
         The `key_added` of the hierarchy.
 
     Returns
     -------
     The cells' `x` and `y`; and the points of every branch in order, rejected ones too, with `branch`, `x` and `y`.
+    What has no place is NaN: a new cell that was not placed, or in an embedding a part of which `adata` has no cells.
     """
     names = branches(adata, rejected=True, key=key).index
     embedding = None
     if basis is not None:
         embedding = leading_axes(_store.read_embedding(adata, basis, argument="basis"), 2)
-    drawing = draw_backbone(read_backbone(adata, key).backbone, embedding)
+    drawing = read_drawing(adata, key, embedding)
     lines = pd.DataFrame(np.concatenate(drawing.lines), columns=["x", "y"])
     lines.insert(0, "branch", names.repeat([len(line) for line in drawing.lines]))
     return pd.DataFrame(drawing.cells, index=adata.obs_names, columns=["x", "y"]), lines

@@ -30,10 +30,10 @@ from ..._plotting.style import INK, WEAK, axes, plain, shortened
 from ..._plotting.verdict import hierarchy_of, is_cell_cycle, state_verdict, stored_verdict
 from ..._store.keys import Keys
 from .. import tables
-from ..drawing import Drawing, draw_backbone, draw_cell_cycle, draw_dendrogram
-from ..pseudotime import phase_times
+from ..drawing import Drawing, draw_dendrogram
 from ..skeleton import Skeleton, chains
 from ..stored.backbone import read_backbone
+from ..stored.layout import read_drawing
 from ..stored.pseudotime import read_paths, read_pseudotime
 
 if TYPE_CHECKING:
@@ -123,11 +123,7 @@ def branches(
         n_ends = len(tree.segments) - len(tree.forks)
         ax = axes(ax, (7, min(2.4 + 0.55 * n_ends, 14)))
     else:
-        embedding = None if basis is None else basis_positions(adata, basis)
-        if is_cell_cycle(adata, key):
-            drawing = draw_cell_cycle(_read_phase(adata, key), backbone.placed.points, embedding)
-        else:
-            drawing = draw_backbone(backbone, embedding)
+        drawing = read_drawing(adata, hierarchy, None if basis is None else basis_positions(adata, basis), key)
         cells = drawing.cells
         ax = cell_axes(axes(ax, (6.6, 5)), 2, None if basis is None else basis_labels(basis))
     shown = np.isfinite(cells[:, 0])
@@ -235,13 +231,6 @@ def _draw_branches(pen: _Pen, drawing: Drawing, branch_of_cell: np.ndarray, reje
             pen.label(name, at, aside if aside @ (at - centre + 0.02 * np.ptp(line) * _UP) > 0 else -aside)
 
 
-def _read_phase(adata: AnnData, key: str) -> np.ndarray:
-    """Return each cell's phase in the cell cycle: from the root if there is one."""
-    if _is_rooted(adata, key):
-        return np.asarray(read_pseudotime(adata, key).slot(adata, "obs", Keys(key).pseudotime), np.float64)
-    return phase_times(read_backbone(adata, key, sketches=True).sketches, np.arange(adata.n_obs)).mean
-
-
 def _is_rooted(adata: AnnData, key: str) -> bool:
     return Keys(key).pseudotime in _store.stored_keys(adata, "tl.pseudotime")
 
@@ -309,7 +298,7 @@ def _draw_segments(
 
 
 def _remark(adata: AnnData, key: str, table: pd.DataFrame, n_hidden: int) -> str:
-    """Say why there are branches in spite of the verdict, and how many cells are left out."""
+    """Say what the verdict leaves unsaid about the branches, and how many cells are left out."""
     remarks = []
     if stored_verdict(adata, key) not in {None, "continuum"} and (table["kind"] != "point").any():
         if table.attrs.get("connect"):
@@ -318,6 +307,8 @@ def _remark(adata: AnnData, key: str, table: pd.DataFrame, n_hidden: int) -> str
             remarks.append("Joined as stages, on the word of the root")
         else:
             remarks.append("The branches lie inside a group")
+    elif stored_verdict(adata, key) == "continuum" and (n_parts := table["part"].nunique()) > 1:
+        remarks.append(f"The cells lie in {n_parts} separate parts")
     if n_hidden:
         remarks.append(f"{n_hidden:,} of {adata.n_obs:,} cells are not on this tree")
     return "\n".join(remarks)
