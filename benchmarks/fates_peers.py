@@ -35,8 +35,8 @@ def main(source):
     adata = ad.read_h5ad(source)
     names = list(adata.uns["fates"])
     sc.pp.pca(adata, N_PCS)
-    sc.pp.neighbors(adata, N_NEIGHBORS)
-    palantir.utils.run_diffusion_maps(adata, n_components=10, knn=N_NEIGHBORS)
+    sc.pp.neighbors(adata, N_NEIGHBORS, transformer="sklearn")  # exact at every size; not timed
+    palantir.utils.run_diffusion_maps(adata, n_components=10, knn=N_NEIGHBORS, kernel_backend="sklearn")
     palantir.utils.determine_multiscale_space(adata)
     ends = {name: central_cells(adata, name) for name in names}
 

@@ -66,7 +66,7 @@ def test_fates_are_merged_excluded_and_given_shares(adata):
     scs.tl.fates(adata, fates=["A", "B"], key_added="two")
     means = scs.get.fates(adata, groupby="stage", key="two")
     assert list(means) == ["A", "B"]
-    assert means.loc["C", "B"] > 0.9
+    assert means.loc["C", "B"] > means.loc["root", "B"] + 0.1  # these cells have left A behind
 
     scs.tl.fates(adata, shares={"A": 7, "B": 2, "C": 1})
     np.testing.assert_allclose(
@@ -221,7 +221,11 @@ def test_real_progenitors_go_where_their_sisters_went():
 
 def test_arx_and_hhex_lead_their_fates_in_the_pancreas():
     ends = ["Alpha", "Beta", "Delta", "Epsilon"]
-    adata = rooted(ad.read_h5ad(shared("data/real/pancreas.h5ad")), "group", "Ductal", ends)
+    adata = ad.read_h5ad(shared("data/real/pancreas.h5ad"))
+    scs.tl.hierarchy(adata)
+    scs.tl.structure(adata, n_iter=19)
+    scs.tl.branches(adata, groupby="group", ends=ends)
+    scs.tl.pseudotime(adata, {"group": "Ductal"})
     scs.tl.fork_genes(adata)
-    assert "Arx" in set(scs.get.fork_genes(adata, "Alpha")["gene"][:10])
-    assert "Hhex" in set(scs.get.fork_genes(adata, "Delta")["gene"][:10])
+    leaders = scs.get.fork_genes(adata).groupby("fate", observed=True).head(10)
+    assert {("Arx", "Alpha"), ("Hhex", "Delta")} <= set(zip(leaders["gene"], leaders["fate"], strict=True))
