@@ -26,7 +26,8 @@ _BENDING = 0.3  # and from which it can bend a trajectory
 _CHANCE = 3.0  # standard errors of that agreement
 _FEWEST_SEEN = 3  # genes of a phase in a cell, since zeros agree for nothing
 _FOLLOWS = 12.0  # times what one direction explains of a gene by chance
-_CYCLIC_SHARE = 0.5
+_CYCLIC_SHARE = 0.5  # of what the state explains of it
+_SUSPECT_SHARE = 0.25  # the same, for a gene that must not describe the state
 _FEWEST_LEFT = 20
 _OWNS_FIRST_AXIS = 0.7
 _IN_STEP = 0.5  # S and G2M correlate above this if some cells divide and others have left the cycle
@@ -95,7 +96,7 @@ def _followers(profiles: np.ndarray, scores: np.ndarray, levels: np.ndarray) -> 
     """
     by_chance = _FOLLOWS * profiles.var(axis=0)
     follows = _explained(profiles, levels) > np.maximum(
-        _CYCLIC_SHARE * _explained(profiles, _signal(scores)), by_chance
+        _SUSPECT_SHARE * _explained(profiles, _signal(scores)), by_chance
     )
     for is_last in (False, True):
         if (~follows).sum() < _FEWEST_LEFT:

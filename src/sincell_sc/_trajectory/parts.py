@@ -29,6 +29,7 @@ _MOST = 0.5
 _SHORE_CELLS = 5  # a gap is measured to so many cells of either side, since a stray one may lie anywhere
 _NO_GAP = 1.0  # in noise: islands this near were parted by the clustering and not by the cells
 _MISSING_STRETCH = 0.45  # of a trajectory's extent: a shorter gap is a stretch of it that was not sampled
+_MISSING_LINK = 0.37  # the same between two trajectories, each of which is an explanation by itself
 _NEXT_STAGE = 0.7  # the same, once a root has said that the groups follow one another
 _EXTENT_CELLS = 500
 
@@ -73,7 +74,7 @@ def find_parts(survey: Survey, n_jobs: int | None) -> Parts:
         if sides[0] != sides[1]:
             trajectories = [side for side in sides if verdict == "continuum" and drawn_out[part == side].any()]
             extent = max((_extent(smoothed[part[island] == side]) for side in trajectories), default=0)
-            if gap <= max(_NO_GAP * noise, _MISSING_STRETCH * extent / max(len(trajectories), 1)):
+            if gap <= max(_NO_GAP * noise, (_MISSING_STRETCH if len(trajectories) < 2 else _MISSING_LINK) * extent):
                 part[part == sides[1]] = sides[0]
     if not np.ptp(part):  # lumps that touch are a continuum too
         return Parts.whole(len(island), "continuum")
