@@ -31,12 +31,12 @@ _CAVEATS = {
 }
 
 
-def findings(adata: AnnData, key: str = "hierarchy") -> list[str]:
+def findings(adata: AnnData, key: str = "hierarchy", *, with_root: bool = True) -> list[str]:
     """Return the verdict and then, as far as they are stored and mean anything, the start, the fates and their support.
 
     `key` is that of a hierarchy with a verdict, or of a pseudotime on it. The sentences hold users' names as they are.
     """
-    rooted = find_rooted(adata, key) if key in rooted_keys(adata) else None
+    rooted = find_rooted(adata, key) if with_root and key in rooted_keys(adata) else None
     hierarchy = (rooted and rooted.hierarchy) or key
     verdict = structure(adata, key=hierarchy)
     table = branches(adata, key=hierarchy) if Keys(hierarchy).branches in stored_keys(adata, "tl.branches") else None
@@ -44,7 +44,9 @@ def findings(adata: AnnData, key: str = "hierarchy") -> list[str]:
     if verdict.verdict == "none" or table is None:
         return lines
     if rooted is None:
-        return lines + (_tips(table) if verdict.verdict == "continuum" and not verdict.cell_cycle else [])
+        if verdict.verdict == "discrete":
+            return lines + _inner_trajectories(verdict, table)
+        return lines if verdict.cell_cycle else lines + _tips(table)
 
     reached = np.isfinite(np.asarray(rooted.record.slot(adata, "obs", rooted.time_column), np.float64))
     unordered = cells_without_trajectory(adata, hierarchy)
@@ -55,7 +57,7 @@ def findings(adata: AnnData, key: str = "hierarchy") -> list[str]:
         return [*lines, f"They are ordered once round the cycle, from {_roots(settings)}."]
     if n_joined := int(verdict.parts["n_joined"][verdict.parts["n_joined"] > 1].sum()):
         lines.append(f"{n_joined} separate groups were joined as stages; no cells show the steps between them.")
-        if verdict.verdict == "discrete" and (settings.get("agreement") or 0) < LEAST_AGREEMENT:
+        if is_assumed(adata, key):
             doubt = "Their pseudotime and fates mean nothing unless you know that one group turns into the next"
             return [*lines, f"{doubt}; sampling times as the root would test the order."]
     elif verdict.verdict == "discrete":
@@ -75,6 +77,14 @@ def findings(adata: AnnData, key: str = "hierarchy") -> list[str]:
     return lines
 
 
+def is_assumed(adata: AnnData, key: str = "hierarchy") -> bool:
+    """Say whether the pseudotime `key` runs through distinct groups in an order that no sampling times bear out."""
+    rooted = find_rooted(adata, key)
+    verdict = structure(adata, key=rooted.hierarchy or key)
+    is_joined = verdict.verdict == "discrete" and (verdict.parts["n_joined"] > 1).any()
+    return bool(is_joined and (rooted.record.settings.get("agreement") or 0) < LEAST_AGREEMENT)
+
+
 def _verdict(found: Structure, n_cells: int, table: pd.DataFrame | None) -> str:
     cells = f"The {n_cells:,} cells"
     if found.cell_cycle:
@@ -83,11 +93,28 @@ def _verdict(found: Structure, n_cells: int, table: pd.DataFrame | None) -> str:
         reason = "cannot be told" if found.pvalue > ALPHA else "depart too little"
         return f"{cells} show no trajectory and no distinct groups: they {reason} from one cloud."
     if found.verdict == "discrete":
-        names = "" if table is None or table.index.str.fullmatch(r"B\d+").all() else f": {_join(_groups(table))}"
+        names = "" if table is None or _is_unnamed(table) else f": {_join(_groups(table))}"
         names *= table is not None and table["part"].nunique() == found.n_parts
         return f"{cells} form {found.n_parts} distinct groups, not a trajectory{names}."
-    parts = f", in {found.n_parts} separate parts" * (found.n_parts > 1)
-    return f"{cells} form a trajectory{parts} (p = {found.pvalue:.2g} against one cloud of cells)."
+    n_groups = int((found.parts["verdict"] == "none").sum())
+    n_trajectories = len(found.parts) - n_groups
+    shape = f"{n_trajectories} separate trajectories" if n_trajectories > 1 else "a trajectory"
+    shape += f", beside {n_groups} distinct group{'s' * (n_groups > 1)}" * (n_groups > 0)
+    return f"{cells} form {shape} (p = {found.pvalue:.2g} against one cloud of cells)."
+
+
+def _inner_trajectories(found: Structure, table: pd.DataFrame) -> list[str]:
+    """Point to the distinct groups whose own cells are drawn out."""
+    parts = found.parts[(found.parts["verdict"] == "continuum") & (found.parts["n_joined"] == 1)]
+    lines = []
+    for part, n_cells in parts["n_cells"].items():
+        name = "" if _is_unnamed(table) else f" ({_groups(table[table['part'] == part])[0]})"
+        lines.append(f"The {n_cells:,} cells of part {part}{name} vary continuously. Analyse them alone to see how.")
+    return lines
+
+
+def _is_unnamed(table: pd.DataFrame) -> bool:
+    return bool(table.index.str.fullmatch(r"B\d+").all())
 
 
 def _groups(table: pd.DataFrame) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,9 @@ from .findings import findings
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+# The names that a tree gives its own tips: "B2", "tip 1", and "Alpha (2)" where two tips have one label.
+_TIP_NAME = re.compile(r"B\d+|tip \d+|.+ \(\d+\)")
 
 
 @within_n_jobs
@@ -60,8 +64,8 @@ def trajectory(
     adata
         Annotated data, as counts or on a log scale.
     root
-        Where the cells start: a group of `groupby`, a marker gene, a cell's name, or a column of sampling times. See
-        :func:`~sincell_sc.tl.pseudotime`. It is never guessed.
+        Where the cells start: a group of `groupby`, a marker gene, a cell's name, a column of sampling times, or a tip
+        as a call without a root has named it. See :func:`~sincell_sc.tl.pseudotime`. It is never guessed.
     groupby
         A column of `obs` whose groups name the branches and fates.
     ends
@@ -115,7 +119,7 @@ def trajectory(
             _store.read_labels(adata, column, argument)
     min_support = check_number("min_support", min_support, 0, 1)
     if root is not None:
-        name_roots(adata, root, groupby, _known_tips(adata, key))
+        check_root(adata, root, groupby, key)
     seed = resolve_seed(rng)
     options = BranchOptions(groupby, ends, sample_key, min_support=min_support, connect=bool(connect), rng=seed)
 
@@ -142,11 +146,22 @@ def trajectory(
             analysis.write()
         if is_ordered:
             fates(adata, key=key, n_jobs=n_jobs)
-        lines = findings(adata, key)
+        lines = findings(adata, key, with_root=is_ordered)
     if root is not None and not is_ordered:
         lines.append("No trajectory starts at the root, so no pseudotime or fates were computed.")
     if verbose:
         print("\n".join(lines))
+
+
+def check_root(adata: AnnData, root: Root, groupby: str | None, key: str = "hierarchy") -> None:
+    """Refuse a root that no tree of these cells could have. Whether a tip exists shows only once the tree is built."""
+    possible = [name for name in as_names(root) if is_tip_name(name)]
+    name_roots(adata, root, groupby, [*dict.fromkeys([*_known_tips(adata, key), *possible])])
+
+
+def is_tip_name(name: str) -> bool:
+    """Say whether a name is of the kind that a tree gives its tips."""
+    return _TIP_NAME.fullmatch(name) is not None
 
 
 def _check_writable(adata: AnnData, key: str, *, rooted: bool) -> None:

@@ -4,116 +4,114 @@ from __future__ import annotations
 
 import warnings
 from argparse import Namespace
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from .. import _store, get, tl
+from .._analysis.findings import is_assumed
 from .._checks import listing, warn
-from .._store.gene_sets import match_gene_sets, read_gene_sets
-from .._store.symbols import find_gene
-from .._trajectory.stored.roots import name_roots
-from ._earlier import hierarchy_columns
+from ._earlier import drop_order
+from ._request import Request
 from ._values import Values
 
 if TYPE_CHECKING:
-    from anndata import AnnData
+    import pandas as pd
 
 _ALPHA = 0.05
-_BRANCH = "hierarchy_branch"
+_N_NAMED = 5
+_KEY = "hierarchy"
 
 
 class Analysis:
-    """The steps that the options ask for. Whatever they name is checked before the first."""
+    """The steps that a checked request asks for."""
 
-    def __init__(self, values: Values, options: Namespace) -> None:
+    def __init__(self, values: Values, request: Request, options: Namespace) -> None:
         self.values = values
         self.adata = values.adata
+        self.request = request
         self.options = options
         self.shared = {"rng": options.seed, "n_jobs": options.jobs}
-        adata = self.adata
-        earlier = hierarchy_columns(adata)
-        self.roots = [_root(adata, text, earlier) for text in options.root or ()]
-        if self.roots:
-            name_roots(adata, self.roots, None)
-        made = [_BRANCH, *["hierarchy_pseudotime"] * bool(self.roots)]
-        for flag, column in {"--color": options.color, "--groupby": options.groupby}.items():
-            if column in earlier and column not in (made if flag == "--color" else [_BRANCH]):
-                raise ValueError(
-                    f"{flag} {column} is left from an earlier run, whose hierarchy this one replaces. Name another "
-                    "column, or pass the options that made it."
-                )
-        # The branches of this run take the place of those that an earlier one left.
-        self.by_branch = options.groupby == _BRANCH and (_BRANCH in earlier or _BRANCH not in adata.obs)
-        if options.groupby is not None and not self.by_branch:
-            _store.read_labels(adata, options.groupby, "groupby")
-        if options.batch_key is not None:  # batches numbered 1, 2, 3 are no amounts
-            adata.obs[options.batch_key] = pd.Categorical(_store.read_column(adata, options.batch_key, "batch_key"))
-        if options.color is not None and options.color not in [*adata.obs, *made]:
-            _store.gene_position(adata, options.color, "color")
-        self.sets = None if options.gene_sets is None else read_gene_sets(options.gene_sets)
-        if self.sets is not None:
-            used = adata.var_names[_store.gene_mask(adata, _store.HIGHLY_VARIABLE)]
-            among = f"the {len(used):,} genes in use"
-            match_gene_sets(self.sets, used, min_size=options.min_set_size, among=among, adata=adata)
 
     def run(self) -> None:
-        """Store every result in the data."""
-        if self.options.groupby is not None and not self.by_branch:
-            self._markers()  # first, since only the test itself knows which groups it refuses
-        self._hierarchy()
-        if self.by_branch:
-            self._markers()
-        if self.roots:
-            tl.pseudotime(self.adata, self.roots, **self.shared)
-            print(f"Pseudotime: {get.pseudotime(self.adata)['pseudotime'].notna().sum():,} cells ordered from the root")
-            try:
-                self._trends()
-            except ValueError as error:  # the results so far are worth saving
-                warn(f"Trend genes are skipped: {error}")
-        if self.sets is not None:
-            tl.gene_set_association(self.adata, self.sets, min_size=self.options.min_set_size, **self.shared)
-            table = get.gene_set_association(self.adata)
-            print(f"Gene sets: {_hits(table, table.index, 'carry the hierarchy')}")
+        """Store every result in the data. Once there is a tree, a step that the data do not allow is skipped."""
+        options = self.options
+        self._trajectory()
+        if options.support:
+            self._support()
+        if options.root:
+            self._from_the_root()
+        if self.values.has_genes and options.groupby is not None:
+            _attempt("Markers are skipped", self._markers)
+        if self.request.sets is not None and options.use_rep is None:
+            _attempt("Gene sets were not tested on the hierarchy", self._gene_sets)
 
-    def _hierarchy(self) -> None:
+    def _trajectory(self) -> None:
+        options = self.options
+        if options.root:
+            drop_order(self.adata)
+        tl.trajectory(
+            self.adata,
+            root=self.request.roots or None,
+            groupby=self.request.groupby,
+            ends=self.request.ends,
+            batch_key=options.batch_key,
+            sample_key=options.sample_key,
+            layer=self.values.layer if options.use_rep is None else None,
+            use_rep=options.use_rep,
+            **self.shared,
+        )
+
+    def _from_the_root(self) -> None:
         adata = self.adata
-        tl.hierarchy(adata, layer=self.values.layer, batch_key=self.options.batch_key, **self.shared)
-        tl.structure(adata, **self.shared)
-        found = get.structure(adata)
-        print(f"Verdict: {found.verdict}. {found.sentence}")
+        skipped = "Genes along the trajectory" + " and the comparison of conditions" * bool(self.options.condition)
+        if f"{_KEY}_pseudotime" not in _store.stored_keys(adata, "tl.pseudotime"):
+            warn(f"{skipped} are skipped: the cells at the root have no order.")
+            return
+        if is_assumed(adata) and not self.request.ends:
+            warn(
+                f"{skipped} are skipped: nothing shows that these groups follow one another. If they do, pass a "
+                "column of sampling times as --root, or name the last groups with --ends."
+            )
+            return
+        if self.values.has_genes:
+            if len(get.fates(adata, key=_KEY).columns) > 1:
+                _attempt("Deciding genes are skipped", self._fork_genes)
+            _attempt("Switch times are skipped", self._switches)
+            _attempt("Trend genes are skipped", self._trends)
+        if self.options.condition is not None:
+            _attempt("The comparison of conditions is skipped", self._conditions)
 
-        tl.support(adata, **self.shared)
-        table = get.support(adata)
+    def _support(self) -> None:
+        tl.support(self.adata, **self.shared)
+        table = get.support(self.adata)
         low, median, high = table["similarity"].quantile([0.25, 0.5, 0.75])
         null = f"null {table['null_similarity'].median():.2f}" if "null_similarity" in table else "no null computed"
         print(f"Support by gene subsampling: median {median:.2f} (quartiles {low:.2f} to {high:.2f}); {null}")
 
-        tl.branches(adata, groupby=None if self.by_branch else self.options.groupby, **self.shared)
-        table = get.branches(adata, rejected=True)
-        doubt = "; with no trajectory, they describe noise" * (found.verdict == "none")
-        print(f"Branches: {table['kept'].sum()} kept, {(~table['kept']).sum()} rejected{doubt}")
-        for name, row in table[table["kept"]].iterrows():
-            support = ", a group and not a path" if row["kind"] == "point" else f", support {row['support']:.2f}"
-            print(f"  {name}: {row['n_cells']:,} cells{support}")
+    def _fork_genes(self) -> None:
+        tl.fork_genes(self.adata, layer=self.values.expression, key=_KEY, n_jobs=self.options.jobs)
+        table = get.fork_genes(self.adata, key=_KEY)
+        for fork, genes in table.groupby("fork", observed=True):
+            sides = genes[genes["padj"] <= _ALPHA].groupby("fate", observed=True)["gene"]
+            found = [f"{len(names):,} lean towards {fate}, first {self._first(names)}" for fate, names in sides]
+            print(f"Deciding genes, {fork}: {'; '.join(found) or 'none leans towards a fate before the fork'}")
 
-    def _markers(self) -> None:
-        if self.values.scaled and self.values.unscaled is None:
-            warn("Markers are skipped: the values are scaled, and the test needs log-normalised ones.")
-            return
-        tl.markers(self.adata, self.options.groupby, layer=self.values.expression, **self.shared)
-        table = get.markers(self.adata, only_positive=True, max_padj=_ALPHA)
-        print(f"Markers: {table['gene'].nunique():,} genes are higher in a group of {self.options.groupby}")
-        self._enrichment("markers")
+    def _switches(self) -> None:
+        values = self.values
+        tl.switches(self.adata, layer=values.counts or values.expression, key=_KEY, **self.shared)
+        table = get.switches(self.adata)
+        for lineage, rows in table.groupby("lineage", observed=True):
+            clearest = rows.nlargest(_N_NAMED, "statistic").sort_values("time")
+            events = ", ".join(map(" ".join, zip(self._symbols(clearest["gene"]), clearest["direction"], strict=True)))
+            print(f"Switches, {lineage}: {rows['gene'].nunique():,} genes; the clearest, in order: {events}")
+        if table.empty:
+            print("Switches: no gene clearly turns on or off")
 
     def _trends(self) -> None:
         adata = self.adata
         values = self.values
         if values.scaled and values.unscaled is None:
             raise ValueError("the values are scaled. Add the raw counts as the layer 'counts'.")
-        if get.pseudotime(adata)["pseudotime"].nunique() < 2:
-            raise ValueError("the root lies in a group of cells with no path through it, so they have no order.")
         with warnings.catch_warnings():
             if values.counts is None:
                 # Undoing the logarithm instead would give heavy tails, and false discoveries.
@@ -131,42 +129,61 @@ class Analysis:
             print(values.steps[-1])
         tl.trend_test(adata, n_jobs=self.options.jobs)
         table = get.trend_test(adata)
-        symbols = dict(zip(adata.var_names, _store.read_symbols(adata), strict=True))
-        print(f"Trend genes: {_hits(table, table['gene'].map(symbols), 'change along the trajectory')}")
+        way = "round the cycle" if get.structure(adata).cell_cycle else "along the trajectory"
+        print(f"Trend genes: {_hits(table, self._symbols(table['gene']), f'change {way}')}")
         if len(get.trend_fits(adata).attrs["lineages"]) > 1:
             tl.trend_test(adata, "pattern", n_jobs=self.options.jobs)
         self._enrichment("trends_association")
 
+    def _conditions(self) -> None:
+        options = self.options
+        tl.conditions(
+            self.adata, options.condition, sample_key=options.sample_key, reference=options.reference, key=_KEY
+        )
+        print(f"Conditions: {get.conditions(self.adata).attrs['sentence']}")
+
+    def _markers(self) -> None:
+        groupby = self.options.groupby
+        if self.values.scaled and self.values.unscaled is None:
+            raise ValueError("the values are scaled, and the test needs log-normalised ones.")
+        if self.adata.obs[groupby].nunique() < 2:
+            raise ValueError(f"all cells are in one group of {groupby}.")
+        tl.markers(self.adata, groupby, layer=self.values.expression, **self.shared)
+        table = get.markers(self.adata, only_positive=True, max_padj=_ALPHA)
+        print(f"Markers: {table['gene'].nunique():,} genes are higher in a group of {groupby}")
+        self._enrichment("markers")
+
+    def _gene_sets(self) -> None:
+        tl.gene_set_association(self.adata, self.request.sets, min_size=self.options.min_set_size, **self.shared)
+        table = get.gene_set_association(self.adata)
+        is_tree = get.structure(self.adata).verdict == "continuum"
+        claim = "carry the hierarchy" if is_tree else "carry the differences between the cells"
+        print(f"Gene sets: {_hits(table, table.index, claim)}")
+
     def _enrichment(self, key: str) -> None:
-        if self.sets is None:
-            return
-        try:
-            tl.enrichment(self.adata, self.sets, key=key, min_size=self.options.min_set_size, **self.shared)
-        except ValueError as error:  # too few of the sets' genes could be tested
-            warn(f"Gene sets were not tested in {key}. {error}")
+        if (sets := self.request.sets) is not None:
+            _attempt(
+                f"Gene sets were not tested in {key}",
+                lambda: tl.enrichment(self.adata, sets, key=key, min_size=self.options.min_set_size, **self.shared),
+            )
+
+    def _symbols(self, genes: pd.Series) -> list[str]:
+        symbols = dict(zip(self.adata.var_names, _store.read_symbols(self.adata), strict=True))
+        return [symbols[gene] for gene in genes]
+
+    def _first(self, genes: pd.Series) -> str:
+        return listing(self._symbols(genes[:_N_NAMED]))
 
 
-def _root(adata: AnnData, text: str, earlier: set[str]) -> str | dict[str, str]:
-    """Return what the library takes for a cell, a gene, COLUMN=GROUP, or a group that only one column has."""
-    if text in adata.obs_names or text in adata.var_names:
-        return text
-    if "=" in text:
-        column, group = text.split("=", 1)
-        return {column: group}
-    labels = adata.obs.select_dtypes(exclude="number")
-    columns = [column for column in labels if (labels[column].astype(str) == text).any()]
-    columns = [column for column in columns if column not in earlier] or columns  # branches are named after groups
-    if not columns and len(find_gene(adata, text)):
-        return text
-    if len(columns) == 1:
-        return {columns[0]: text}
-    names = np.concatenate([_store.read_symbols(adata).union(adata.var_names), adata.obs_names])
-    near = [f"{column}={text}" for column in columns] or [name for name in names if name.lower() == text.lower()]
-    hint = f"Did you mean {listing(near)}?" if near else "Pass a cell's name, a gene's, or COLUMN=GROUP."
-    raise ValueError(f"--root {text!r} names no single cell, gene or group. {hint}")
+def _attempt(failure: str, step: Callable[[], None]) -> None:
+    """Run a step, or say why these data do not allow it. The results so far are worth saving."""
+    try:
+        step()
+    except ValueError as error:
+        warn(f"{failure}: {error}")
 
 
-def _hits(table: pd.DataFrame, names: pd.Index | pd.Series, claim: str) -> str:
-    hits = list(names[(table["padj"] <= _ALPHA).to_numpy()])
-    first = f"; first {listing(hits[:5])}" if hits else ""
+def _hits(table: pd.DataFrame, names: Iterable[str], claim: str) -> str:
+    hits = [name for name, padj in zip(names, table["padj"], strict=True) if padj <= _ALPHA]
+    first = f"; first {listing(hits[:_N_NAMED])}" if hits else ""
     return f"{len(hits):,} of {table['padj'].notna().sum():,} {claim} (adjusted p <= {_ALPHA}){first}"

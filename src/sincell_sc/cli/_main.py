@@ -10,7 +10,12 @@ from ._options import parser
 
 # The library's messages name its arguments; here the user typed flags.
 _FLAGS = {
-    **{name: f"--{name}" for name in ("cells", "sep", "decimal", "root", "groupby", "color")},
+    **{
+        name: f"--{name}"
+        for name in ("cells", "sep", "decimal", "root", "groupby", "color", "ends", "condition", "reference")
+    },
+    "sample_key": "--sample-key",
+    "use_rep": "--use-rep",
     "batch_key": "--batch-key",
     "gene_sets": "--gene-sets",
     "gene_symbols": "--gene-symbols",
@@ -19,6 +24,10 @@ _FLAGS = {
     "rng": "--seed",
 }
 _ARGUMENT = re.compile(r"`({0})`|(?<![\w(-])({0})=".format("|".join(_FLAGS)))
+_REMEDIES = {
+    "`scs.pp.declare`": "--values",
+    "Pass a list with one root for each part, or run": "Repeat --root for each part, or in Python run",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -55,5 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _one_line(message: object) -> str:
-    text = " ".join(str(message).split()).replace("`scs.pp.declare`", "--values")
+    text = " ".join(str(message).split())
+    for library, command in _REMEDIES.items():
+        text = text.replace(library, command)
     return _ARGUMENT.sub(lambda match: _FLAGS[match[1]] if match[1] else f"{_FLAGS[match[2]]} ", text)

@@ -74,14 +74,25 @@ def _add_analysis(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--root",
         action="append",
-        help="where time starts: a cell, a marker gene, or COLUMN=GROUP; adds pseudotime and trend genes. "
-        "Repeat it for separate trajectories",
+        help="where the cells start: a group, COLUMN=GROUP, a marker gene, a cell, a tip, or a column of sampling "
+        "times; adds pseudotime, fates and their genes. Repeat it for separate trajectories",
     )
+    group.add_argument("--groupby", metavar="COLUMN", help="metadata whose groups name the branches and get markers")
+    group.add_argument(
+        "--ends", action="extend", nargs="+", metavar="GROUP", help="groups of --groupby that are known to be terminal"
+    )
+    group.add_argument("--batch-key", metavar="COLUMN", help="metadata that names batches, which are merged")
+    group.add_argument("--use-rep", metavar="NAME", help="an embedding in obsm to build the tree on, such as X_scVI")
     group.add_argument("--gene-sets", "--gmt", metavar="GMT", help="a GMT file; adds tests of its gene sets")
     group.add_argument(
         "--min-set-size", type=int, default=10, metavar="N", help="skip sets with fewer genes in use (default: 10)"
     )
-    group.add_argument("--groupby", metavar="COLUMN", help="metadata whose groups name the branches and get markers")
-    group.add_argument("--batch-key", metavar="COLUMN", help="metadata that names batches, which are merged")
+    group.add_argument("--support", action="store_true", help="add Sincell's stability under gene subsampling")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
     group.add_argument("--jobs", type=int, metavar="N", help="the number of workers (default: all cores)")
+    group = command.add_argument_group("conditions")
+    group.add_argument("--condition", metavar="COLUMN", help="metadata to compare along the trajectory; needs --root")
+    group.add_argument("--sample-key", metavar="COLUMN", help="metadata that names the animals, donors or cultures")
+    group.add_argument(
+        "--reference", metavar="GROUP", help="the condition to compare with (default: a control by name, or the first)"
+    )

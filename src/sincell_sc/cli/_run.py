@@ -16,7 +16,8 @@ from ._analysis import Analysis
 from ._earlier import drop_stale
 from ._options import DEMO_ROOT, VALUES
 from ._outputs import check_outputs
-from ._values import prepare
+from ._request import ORDER_COLUMNS, check_combination, check_request
+from ._values import holds_genes, prepare, without_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,6 +32,7 @@ def run(options: Namespace, notes: list[str]) -> None:
     is_demo = options.input is None
     if is_demo and not options.root:
         options.root = [DEMO_ROOT]
+    check_combination(options)
     check_outputs(options)
     if options.report:
         try:
@@ -42,15 +44,16 @@ def run(options: Namespace, notes: list[str]) -> None:
             options.report = None
 
     adata, name = _read(options)
-    print(f"Read {adata.n_obs:,} cells and {adata.n_vars:,} genes from {name}")
+    has_genes = holds_genes(adata, options.use_rep)
+    print(f"Read {adata.n_obs:,} cells and {f'{adata.n_vars:,}' if has_genes else 'no'} genes from {name}")
     if options.values is not None:
         kind, base = VALUES[options.values]
         pp.declare(adata, cast("Kind", kind), base=base)
     if options.gene_symbols is not None:
         adata.uns["gene_symbols"] = symbol_column(adata, options.gene_symbols)
-    values = prepare(adata)
+    values = prepare(adata) if has_genes else without_genes(adata, options.use_rep)
     print(*values.steps, sep="\n")
-    Analysis(values, options).run()
+    Analysis(values, check_request(values, options), options).run()
 
     adata = values.adata
     steps = [_DEMO_SOURCE] * is_demo + values.steps
@@ -58,11 +61,14 @@ def run(options: Namespace, notes: list[str]) -> None:
     _store.write(adata, "sincell_sc_run", call=RUN, settings={"steps": steps, "notes": notes}, parents=(parent,))
     if dropped := drop_stale(adata):
         print(f"Results of an earlier analysis that no longer hold were left out: {listing(dropped)}")
+    if options.color in ORDER_COLUMNS and options.color not in adata.obs:
+        warn(f"The cells have no order, so --color {options.color} is ignored.")
+        options.color = None
     if options.output:
         io.write(adata, options.output)
         print(f"Saved {options.output}")
     if options.figure:
-        _draw(adata, options.color or "hierarchy_branch", values.expression, options.figure)
+        _draw(adata, options.color, values.expression, options.figure)
         print(f"Saved {options.figure}")
     if options.report:
         report.write(adata, options.report, title=options.title or name, color=options.color)
@@ -76,7 +82,7 @@ def _read(options: Namespace) -> tuple[AnnData, str]:
     return adata, Path(options.input).absolute().name
 
 
-def _draw(adata: AnnData, color: str, layer: str | None, path: str) -> None:
+def _draw(adata: AnnData, color: str | None, layer: str | None, path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((6.4, 4.4), layout="constrained")  # not pyplot, which would look for a screen

@@ -36,6 +36,7 @@ class Values:
     counts: str | None = None  # None if there are none
     scaled: bool = False  # `X` is, so genes are tested and drawn from `unscaled`, if there is such a layer
     unscaled: str | None = None
+    has_genes: bool = True
 
     @property
     def expression(self) -> str | None:
@@ -43,12 +44,31 @@ class Values:
         return self.unscaled or self.layer
 
 
+def holds_genes(adata: AnnData, use_rep: str | None) -> bool:
+    """Say whether `X` holds more than the embedding, which files without genes often repeat there."""
+    if adata.X is None or not adata.n_vars:
+        return False
+    if use_rep is None:
+        return True
+    embedding = _store.read_embedding(adata, use_rep)
+    if sparse.issparse(adata.X) and not adata.X.nnz:
+        return False
+    return embedding.shape != adata.shape or not np.allclose(embedding, dense(_store.read_matrix(adata)), atol=1e-5)
+
+
+def without_genes(adata: AnnData, use_rep: str | None) -> Values:
+    """Take an input that has only an embedding."""
+    if use_rep is None:
+        other = f", or name an embedding with --use-rep: {listing(adata.obsm)}" * bool(adata.obsm)
+        raise ValueError(f"The input has no expression values in X. Save the counts or normalised values there{other}.")
+    _check_size(*_store.read_embedding(adata, use_rep).shape)
+    return Values(adata, [f"The input has only the embedding {use_rep}, so no genes were tested."], has_genes=False)
+
+
 def prepare(adata: AnnData) -> Values:
     """Normalise raw counts. Leave any other `X` as it is, with its logarithm in a layer if it is on a linear scale."""
-    if adata.X is None or 0 in adata.shape:
-        raise ValueError("The input has no expression values in X. Save the counts or the normalised values there.")
-    matrix = _store.read_matrix(adata)
     _check_size(adata.n_obs, adata.n_vars)
+    matrix = _store.read_matrix(adata)
     values = stored_values(matrix)
     if not values.any():
         raise ValueError("The input holds only zeros. Pass the counts or the normalised values.")
