@@ -1,11 +1,12 @@
 """The default analysis in one call, and its findings."""
 
+import pandas as pd
 import pytest
 from helpers import refused, simulated
 
 import sincell_sc as scs
 from sincell_sc._analysis import tools
-from sincell_sc._analysis.findings import findings
+from sincell_sc._analysis.findings import _gaps, findings
 
 
 def small(topology="fork", **options):
@@ -36,6 +37,19 @@ def test_a_root_is_never_guessed_and_a_tip_of_the_first_call_can_be_it(capsys):
     scs.tl.trajectory(adata, root=adata.obs["hierarchy_branch"][adata.uns["root_cell"]], verbose=False)
     assert adata.obs["hierarchy_pseudotime"].corr(adata.obs["true_time"]) > 0.9
     assert not capsys.readouterr().out
+
+
+def test_a_tip_can_be_the_root_of_a_fresh_copy():
+    adata, fresh = small(), small()
+    scs.tl.trajectory(adata, verbose=False)
+    scs.tl.trajectory(fresh, root=adata.obs["hierarchy_branch"][adata.uns["root_cell"]], verbose=False)
+    assert fresh.obs["hierarchy_pseudotime"].corr(fresh.obs["true_time"]) > 0.9
+
+
+@pytest.mark.parametrize(("gaps", "doubted"), [([True, False, False], False), ([True, True, False], True)])
+def test_tips_that_no_cells_lead_up_to_are_doubted(gaps, doubted):
+    table = pd.DataFrame({"kind": "terminal", "gap": gaps}, index=["a", "b", "c"])
+    assert ("unrelated cell types" in _gaps(table)[-1]) == doubted
 
 
 def test_a_loop_has_no_fates_to_tell_of(capsys):

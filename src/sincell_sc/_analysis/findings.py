@@ -150,9 +150,13 @@ def _start(settings: dict[str, Any], paths: pd.DataFrame) -> str:
 
 
 def _fates(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    crossed = table.loc[paths["path"].explode().unique()]
+    if len(paths) == 1 and crossed["kind"].iloc[0] == "line":
+        end = f" to {paths.index[0]}" * (paths.index[0] not in table.index)
+        return [f"It runs{end} without a fork, and is {_evidence(crossed.iloc[0], table.attrs)}.", *_gaps(crossed)]
     lines = [f"It leads to {len(paths)} fate{'s' * (len(paths) > 1)}: {_join(list(paths.index), len(paths))}."]
     lines += [f"{name}: {_evidence(table.loc[end], table.attrs)}." for name, end in paths["end"].items()]
-    return lines + _gaps(table.loc[paths["path"].explode().unique()])
+    return lines + _gaps(crossed)
 
 
 def _loop(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
@@ -162,7 +166,13 @@ def _loop(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
 
 def _gaps(table: pd.DataFrame) -> list[str]:
     names = list(table.index[table["gap"]])
-    return [f"There is a stretch without cells on the branch{'es' * (len(names) > 1)} {_join(names)}."] if names else []
+    if not names:
+        return []
+    lines = [f"There is a stretch without cells on the branch{'es' * (len(names) > 1)} {_join(names)}."]
+    tips = table[table["kind"] == "terminal"]
+    if len(tips) > 1 and tips["gap"].mean() > 0.5:
+        lines.append("No cells lead up to most of its tips, so they may be unrelated cell types, not a trajectory.")
+    return lines
 
 
 def _evidence(branch: pd.Series, settings: dict[str, Any]) -> str:

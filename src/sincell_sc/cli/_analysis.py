@@ -56,6 +56,7 @@ class Analysis:
             ends=self.request.ends,
             batch_key=options.batch_key,
             sample_key=options.sample_key,
+            connect=options.connect,
             layer=self.values.layer if options.use_rep is None else None,
             use_rep=options.use_rep,
             **self.shared,

@@ -26,7 +26,8 @@ _FLAGS = {
 _ARGUMENT = re.compile(r"`({0})`|(?<![\w(-])({0})=".format("|".join(_FLAGS)))
 _REMEDIES = {
     "`scs.pp.declare`": "--values",
-    "Pass a list with one root for each part, or run": "Repeat --root for each part, or in Python run",
+    "Pass a list with one root for each part": "Repeat --root for each part",
+    "run `scs.tl.branches(adata, connect=True)`": "pass --connect",
 }
 
 

@@ -81,6 +81,7 @@ def _add_analysis(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--ends", action="extend", nargs="+", metavar="GROUP", help="groups of --groupby that are known to be terminal"
     )
+    group.add_argument("--connect", action="store_true", help="bridge every gap, for one process sampled with holes")
     group.add_argument("--batch-key", metavar="COLUMN", help="metadata that names batches, which are merged")
     group.add_argument("--use-rep", metavar="NAME", help="an embedding in obsm to build the tree on, such as X_scVI")
     group.add_argument("--gene-sets", "--gmt", metavar="GMT", help="a GMT file; adds tests of its gene sets")

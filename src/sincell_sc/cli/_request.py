@@ -11,7 +11,8 @@ import pandas as pd
 
 from .. import _store
 from .._analysis.tools import check_root, is_tip_name
-from .._checks import listing
+from .._checks import check_count, listing, resolve_seed
+from .._compute.runner import count_workers
 from .._conditions.inputs import check_batches, read_samples
 from .._store.gene_sets import match_gene_sets, read_gene_sets
 from .._store.symbols import find_gene
@@ -48,6 +49,9 @@ class Request:
 
 def check_combination(options: Namespace) -> None:
     """Refuse what is wrong whatever the data hold."""
+    resolve_seed(options.seed)
+    count_workers(options.jobs)
+    check_count("min_size", options.min_set_size)
     for (option, needed), reason in _NEEDS.items():
         if getattr(options, option) is not None and getattr(options, needed) is None:
             raise ValueError(f"--{option} needs --{needed}, {reason}.")
