@@ -1,10 +1,16 @@
 import os
+import sys
+from pathlib import Path
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["TQDM_DISABLE"] = "1"
+sys.path.insert(0, str(Path(__file__).with_name("_extensions")))
 
 project = "sincell_sc"
 extensions = [
+    "example_figures",
     "myst_parser",
+    "notebook_pages",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
     "sphinx.ext.doctest",
@@ -12,6 +18,9 @@ extensions = [
 ]
 exclude_patterns = ["_build"]
 html_theme = "sphinx_book_theme"
+html_title = "sincell_sc"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 myst_heading_anchors = 3
 default_role = "code"
 autodoc_typehints = "none"

@@ -1,16 +1,28 @@
-"""Every notebook runs from top to bottom."""
+"""Every notebook runs from top to bottom, and the manual shows that run."""
 
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+
+pages = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "docs" / "_extensions" / "notebook_pages.py")))
 
 
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
-)
-def test_notebook_runs_and_draws(path, tmp_path, monkeypatch):
-    monkeypatch.delenv("MPLBACKEND", raising=False)
-    notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+@pytest.mark.parametrize("path", pages.NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_runs_and_its_page_has_figures(path, tmp_path):
+    pages.write_page(pages.execute(path), tmp_path / "page.md")
+    figures = list(tmp_path.glob("*.png"))
+    assert figures and all(f"({figure.name})" in (tmp_path / "page.md").read_text("utf-8") for figure in figures)
+
+
+def test_a_run_is_kept_until_the_notebook_changes(tmp_path):
+    def printed(word):
+        notebook = nbformat.v4.new_notebook()
+        notebook.cells = [nbformat.v4.new_code_cell(f"import os; print('{word}', os.getpid())", id="cell")]
+        nbformat.write(notebook, tmp_path / "a.ipynb")
+        return pages.executed(tmp_path / "a.ipynb", tmp_path / "runs").cells[0].outputs[0].text
+
+    assert printed("one") == printed("one")
+    assert printed("two").startswith("two")
