@@ -59,8 +59,11 @@ def main(source):
 
     estimator = cr.estimators.GPCCA(kernel)
     estimator.set_terminal_states({name: list(cells) for name, cells in ends.items()})
-    estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
-    found["CellRank, all terminal cells"] = np.asarray(estimator.fate_probabilities[names].X)
+    try:
+        estimator.compute_fate_probabilities(use_petsc=False, n_jobs=1, show_progress_bar=False)
+        found["CellRank, all terminal cells"] = np.asarray(estimator.fate_probabilities[names].X)
+    except ValueError:  # its iterative solver can end in negative probabilities
+        found["CellRank, all terminal cells"] = np.full(found["CellRank"].shape, np.nan)
     np.savez(
         source.with_suffix(".npz"), versions=f"Palantir {palantir.__version__}, CellRank {cr.__version__}", **found
     )
