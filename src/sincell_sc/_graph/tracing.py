@@ -30,7 +30,9 @@ def trace(
     some = slice(None, None, -(-len(own) // _MOST_CELLS))
     own = own[some]
     points = points[some]
-    steps = distances_from(Graph.from_edges(n_nodes, (*edges.T, np.ones(len(edges)))), np.arange(n_nodes))
+    steps = distances_from(
+        Graph.from_edges(n_nodes, (edges[:, 0], edges[:, 1], np.ones(len(edges)))), np.arange(n_nodes)
+    )
     longest = np.where(np.isfinite(steps), steps, 0).max(axis=1)
     stiffness = _stiffness(edges, np.maximum(smoothing * longest, 0.7))
     counts = np.bincount(own, minlength=n_nodes)

@@ -23,7 +23,7 @@ from ..._plotting.cells import (
 )
 from ..._plotting.options import figure
 from ..._plotting.style import FAINT, INK, MUTED, axes, palette, plain
-from ..._plotting.verdict import state_verdict, stored_parts
+from ..._plotting.verdict import state_verdict, stored_parts, stored_verdict
 from ..._space import REDUCTIONS
 from ..._store.keys import Keys
 from ..stored import read_hierarchy
@@ -120,7 +120,8 @@ def hierarchy(
     draw_cells(ax, adata, positions, values, color, size=size, cmap=cmap)
     for cell, text in texts.items():
         ax.text(*positions[cell], f" {plain(text)}", fontsize="xx-small", color=INK, va="bottom", zorder=3)
-    state_verdict(ax, adata, key)
+    has_arms = basis is None and stored_verdict(adata, key) is not None and not shapeless[parts].all()
+    state_verdict(ax, adata, key, "Not every arm of this tree is a supported branch" * has_arms)
     return ax
 
 

@@ -46,7 +46,8 @@ def structure(adata: AnnData, *, key: str = "hierarchy", ax: Axes | None = None)
     ax.axvline(result.statistic, color=palette(1)[0], linewidth=2.5, label="Data")
     ax.set(xlabel="Shape score", ylabel="Surrogates")
     ax.set_title(
-        f"Verdict: {result.verdict} (p = {result.pvalue:.2g}, effect size {result.effect_size:.2f})",
+        f"Verdict: {result.verdict} (p = {result.pvalue:.2g}, effect size {result.effect_size:.2f})"
+        + "\nIt is the cell cycle, found by its genes and not by this test" * result.cell_cycle,
         loc="left",
         fontsize="medium",
     )
