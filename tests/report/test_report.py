@@ -199,6 +199,14 @@ def test_the_first_screen_names_the_start_and_each_fate_with_a_count_of_resample
     assert time[nearest].mean() < np.quantile(time, 0.15)
 
 
+def test_a_fate_whose_branch_holds_another_type_says_so(tmp_path):
+    adata = analysed()
+    time = adata.obs["true_time"].where(adata.obs["hierarchy_branch"] == "b2")
+    adata.obs["type"] = adata.obs["true_branch"].astype(str).mask(time < time.median(), "hidden")
+    scs.tl.branches(adata, groupby="type", n_iter=5)
+    assert words(written(adata, tmp_path)[0], "verdict").count("Its branch also holds hidden cells.") == 1
+
+
 def test_branches_that_the_user_named_as_ends_or_cut_off_are_called_so(tmp_path):
     adata = analysed()
     scs.tl.drop_branches(adata, "b2")
@@ -254,6 +262,15 @@ def test_a_released_file_keeps_its_tree_and_is_not_given_the_methods_of_today(tm
     assert "earlier default method" in text and "mixture model" not in text and "80% of the cells and" not in text
     adata.X = adata.X * 2
     assert "is untested" in written(adata, tmp_path)[0]
+
+
+def test_sets_among_switches_and_forks_lead_to_their_tables(tmp_path):
+    adata = analysed()
+    for key in ("switches", "hierarchy_fork_genes"):
+        scs.tl.enrichment(adata, {"some": list(adata.var_names[:60])}, key=key, method="ora")
+    data = written(adata, tmp_path)[1]
+    sources = {table["source"] for table in unpack_json(data["tables"])["sets"]}
+    assert {"Genes that switch on or off", "Genes that lean before a fork"} <= sources & set(titles(data))
 
 
 def test_markers_lead_with_higher_genes_and_keep_lower_ones_when_cut(tmp_path, monkeypatch):

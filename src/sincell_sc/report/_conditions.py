@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import get
+from .._conditions.questions import ABSENT_FOLD
 from .._conditions.rows import Test
 from .._store import Record
 from ._current import Results
@@ -36,7 +38,8 @@ def conditions(results: Results) -> Iterator[Panel]:
     """Yield a section for each comparison."""
     for number, record in enumerate(results.of("tl.conditions")):
         tables = {test: get.conditions(results.adata, test, key=record.key) for test in _QUESTIONS}
-        texts = [results.claims.warning, get.conditions(results.adata, key=record.key).attrs["sentence"]]
+        sentence = get.conditions(results.adata, key=record.key).attrs["sentence"]
+        texts = [results.claims.warning, *re.split(r"(?<=\)\.) ", sentence)]  # each finding ends in its figures
         yield Panel(
             f"conditions{number or ''}",
             titled("Conditions", record.key, "conditions"),
@@ -83,6 +86,7 @@ def _samples(results: Results, record: Record) -> dict[str, Any]:
 
 def _test(test: Test, table: pd.DataFrame) -> dict[str, Any]:
     note = "The effect is a difference in log odds, with its 95% interval."
+    note += f" Missing means shown to be over {ABSENT_FOLD} times rarer." * (test == "absence")
     if test == "abundance":
         note += f" These are the clearest of {len(table)} stretches." * (len(table) > _MOST_STRETCHES)
         table = table.sort_values("pvalue", kind="stable").head(_MOST_STRETCHES)

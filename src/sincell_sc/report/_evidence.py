@@ -35,15 +35,19 @@ def evidence(results: Results) -> Iterator[Panel]:
 
 
 def _structure_chart(found: Structure) -> dict[str, Any]:
+    marks = {"observed": found.statistic}
+    if len(found.parts):  # the first release asked for another effect, and did not store it
+        marks["needed"] = float(found.null.mean() + MIN_EFFECT)
+    line = " and of the dotted line, the least effect that counts" * ("needed" in marks)
     return {
         "kind": "histogram",
         "title": "Are the cells more than one population?",
         "note": "Grey: data sets made to look like this one, but with no cell states. The cells are more than one "
-        "population if they lie to the right of these and of the dotted line, the least effect that counts.",
+        f"population if they lie well to the right of these{line}.",
         "axis": "Shape score",
         "count": "Data sets",
         "series": [_series("No structure", found.null, null=True)],
-        "marks": {"observed": found.statistic, "needed": float(found.null.mean() + MIN_EFFECT)},
+        "marks": marks,
     }
 
 

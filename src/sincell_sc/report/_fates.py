@@ -64,12 +64,13 @@ def _deciding_genes(results: Results, record: Record) -> dict[str, Any]:
     table = get.fork_genes(results.adata, key=key)
     sides = list(table.groupby(["fork", "fate"], observed=True))
     hits = [own["gene"][own["padj"] <= FDR] for _, own in sides]
-    columns = {
-        "Fork": [fork for (fork, _), _ in sides],
+    columns: dict[str, Any] = {
         "Leaning to": [fate for (_, fate), _ in sides],
         "Genes": numbers(map(len, hits)),
         "The clearest": [", ".join(shown_names(results.adata, own[:_NAMED_GENES])) or "none found" for own in hits],
     }
+    if table["fork"].nunique() > 1:
+        columns["At the fork"] = [fork for (fork, _), _ in sides]
     note = (
         f"Genes that are higher in one arm, and already lean towards it before the fork, at a false discovery rate of "
         f"{FDR:.0%}. They are candidates for deciding a fate, not proven causes."
@@ -101,6 +102,7 @@ def _by_group(results: Results, record: Record) -> dict[str, Any]:
         ("Decided", numbers(commitment["decided"].groupby(labels).mean()[order], ".0%")),
     ]
     note = "The earliest cells come first. Decided: the share of them whose likeliest fate is clear of every other."
+    note += " A type that has no branch of its own is shared out among the fates that have one."
     return summary(titled("Mean probability of each fate", key, results.key), note, columns)
 
 

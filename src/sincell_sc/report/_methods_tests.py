@@ -107,7 +107,9 @@ def gene_methods(results: Results) -> Iterator[str]:
         )
     for own in _settings_of(results, "tl.switches"):
         interval = (
-            f" {own['level']:.0%} intervals came from {own['n_iter']} resamples of the cells." if own["level"] else ""
+            f" Their {own['level']:.0%} intervals came from {own['n_iter']} resamples of the cells."
+            if own["level"]
+            else ""
         )
         yield (
             f"Switch times are the midpoints of a sigmoid (after Campbell and Yau 2017), or of two for a pulse, fitted "

@@ -39,8 +39,8 @@ def gene_tables(results: Results) -> list[Table]:
     """Return a table for each result that has a row a gene."""
     tests = sorted(results.of("tl.trend_test"), key=lambda record: list(_TESTS).index(record.settings["test"]))
     ordered = [_trend_table(results, record) for record in tests]
-    ordered += [_fork_table(results, record) for record in results.of("tl.fork_genes")]
     ordered += [_switch_table(results, record) for record in results.of("tl.switches")]
+    ordered += [_fork_table(results, record) for record in results.of("tl.fork_genes")]
     grouped = [_marker_table(results, record) for record in results.of("tl.markers")]
     grouped += [_nmf_table(results, record) for record in results.of("tl.nmf")]
     tables = [*grouped, *ordered] if results.claims.is_refuted else [*ordered, *grouped]

@@ -13,7 +13,7 @@ from .. import get
 from .._store.keys import Keys
 from ._conditions import headline_of_conditions
 from ._current import Results
-from ._wording import counted, joined, root_in_words
+from ._wording import cells_of, counted, joined, root_in_words
 
 #: The earliest cells, up to this share, stand for the start.
 EARLY_SHARE = 0.05
@@ -23,6 +23,7 @@ _LIKELY_LINEAGE = 0.7  # Slingshot's lineages have no cut of their own
 _MOST_ENTRIES = 12
 _MOST_LEFT_OUT = 3
 _NAMED_SHARE = 0.1  # of a group's cells: a type with fewer is not named among them
+_MIXED_SHARE = 0.25  # of a branch's cells: a type with as many may be a fate that the tree has not told apart
 _CAVEATS = {"depth": "sequencing depth", "cell cycle": "the cell cycle", "mitochondrial share": "damaged cells"}
 
 
@@ -116,7 +117,10 @@ def _headline(results: Results) -> tuple[str, str]:
             "and joined them by their likeness. That order is an assumption, not a finding."
         )
     elif claims.has_order:
-        return f"These cells form {n_groups} distinct groups, with a trajectory inside {n_trajectories}.", meaning
+        return (
+            f"These cells form {n_groups} distinct groups, with a trajectory inside {n_trajectories} of them.",
+            meaning,
+        )
     return f"These cells form {n_groups} distinct groups, not a trajectory.", meaning
 
 
@@ -141,7 +145,7 @@ def _start_type(results: Results) -> str:
     assert record is not None
     time = results.adata.obs[record.key].to_numpy()
     types = results.claims.commonest(time <= np.nanquantile(time, EARLY_SHARE))
-    return "" if types.empty or "column" in record.settings["root"][0] else f" (among {types.index[0]} cells)"
+    return "" if types.empty or "column" in record.settings["root"][0] else f" (among {cells_of(types.index[0])})"
 
 
 def _ends(results: Results) -> tuple[str, list[Entry]]:
@@ -159,8 +163,9 @@ def _entry(results: Results, name: str, branch: Any) -> Entry:
     settings = claims.branches.attrs
     details = []
     types = claims.commonest(np.asarray(results.adata.obs[Keys(results.key).branch] == branch.Index))
-    if not types.empty and str(types.index[0]) not in name and not _starts_on(results, branch.Index):
-        details.append(f"Its commonest cells are labelled {types.index[0]}.")
+    if others := [label for label, share in types.items() if share >= _MIXED_SHARE and str(label) not in name]:
+        also = "also " * any(str(label) in name for label in types.index)
+        details.append(f"Its branch {also}holds {joined(map(cells_of, others))}.")
     if getattr(branch, "end_given", False):
         details.append("Named as an end in the analysis.")
     if not np.isnan(branch.support):
@@ -172,10 +177,6 @@ def _entry(results: Results, name: str, branch: Any) -> Entry:
     word = sureness(branch, settings["min_support"])
     word = "needs a check" if causes and word in {"sure", "likely"} else word
     return Entry(name, results.palette.of([name])[0], " ".join(details), word)
-
-
-def _starts_on(results: Results, branch: str) -> bool:
-    return results.claims.time is not None and branch in set(results.claims.lineages["start"])
 
 
 def _slingshot(results: Results, key: str) -> tuple[str, list[Entry]]:
@@ -221,13 +222,13 @@ def _remarks(results: Results) -> Iterator[str]:
         yield "The start was chosen in the analysis: the cells alone do not say which way time runs."
     if claims.time and has_fates and (n_astray := claims.time.settings.get("n_aside")):
         yield f"{counted(n_astray, 'cell')} on arms that lead to none of the named ends count as cells of their forks."
-    if has_fates and claims.branches is not None and claims.branches["support"].notna().any():
+    if has_fates and not claims.is_refuted and claims.branches is not None and claims.branches["support"].notna().any():
         yield "A resample is the analysis repeated on a random part of the data."
     if claims.verdict == "continuum" and len(claims.parts):
         if (claims.parts["n_joined"] > 1).any():
             yield "Some groups that lie apart were joined as its stages; no cells confirm those links."
         if beside := _groups(results, claims.parts.index[claims.parts["verdict"] == "none"]):
-            yield f"Apart from it, and in no order: {joined(group.name for group in beside)}."
+            yield f"Separate groups, in no order: {joined(group.name for group in beside)}."
     for record in results.of("tl.conditions"):
         yield headline_of_conditions(results, record)
     size = f"{counted(adata.n_obs, 'cell')}, {counted(adata.n_vars, 'gene')}."
@@ -260,7 +261,7 @@ def describe_left_out(results: Results, branch: Any) -> str:
     if branch.kind == "cycle":
         return "a link that would close a ring"
     tip = results.claims.left_out[branch.Index]
-    return f"a branch towards {tip} cells" if tip else f"a branch off {branch.source}"
+    return f"a branch towards {cells_of(tip)}" if tip else f"a branch off {branch.source}"
 
 
 def _percent(share: float) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 FDR = 0.05
 
 _ROOTS = {
-    "group": "the {} cells",
     "cell": "the cell {}",
     "gene": "the cells highest in {}",
     "tip": "the tip {}",
@@ -25,6 +24,12 @@ def joined(words: Iterable[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def cells_of(label: object) -> str:
+    """Return "Ductal cells", and "T cells" for the label "T cell"."""
+    text = str(label)
+    return f"{text.removesuffix('s')}s" if text.lower().endswith((" cell", " cells")) else f"{text} cells"
+
+
 def titled(title: str, key: str, default: str) -> str:
     """Add the key of a result to its title, unless it is the default one."""
     return title if key == default else f"{title} ({key})"
@@ -32,11 +37,11 @@ def titled(title: str, key: str, default: str) -> str:
 
 def root_in_words(roots: list[dict[str, str]]) -> str:
     """Say where a pseudotime starts."""
-    words = []
-    for root in roots:
-        kind = next(kind for kind in _ROOTS if kind in root)
-        is_bare_number = kind == "group" and not any(map(str.isalpha, root["group"]))
-        words.append(
-            f"the cells with {root['column']} {root[kind]}" if is_bare_number else _ROOTS[kind].format(root[kind])
-        )
-    return joined(words)
+    return joined(map(_root, roots))
+
+
+def _root(root: dict[str, str]) -> str:
+    if "group" not in root:
+        return next(words.format(root[kind]) for kind, words in _ROOTS.items() if kind in root)
+    group = root["group"]
+    return f"the {cells_of(group)}" if any(map(str.isalpha, group)) else f"the cells with {root['column']} {group}"

@@ -43,7 +43,9 @@ async function histogramFigure({ series, marks, axis, count }) {
     showlegend: true,
     xaxis: { title: { text: axis }, range: [low - size, high + 2 * size] },
     yaxis: { title: { text: count } },
-    shapes: marks ? [mark(marks.needed, "Least effect", { color: INK, width: 1, dash: "dot" }), mark(marks.observed, "These data", { color: INK, width: 3 })] : [],
+    shapes: [
+      mark(marks?.needed, "Least effect", { color: INK, width: 1, dash: "dot" }), mark(marks?.observed, "These data", { color: INK, width: 3 }),
+    ].filter(({ x0 }) => x0 !== undefined),
   };
   return { traces, layout };
 }
@@ -140,7 +142,7 @@ async function groupFigure(profile, gene) {
     }],
     layout: { margin: { l: 10, r: 60, t: 10, b: 40 }, xaxis: { title: { text: `Mean ${profile.unit}` } }, yaxis: rowAxis(profile.names) },
     height: Math.max(220, 70 + (n > 12 ? 18 : 34) * n),
-    note: `The mean over all cells of each group of ${profile.column}, and the share of them in which the gene was detected.`,
+    note: `The mean over all cells of each group in “${profile.column}”, and the share of them in which the gene was detected.`,
   };
 }
 

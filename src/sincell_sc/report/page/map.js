@@ -155,12 +155,12 @@ class CellMap {
     this.markPointed();
   }
 
-  // A ring goes round the named cell, and its description beside it, towards the middle.
+  // A square goes round the named cell, and its description beside it, towards the middle.
   markPointed() {
     const { clientWidth: width, clientHeight: height } = this.canvas, x = this.drawn?.x[this.pointed], y = this.drawn?.y[this.pointed];
-    const ring = Object.assign(find("#ring"), { hidden: !(x >= 0 && x <= width && y >= 0 && y <= height) });
-    if (ring.hidden) return;
-    ring.style.cssText = `left: ${x}px; top: ${y}px`;
+    const marker = Object.assign(find("#marker"), { hidden: !(x >= 0 && x <= width && y >= 0 && y <= height) });
+    if (marker.hidden) return;
+    marker.style.cssText = `left: ${x}px; top: ${y}px`;
     find("#tip").style.cssText = `${x < width / 2 ? `left: ${x + 14}` : `right: ${width - x + 14}`}px; ${y < height / 2 ? `top: ${y}` : `bottom: ${height - y}`}px`;
   }
 
