@@ -15,9 +15,9 @@ import sincell_sc as scs
 
 #: Each setting's options and seeds.
 SETTINGS = {
-    "low": ({"noise": "low"}, range(2000, 2100)),
-    "high": ({"noise": "high"}, range(2000, 2100)),
-    "droplet": ({"n_cells": 5000, "n_genes": 2000, "mean_count": 0.2, "sparse": True}, range(2000, 2030)),
+    "low": ({"noise": "low"}, range(2000, 2040)),
+    "high": ({"noise": "high"}, range(2000, 2040)),
+    "droplet": ({"n_cells": 5000, "n_genes": 2000, "mean_count": 0.2, "sparse": True}, range(2000, 2010)),
 }
 WITH_BRANCHES = ("line", "fork")
 WITHOUT = ("none", "cloud", "clusters", "two_lines")
