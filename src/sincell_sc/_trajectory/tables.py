@@ -33,6 +33,8 @@ def structure(adata: AnnData, *, key: str = "hierarchy") -> Structure:
     -------
     An object with `verdict` (`"continuum"`, `"discrete"` or `"none"`), `pvalue`, `effect_size`, `n_parts`,
     `continuous_share`, the `statistic` and its `null` values, `held_fixed`, and a `sentence` for a methods section.
+    `cell_cycle` says that the cycle is the only structure. `parts` has a row for each part in `obs[f"{key}_part"]`:
+    `n_cells`, its own `verdict`, and `n_joined`, the number of groups that a root or `connect=True` joined into it.
     """
     return read_structure(adata, key)
 
@@ -55,7 +57,9 @@ def branches(adata: AnnData, *, rejected: bool = False, key: str = "hierarchy") 
     One row a branch, indexed by its name in `obs`: the tips and forks `source` and `target`, `n_cells`, `support`,
     `kind` (`"terminal"`, `"inner"`, `"cycle"`, `"line"` or `"point"`), `length` in standard deviations of the noise,
     `part`, `gap`, which says that the branch crosses a stretch without cells, and `end_given`, which says that its tip
-    is one of the `ends`. `attrs` holds the settings and `attrs["held_fixed"]` what the resamples did not draw afresh.
+    is one of the `ends`. `uncertain` marks a support near `min_support`. `caveat` says what else could explain the
+    branch, from `top_sample_share`, `doublet_share`, and `depth_ratio`, `mito_ratio` and `cycle_shift`, which compare
+    its cells with all others. `attrs` holds the settings and `attrs["held_fixed"]` what no resample drew afresh.
     """
     table = read_branches(adata, key).data["table"].set_index("branch")
     table = table if rejected else table[table["kept"]].drop(columns="kept")

@@ -59,7 +59,7 @@ def hierarchy(
     Parameters
     ----------
     adata
-        Annotated data on a log scale.
+        Annotated data. Counts are normalised and logged first.
     method
         `"auto"` denoises and smooths the cells, and unites their spanning tree with their nearest neighbours. The
         others are Sincell's, with no smoothing: `"mst"` is the minimum spanning tree, united with the clustering if
