@@ -187,3 +187,11 @@ def test_resampling_stops_early_only_if_every_branch_is_clear():
     table = scs.get.branches(adata, rejected=True)
     assert table.attrs["n_iter"] > 20
     assert table["uncertain"].any()
+
+
+def test_progenitors_at_a_fork_do_not_start_at_the_tip_of_a_short_arm():
+    adata = simulated([(0, 1, 2.0), (0, 2, 2.0), (0, 3, 0.6)], n_cells=900, n_genes=400)
+    reach = np.where(adata.obs["true_branch"] == "b2", 0.25, 0.7)
+    adata.obs["state"] = np.where(adata.obs["true_time"] < reach, "progenitor", adata.obs["true_branch"])
+    scs.tl.trajectory(adata, root="progenitor", groupby="state")
+    assert sorted(scs.get.lineages(adata).index) == ["b0", "b1", "b2"]

@@ -17,6 +17,7 @@ from .tips import branch_codes, commonest
 
 _NEAR_THE_CUT = 0.15  # about two standard errors of a support from 40 resamples
 _MIN_VOID, _MISSING_CELLS = 3.0, 15  # a gap is a stretch this long without a cell, where so many are expected
+_VOID_SHARE = 0.04  # and this share of the backbone, since smoothing draws sparse cells into clumps
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def describe_branches(
     parts = skeleton.parts
     corners = corner_names(skeleton)
 
-    void = max(_MIN_VOID, _MISSING_CELLS * skeleton.lengths.sum() / len(codes)) + skeleton.lengths.max(initial=0)
+    void = max(_MIN_VOID, max(_VOID_SHARE, _MISSING_CELLS / len(codes)) * skeleton.lengths.sum())
+    void += skeleton.lengths.max(initial=0)
     rows = []
     for number, chain in enumerate(paths):
         kind = chain_kind(skeleton, chain)

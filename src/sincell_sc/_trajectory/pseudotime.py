@@ -15,6 +15,7 @@ from .sketches import PHASE_STEPS, Sketch
 _MOST_ROOT_CELLS = 500
 _ROOT_SHARE = 0.02  # of the cells stand for a tip
 _TIP_REACH = 2.5  # in noise, beyond twice the spread of the root's cells
+_AT_TIP = 0.3  # of a tip's cells
 _WINDOW = 1.5  # in noise, or
 _WINDOW_SHARE = 0.02  # of the backbone's length
 _SECOND_PLACE = 0.4  # of the first place's root cells make another start
@@ -64,7 +65,8 @@ def root_places(placed: Placed, values: np.ndarray) -> list[np.ndarray]:
 def root_node(placed: Placed, cells: np.ndarray) -> int:
     """Return the node that stands for a root's cells: their centre, or a tip within reach.
 
-    Noise puts the earliest cells some way from the tip, and time must not run backwards from them.
+    Noise puts the earliest cells some way from the tip, and time must not run backwards from them. But progenitors
+    at a fork lie near the tip of every short arm, so there the tip has to hold some of them.
     """
     graph = placed.skeleton.graph()
     mass = placed.subset(cells[:: -(-len(cells) // _MOST_ROOT_CELLS)]).posterior_mean(np.eye(graph.n_nodes)).sum(axis=0)
@@ -74,8 +76,13 @@ def root_node(placed: Placed, cells: np.ndarray) -> int:
     centre = int((np.where(far, 1e9, distance) @ mass[held]).argmin())
     near = ~far[centre]
     spread = np.sqrt(np.average(distance[centre, near] ** 2, weights=mass[held][near]))
-    to_tips = np.where(np.diff(graph.indptr) == 1, distances_from(graph, np.array([centre]))[:, 0], np.inf)
-    return int(to_tips.argmin()) if to_tips.min() <= _TIP_REACH + 2 * spread else centre
+    from_centre = distances_from(graph, np.array([centre]))[:, 0]
+    degree = placed.skeleton.degree
+    tip = int(np.where(degree == 1, from_centre, np.inf).argmin())
+    if degree[tip] != 1 or from_centre[tip] > _TIP_REACH + 2 * spread:
+        return centre
+    is_at_fork = from_centre[degree > 2].min(initial=np.inf) < from_centre[tip]
+    return centre if is_at_fork and np.isin(start_cells(placed, tip, cells), cells).mean() < _AT_TIP else tip
 
 
 def start_cells(placed: Placed, node: int, cells: np.ndarray, dropped: np.ndarray | None = None) -> np.ndarray:
