@@ -1,6 +1,7 @@
 """Every result survives a file, and the files of every release still open."""
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
 from every_tool import call, with_every_result
@@ -71,7 +72,12 @@ def test_a_released_file_reads_draws_and_reports(path, tmp_path):
 def test_a_released_file_gives_the_values_that_its_release_gave(path):
     adata = ad.read_h5ad(path)
     for name, expected in released_tables(path).items():
-        assert_holds(as_plain(call(scs.get, name, adata)), expected, f"get.{name}")
+        found = as_plain(call(scs.get, name, adata))
+        if name == "backbone":  # its plane is drawn afresh at each call, and not stored
+            for part, table in expected.items():
+                for axis in "xy":
+                    assert np.isfinite(found[part][axis]).tolist() == np.isfinite(table.pop(axis)).tolist()
+        assert_holds(found, expected, f"get.{name}")
 
 
 def test_a_replay_of_an_older_algorithm_asks_for_a_rerun():

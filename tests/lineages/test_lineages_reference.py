@@ -50,7 +50,7 @@ def fitted(case, run):
 def assert_curves_match(curves, expected, order, tolerance):
     for number, ours in enumerate(order, 1):
         vertices = expected[expected["lineage"] == number].iloc[:, 1:].to_numpy()
-        points = np.ascontiguousarray(curves[curves["lineage"] == str(ours + 1)].filter(regex=r"^x\d"))
+        points = np.ascontiguousarray(curves[curves["lineage"].cat.codes == ours].filter(regex=r"^x\d"))
         assert np.sqrt(Projector(points).project(vertices)[1]).mean() < tolerance * arc_lengths(vertices)[-1]
 
 

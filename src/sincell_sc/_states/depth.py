@@ -56,6 +56,8 @@ class Cloud:
     def around(cls, points: np.ndarray, depth: np.ndarray) -> Cloud:
         """Describe `points`."""
         n_cells, n_dims = points.shape
+        if not n_dims:  # the cells coincide
+            return cls([(np.arange(n_cells), np.empty(0), np.empty((0, 0)))], np.full(n_cells, np.nan))
         n_strata = (
             int(np.clip(n_cells // (_STRATUM_CELLS_PER_DIMENSION * n_dims), 1, _MAX_STRATA)) if np.ptp(depth) else 1
         )

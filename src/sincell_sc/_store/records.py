@@ -200,7 +200,7 @@ def write_copy(
 def read(adata: AnnData, key: str, *calls: str) -> Record:
     """Return the result that one of `calls` stored under `key`; refuse a stale one."""
     header = read_header(adata, key)
-    if header is not None and header["call"] == "tl.place" and "tl.hierarchy" in calls:
+    if "tl.hierarchy" in calls and is_placed(adata, key):
         raise ValueError(
             f"These cells were placed on the tree {key!r} of a reference, and this needs a hierarchy of their own. "
             "Use the reference, or run `scs.tl.hierarchy` with another `key_added`."
@@ -259,6 +259,11 @@ def read_header(adata: AnnData, key: str) -> dict[str, Any] | None:
         return None
     header = json.loads(str(entry[_ENTRY]))
     return header if header.get("key", key) == key and key != _SCANPY_COPY else None
+
+
+def is_placed(adata: AnnData, key: str) -> bool:
+    """Say whether the tree `key` is that of a reference, on which these cells were placed."""
+    return (read_header(adata, key) or {}).get("call") == "tl.place"
 
 
 def written_by(adata: AnnData, key: str) -> Written:

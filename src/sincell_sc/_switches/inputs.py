@@ -59,11 +59,9 @@ class Ordering:
         if pseudotime is None:
             rooted = read_rooted(adata, key)
             unordered = cells_without_trajectory(adata, rooted.hierarchy or "hierarchy")
-            if rooted.hierarchy is None:
-                unordered = cells_in_a_cloud(adata, rooted.key) if unordered is None else unordered
-                return cls(rooted.tree, rooted.key, rooted.method, (rooted.record,), None, unordered)
-            batch_key = _store.read(adata, rooted.hierarchy, "tl.hierarchy").settings["batch_key"]
-            return cls(rooted.tree, rooted.key, rooted.method, (rooted.record,), batch_key, unordered)
+            if rooted.hierarchy is None and unordered is None:
+                unordered = cells_in_a_cloud(adata, rooted.key)
+            return cls(rooted.tree, rooted.key, rooted.method, (rooted.record,), rooted.batch_key(adata), unordered)
         if key is not None:
             raise ValueError("Pass either the `key` of a stored trajectory or a `pseudotime` of your own, not both.")
         column = _store.read_column(adata, pseudotime, "pseudotime")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..._checks import listing
 from ..._graph.rooted import Rooted
 from ..._store.keys import Keys
-from ..._store.records import Record, read, read_header, stored_keys
+from ..._store.records import Record, is_placed, read, read_header, stored_keys
 from ..._trajectory.stored.pseudotime import read_paths
 from .lineages import stored_names
 
@@ -31,6 +31,12 @@ class Entries:
     def hierarchy(self) -> str | None:
         """The key of the hierarchy whose tree was rooted; None for Slingshot's."""
         return self.record.settings["key"] if self.record.call == "tl.pseudotime" else None
+
+    def batch_key(self, adata: AnnData) -> str | None:
+        """Return the batches that the hierarchy was built with. Those of a reference say nothing of placed cells."""
+        if self.hierarchy is None or is_placed(adata, self.hierarchy):
+            return None
+        return cast("str | None", read(adata, self.hierarchy, "tl.hierarchy").settings["batch_key"])
 
     @property
     def method(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from ..._lineages.stored.replay import cells_in_a_cloud, lineages_origin
 from ..._lineages.stored.rooted import find_rooted, rooted_keys
 from ..._space import Expression
-from ..._store.records import Record, read
+from ..._store.records import Record, is_placed, read
 from ..._store.replay import NotReplayableError, Origin
 from ..._store.source import Source
 from ..._trajectory.stored.structure import cells_without_trajectory
@@ -61,6 +61,8 @@ def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:
 
 
 def _hierarchy_origin(adata: AnnData, key: str) -> Origin:
+    if is_placed(adata, key):
+        raise NotReplayableError("the cells were placed on the tree of a reference")
     source = Source.reread(adata, read(adata, key, "tl.hierarchy"))
     if source.genes is None:
         raise NotReplayableError(f"its hierarchy was built from use_rep={source.use_rep!r}")
