@@ -199,12 +199,13 @@ def test_the_first_screen_names_the_start_and_each_fate_with_a_count_of_resample
     assert time[nearest].mean() < np.quantile(time, 0.15)
 
 
-def test_a_fate_whose_branch_holds_another_type_says_so(tmp_path):
+@pytest.mark.parametrize(("label", "cells"), [("GMP", "GMP cells"), ("T cell", "T cells"), ("24", "cells labelled 24")])
+def test_a_fate_whose_branch_holds_another_type_says_so(tmp_path, label, cells):
     adata = analysed()
     time = adata.obs["true_time"].where(adata.obs["hierarchy_branch"] == "b2")
-    adata.obs["type"] = adata.obs["true_branch"].astype(str).mask(time < time.median(), "hidden")
+    adata.obs["type"] = adata.obs["true_branch"].astype(str).mask(time < time.median(), label)
     scs.tl.branches(adata, groupby="type", n_iter=5)
-    assert words(written(adata, tmp_path)[0], "verdict").count("Its branch also holds hidden cells.") == 1
+    assert words(written(adata, tmp_path)[0], "verdict").count(f"Its branch also holds {cells}.") == 1
 
 
 def test_branches_that_the_user_named_as_ends_or_cut_off_are_called_so(tmp_path):

@@ -96,6 +96,8 @@ def _headline(results: Results) -> tuple[str, str]:
     if claims.structure is None:
         stale = Keys(results.key).structure in results.left_out
         why = "The stored verdict was made on other cells or values." if stale else "The test has not been run."
+        if results.others.get(results.key) == "tl.place":
+            why = "These cells were placed on the tree of a reference, whose own report has the verdict and the tree."
         meaning = f"{why} A tree can be drawn through any cells, even pure noise, so a picture alone proves nothing."
         return "Whether there is a trajectory is untested.", meaning
     if claims.is_cell_cycle:

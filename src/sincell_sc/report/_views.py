@@ -196,6 +196,7 @@ def _with_branches(results: Results, name: str, note: str, embedding: np.ndarray
             view.marks.append({"label": row.Index + f" ({word})" * in_doubt, "point": line[at]})
         elif len(line) > 1 and row.kind == "terminal":
             tip = claims.left_out[row.Index] or "Branch"
+            tip = f"{claims.label_column} {tip}" if tip.isdecimal() else tip
             label = f"{claims.dropped[row.Index]} (cut off)" if row.Index in claims.dropped else f"{tip}? (too weak)"
             view.marks.append({"label": label, "point": line[0], "faint": True})
     styles = {line["style"] for line in view.lines}

@@ -25,8 +25,10 @@ def joined(words: Iterable[object]) -> str:
 
 
 def cells_of(label: object) -> str:
-    """Return "Ductal cells", and "T cells" for the label "T cell"."""
+    """Return "Ductal cells"; "T cells" for the label "T cell"; and for a number, words that read as no count."""
     text = str(label)
+    if not any(map(str.isalpha, text)):
+        return f"cells labelled {text}"
     return f"{text.removesuffix('s')}s" if text.lower().endswith((" cell", " cells")) else f"{text} cells"
 
 
