@@ -1,4 +1,4 @@
-"""Size and power of `tl.gene_set_association`. Run `python benchmarks/gene_sets_calibration.py [size power reach]`."""
+"""Size and power of `tl.gene_set_association`. Run `python benchmarks/gene_sets_calibration.py [STUDY ...]`."""
 
 import sys
 
@@ -12,7 +12,8 @@ import sincell_sc as scs
 N_SETS = 500
 SIZES = 20, 60
 TOP_SHARE = 0.2
-POWER_COLUMNS = "Drivers", "Sets", "Planted", "Found at FDR 0.05", "False discoveries", "Draws a set"
+RECIPES = {"ICA and MST": {"method": "mst", "reduction": "ica"}, "default": {}}
+POWER_COLUMNS = "Recipe", "Drivers", "Sets", "Planted", "Found at FDR 0.05", "False discoveries", "Draws a set"
 
 
 def data_sets():
@@ -23,11 +24,17 @@ def data_sets():
     fork = simulated("fork", n_cells=80, n_genes=1500)
     scs.tl.hierarchy(fork)
     yield "simulated fork, default recipe", fork
+    tree = simulated("tree", n_cells=2000, n_genes=1500, noise="high")
+    scs.tl.hierarchy(tree)
+    yield "noisy simulated tree, default recipe", tree
+    cells = scs.datasets.myoblasts()
+    scs.tl.hierarchy(cells)
+    yield "myoblasts, default recipe", cells
 
 
 def gene_pools(adata):
     """Yield the genes that sets are drawn from: none of the pools knows more of the hierarchy than their moments do."""
-    genes = adata.var_names[np.ptp(adata.X, axis=0) > 0]
+    genes = adata.var_names[adata.var["hierarchy_genes"] & (np.ptp(adata.X, axis=0) > 0)]
     values, n_top = adata[:, genes].X, int(TOP_SHARE * len(genes))
     yield "all genes", genes
     yield "highest mean", genes[np.argsort(-values.mean(axis=0))[:n_top]]
@@ -53,29 +60,48 @@ def size():
             row(name, pool, *rates)
 
 
-def with_decoys(n_kept, rng):
+def with_decoys(n_kept, recipe, rng):
     """Return a fork and its drivers. The other drivers are shuffled over the cells: as variable, but of no use."""
     adata = simulated("fork", n_cells=150, n_genes=1500)
     drivers = rng.permutation(np.flatnonzero(adata.var["program"] != "none"))
     adata.X[:, drivers[n_kept:]] = rng.permuted(adata.X[:, drivers[n_kept:]], axis=0)
-    scs.tl.hierarchy(adata, method="mst", reduction="ica")
+    scs.tl.hierarchy(adata, **recipe)
     return adata, adata.var_names[drivers[:n_kept]]
 
 
-def plant(name, adata, drivers, n_sets, n_planted, rng):
+def plant(recipe, name, adata, drivers, n_sets, n_planted, rng):
     sets = random_sets(adata.var_names, n_sets - n_planted, rng)
     sets |= {f"planted{i}": rng.choice(drivers, SIZES[1], replace=False) for i in range(n_planted)}
     scs.tl.gene_set_association(adata, sets, min_size=10)
     table = scs.get.gene_set_association(adata)
     found = table.index[table["padj"] <= 0.05].str.startswith("planted")
-    row(name, f"{n_sets:,}", n_planted, found.sum(), (~found).sum(), table.attrs["total_draws"] / n_sets)
+    row(recipe, name, f"{n_sets:,}", n_planted, found.sum(), (~found).sum(), table.attrs["total_draws"] / n_sets)
 
 
 def power():
     row(*POWER_COLUMNS, header=True)
-    for n_drivers, n_sets, n_planted in ((120, 200, 10), (450, 200, 10)):
-        rng = np.random.default_rng(0)
-        plant(f"{n_drivers} of 450 variable genes", *with_decoys(n_drivers, rng), n_sets, n_planted, rng)
+    for recipe, options in RECIPES.items():
+        for n_drivers in (120, 450):
+            rng = np.random.default_rng(0)
+            plant(recipe, f"{n_drivers} of 450 variable genes", *with_decoys(n_drivers, options, rng), 200, 10, rng)
+
+
+def statistics():
+    """Sets in which only some genes are drivers, tested against the default hierarchy by either statistic."""
+    row("Drivers among a set's 40 genes", "Recovery: p ≤ 0.05", "Similarity: p ≤ 0.05", header=True)
+    rng = np.random.default_rng(0)
+    adata, drivers = with_decoys(120, {}, rng)
+    others = adata.var_names.difference(drivers)
+    for n_drivers in (8, 16):
+        sets = {
+            str(i): [*rng.choice(drivers, n_drivers, replace=False), *rng.choice(others, 40 - n_drivers, replace=False)]
+            for i in range(30)
+        }
+        rates = []
+        for statistic in ("recovery", "similarity"):
+            scs.tl.gene_set_association(adata, sets, statistic=statistic, min_size=10, n_iter=19, max_iter=19)
+            rates.append((scs.get.gene_set_association(adata)["pvalue"] <= 0.05).mean())
+        row(n_drivers, *rates)
 
 
 def reach():
@@ -84,12 +110,13 @@ def reach():
     values = rng.normal(5, 0.4, (40, 1000)) + np.sin(4 * rng.random((40, 1)) + rng.uniform(0, 2 * np.pi, 1000))
     values[:, SIZES[1] :] = rng.permuted(values[:, SIZES[1] :], axis=0)
     adata = ad.AnnData(values)
-    scs.tl.hierarchy(adata, method="mst", reduction="ica")
     row(*POWER_COLUMNS, header=True)
-    plant("60 of 1,000 equally variable genes", adata, adata.var_names[: SIZES[1]], 2000, 1, rng)
+    for recipe, options in RECIPES.items():
+        scs.tl.hierarchy(adata, **options)
+        plant(recipe, "60 of 1,000 equally variable genes", adata, adata.var_names[: SIZES[1]], 2000, 1, rng)
 
 
 if __name__ == "__main__":
-    studies = {"size": size, "power": power, "reach": reach}
+    studies = {"size": size, "power": power, "reach": reach, "statistics": statistics}
     for study in sys.argv[1:] or studies:
         studies[study]()

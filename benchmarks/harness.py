@@ -17,6 +17,7 @@ from helpers import log_normalize, simulated
 
 __all__ = [
     "best_time",
+    "cpu_time",
     "has_module",
     "has_r",
     "in_fresh_process",
@@ -42,6 +43,13 @@ def best_time(call, repeats=3, budget=10):
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def cpu_time(function, *arguments, **options):
+    """Return the CPU seconds of one call, over all threads."""
+    start = time.process_time()
+    function(*arguments, **options)
+    return time.process_time() - start
 
 
 def in_fresh_process(function, *arguments):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import best_time, has_r, in_fresh_process, row, run_r, shared, simulated
+from harness import best_time, cpu_time, has_r, in_fresh_process, row, run_r, shared, simulated
 
 import sincell_sc as scs
 
@@ -62,13 +62,14 @@ def memory(full):
 
 
 def time_sets(name, adata, sets, **options):
-    seconds = best_time(lambda: scs.tl.gene_set_association(adata, sets, **options), repeats=1)
+    seconds = cpu_time(scs.tl.gene_set_association, adata, sets, **options)
     table = scs.get.gene_set_association(adata)
     row(name, f"{len(table):,}", f"{table.attrs['total_draws']:,}", seconds)
+    return seconds
 
 
 def gene_sets(full):
-    row("Gene-set association, default recipe", "Sets tested", "Draws", "Seconds", header=True)
+    row("Gene-set association, default recipe", "Sets tested", "Draws", "CPU seconds", header=True)
     if reactome := shared("data/reactome.gmt"):
         adata = scs.datasets.myoblasts()
         scs.tl.hierarchy(adata)
@@ -78,12 +79,14 @@ def gene_sets(full):
     adata, rng = simulated(n_cells=5000, n_genes=2000), np.random.default_rng(0)
     scs.tl.hierarchy(adata)
     sets = {f"set{i}": rng.choice(adata.var_names, rng.integers(50, 200), replace=False) for i in range(1000)}
-    if full:
-        time_sets("1,000 random sets on 5,000 cells", adata, sets)
-    else:  # the stopping rule of the full job, whose draws a set grow with the logarithm of the number of sets
-        time_sets(
-            "40 of 1,000 random sets on 5,000 cells, n_iter=200", adata, dict(list(sets.items())[:40]), n_iter=200
-        )
+    time_sets("1,000 random sets on 5,000 cells", adata, sets)
+    # By default few of them, with the stopping rule of the full job.
+    some, n_iter = (sets, 1000) if full else (dict(list(sets.items())[:20]), 100)
+    fast, slow = (
+        time_sets(f'{len(some):,} of them, statistic="{statistic}"', adata, some, n_iter=n_iter, statistic=statistic)
+        for statistic in ("recovery", "similarity")
+    )
+    row("Ratio of the last two", "", "", slow / fast)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,10 @@ from helpers import DATA, refused, round_trip, shared, simulated
 from scipy import sparse
 
 import sincell_sc as scs
+from sincell_sc._graph import Graph
+from sincell_sc._hierarchy import gene_set_recovery
+from sincell_sc._hierarchy.gene_set_recovery import Recovery
+from sincell_sc._space import Expression
 
 SINCELL = {"method": "mst", "reduction": "ica"}
 
@@ -77,7 +81,7 @@ def test_many_cells_are_tested_on_a_sample_and_reported_on_all():
     adata = with_planted_set(400)
     scs.tl.hierarchy(adata)
     sets = {"planted": adata.var_names[:30], "decoys": adata.var_names[40:70]}
-    sampled, whole = associate(adata, sets, max_cells=150), associate(adata, sets, max_cells=None)
+    sampled, whole = (associate(adata, sets, statistic="similarity", max_cells=size) for size in (150, None))
     assert (sampled.attrs["n_cells"], whole.attrs["n_cells"]) == (150, 400)
     assert sampled["similarity"].equals(whole["similarity"])
     assert whole["statistic"].equals(whole["similarity"])
@@ -85,7 +89,58 @@ def test_many_cells_are_tested_on_a_sample_and_reported_on_all():
     assert sampled.loc["planted", "pvalue"] == 0.05 < sampled.loc["decoys", "pvalue"]
 
 
-def test_workers_storage_and_the_order_of_sets_change_nothing(built):
+def test_the_default_hierarchy_is_tested_by_recovery_on_all_cells():
+    adata = with_planted_set(400)
+    scs.tl.hierarchy(adata)
+    sets = {"planted": adata.var_names[:30], "decoys": adata.var_names[40:70]}
+    sampled, whole = associate(adata, sets, max_cells=150), associate(adata, sets, max_cells=None)
+    assert (sampled.attrs["statistic"], sampled.attrs["n_cells"]) == ("recovery", 400)
+    assert sampled.drop(columns="similarity").equals(whole.drop(columns="similarity"))
+    assert whole["similarity"].equals(associate(adata, sets, statistic="similarity", n_iter=1)["similarity"])
+    assert sampled.loc["planted", ["similarity", "statistic"]].min() > 0.8
+    assert sampled.loc["planted", "pvalue"] == 0.05 < sampled.loc["decoys", "pvalue"]
+
+
+def on_a_line(n_cells, batch_shift=0):
+    """Return cells in a row, their graph, and a batch each. Genes 0 to 9 follow them, and 10 to 19 the batch."""
+    rng = np.random.default_rng(0)
+    place = np.sort(rng.normal(size=n_cells))
+    batches = (place + rng.normal(size=n_cells) > 0).astype(np.int64)
+    values = rng.normal(size=(n_cells, 30))
+    values[:, :10] += np.outer(place, np.linspace(0.1, 0.6, 10))
+    values[:, 10:20] += batch_shift * batches[:, None]
+    graph = Graph.from_edges(n_cells, (np.arange(n_cells - 1), np.arange(1, n_cells), np.diff(place)))
+    return values, place, graph, batches
+
+
+@pytest.mark.parametrize("most_cells", [4000, 3000])
+def test_recovery_is_what_a_regression_on_the_genes_explains(monkeypatch, most_cells):
+    monkeypatch.setattr(gene_set_recovery, "_SHARED_NOISE", 0)
+    monkeypatch.setattr(gene_set_recovery, "_MOST_CELLS", most_cells)
+    values, place, graph, _ = on_a_line(4000)
+    recovery = Recovery.of(Expression(values), graph)
+    assert recovery.n_cells == most_cells
+    for genes in (np.arange(4), np.arange(5, 15), np.arange(30), np.arange(20, 30)):
+        unexplained = np.linalg.lstsq(values[:, genes], place - place.mean(), rcond=None)[1][0]
+        assert recovery(genes, None).similarity == pytest.approx(1 - unexplained / 4000 / place.var(), abs=0.02)
+
+
+def test_genes_that_differ_between_batches_recover_nothing():
+    values, _, graph, batches = on_a_line(1000, batch_shift=2)
+    merged, unmerged = (Recovery.of(Expression(values, batches=each), graph) for each in (batches, None))
+    assert merged(np.arange(10, 20), None).similarity < 0.03 < 0.3 < unmerged(np.arange(10, 20), None).similarity
+
+
+def test_recovery_holds_its_size_on_variable_genes():
+    adata = simulated(n_cells=60, n_genes=600)
+    scs.tl.hierarchy(adata)
+    variable = random_sets(adata.var_names[np.argsort(-adata.X.var(axis=0))[:120]], 150)
+    assert (associate(adata, variable)["pvalue"] <= 0.05).mean() <= 0.09
+
+
+@pytest.mark.parametrize("recipe", [SINCELL, {}])
+def test_workers_storage_and_the_order_of_sets_change_nothing(built, recipe):
+    scs.tl.hierarchy(built, **recipe)
     sets = random_sets(built.var_names, 40)
     expected = associate(built, sets, n_jobs=1)
     backwards = {name: sets[name][::-1] for name in reversed(sets)}
@@ -151,6 +206,7 @@ def test_equal_path_lengths_give_nan():
         ({"max_iter": 5}, "max_iter=5"),
         ({"max_cells": 2}, "max_cells=2"),
         ({"null": "uniform"}, "'matched', 'random'"),
+        ({"statistic": "mean"}, "'recovery', 'similarity'"),
         ({"key": "other"}, "no result of `scs.tl.hierarchy`"),
         ({"key_added": "hierarchy"}, "would replace the result of `scs.tl.hierarchy`"),
     ],

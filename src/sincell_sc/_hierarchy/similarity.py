@@ -59,6 +59,10 @@ class Pairs:
         of_two_sources = np.tile(np.arange(targets.shape[1]) >= _TARGETS, _SOURCES)
         return cls(order[sources], np.arange(_SOURCES + 1) * targets.shape[1], targets.ravel(), of_two_sources)
 
+    def renumbered(self, cells: np.ndarray) -> Pairs:
+        """Return the same pairs in a graph where cell i is the node `cells[i]`."""
+        return replace(self, sources=cells[self.sources], targets=cells.astype(np.int32)[self.targets])
+
     def lengths(self, graph: Graph) -> np.ndarray:
         """Return each pair's path length."""
         return pair_distances(graph, self.sources, self.indptr, self.targets)
@@ -98,13 +102,16 @@ class PathReference:
     @classmethod
     def of(cls, graph: Graph, exact: bool = False) -> PathReference:
         """Rank the paths of a connected graph."""
-        return cls.on(graph, Pairs.choose(graph.breadth_first()[0], exact))
-
-    @classmethod
-    def on(cls, graph: Graph, pairs: Pairs) -> PathReference:
-        """Rank the paths between given pairs."""
+        pairs = Pairs.choose(graph.breadth_first()[0], exact)
         lengths = pairs.lengths(graph)
         return cls(graph.n_nodes, pairs, lengths, pairs.rank(lengths))
+
+    @classmethod
+    def between(cls, graph: Graph, cells: np.ndarray, exact: bool = False) -> PathReference:
+        """Rank the paths between `cells`, listed along `graph`, for graphs that have those as their first nodes."""
+        pairs = Pairs.choose(np.arange(len(cells)), exact)
+        lengths = pairs.renumbered(cells).lengths(graph)
+        return cls(len(cells), pairs, lengths, pairs.rank(lengths))
 
     def similarity(self, graph: Graph, cells: np.ndarray | None = None) -> float:
         """Compare with a graph on the same cells, or on the subset `cells`; NaN if all paths are equally long."""
@@ -116,16 +123,16 @@ class PathReference:
         return pairs.correlate(ranks, pairs.rank(pairs.lengths(graph)))
 
 
+def spread_through(graph: Graph, n_cells: int) -> np.ndarray:
+    """Return `n_cells` cells at even steps along a hierarchy."""
+    return graph.breadth_first()[0][((np.arange(n_cells) + 0.5) * graph.n_nodes / n_cells).astype(np.int64)]
+
+
 def compare_graphs(graphs: Sequence[Graph], cells: list[np.ndarray] | None, exact: bool) -> tuple[np.ndarray, Pairs]:
     """Return the square table of similarities. `cells` gives the positions of the same cells in each graph."""
     cells = cells or [np.arange(graph.n_nodes) for graph in graphs]
     pairs = Pairs.choose(np.argsort(np.argsort(graphs[0].breadth_first()[0])[cells[0]]), exact)
-    ranks = [
-        pairs.rank(
-            replace(pairs, sources=own[pairs.sources], targets=own.astype(np.int32)[pairs.targets]).lengths(graph)
-        )
-        for graph, own in zip(graphs, cells, strict=True)
-    ]
+    ranks = [pairs.rank(pairs.renumbered(own).lengths(graph)) for graph, own in zip(graphs, cells, strict=True)]
     similarity = np.eye(len(graphs))
     for i, j in zip(*np.triu_indices(len(graphs), 1), strict=True):
         similarity[i, j] = similarity[j, i] = pairs.correlate(ranks[i], ranks[j])

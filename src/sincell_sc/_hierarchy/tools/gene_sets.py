@@ -10,10 +10,9 @@ from ... import _store
 from ..._checks import RNGLike, check_choice, check_count, resolve_seed
 from ..._compute.runner import MAX_ITERATIONS, within_n_jobs
 from ..._store.gene_sets import GeneSets, MatchedSets, match_gene_sets, read_gene_sets
-from .. import PathReference
 from ..gene_set_nulls import NULLS, NullModel
 from ..gene_set_pvalues import default_max_iter
-from ..gene_sets import Rebuilder, associate
+from ..gene_sets import STATISTICS, Statistic, associate
 from ..stored import Replayable, read_replayable, write_association
 
 if TYPE_CHECKING:
@@ -28,6 +27,7 @@ def gene_set_association(
     gene_sets: GeneSets,
     *,
     null: NullModel = "matched",
+    statistic: Statistic | None = None,
     min_size: int = 50,
     max_size: int | None = None,
     gene_symbols: str | None = None,
@@ -42,8 +42,8 @@ def gene_set_association(
 ) -> None:
     """Test which gene sets rebuild a hierarchy better than random genes do.
 
-    The recipe is rerun on each set's genes and on random sets of the same size. The p-value is the share of those
-    whose hierarchy is at least as similar to the stored one.
+    The recipe is rerun on each set's genes, which gives its similarity to the stored hierarchy. The p-value is the
+    share of random sets of the same size that reach the set's `statistic`.
 
     Parameters
     ----------
@@ -55,6 +55,10 @@ def gene_set_association(
     null
         `"matched"` draws genes with the means and variances of the set's own. `"random"` draws any genes, as Sincell
         does, and so favours sets of highly expressed, variable genes.
+    statistic
+        What a set and its draws are compared by. `"similarity"` reruns the recipe for every draw; it is Sincell's test,
+        and the default for Sincell's methods. `"recovery"`, the default for `method="auto"`, is the share of the
+        hierarchy's variance that a linear estimate from the genes would explain, and is many times faster.
     min_size
         Skip the sets with fewer genes in the hierarchy.
     max_size
@@ -67,8 +71,8 @@ def gene_set_association(
         The most draws for a set whose p-value is too small for `n_iter` to resolve. By default 30 times the number of
         sets, which lets a single set reach an adjusted p-value below 0.05.
     max_cells
-        Above this many cells, each set and its draws are compared on one fixed sample of this size. `None` uses all.
-        The column `similarity` always does.
+        Above this many cells, the recipe is rerun on one fixed sample of this size. `None` uses all, and with
+        `statistic="similarity"` so does the column `similarity`.
     exact
         Compare all pairs of cells or a fixed sample of them, as in :func:`~sincell_sc.tl.support`.
     key
@@ -103,6 +107,7 @@ def gene_set_association(
     """
     _store.check_writable(adata, key_added, "tl.gene_set_association")
     check_choice("null", null, NULLS)
+    check_choice("statistic", statistic, (*STATISTICS, None))
     n_iter = check_count("n_iter", n_iter, most=MAX_ITERATIONS)
     seed = resolve_seed(rng)
     max_iter = None if max_iter is None else check_count("max_iter", max_iter, n_iter, MAX_ITERATIONS)
@@ -110,7 +115,7 @@ def gene_set_association(
     listed = read_gene_sets(gene_sets)
     stored = read_replayable(adata, key)
     stored.check_from_genes("The test of a gene set")
-    whole = Rebuilder(stored.recipe, stored.data, PathReference.of(stored.graph, exact))
+    statistic = statistic or ("recovery" if stored.recipe.method == "auto" else "similarity")
     names = adata.var_names[np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]]
     among = f"the {len(names):,} genes that the hierarchy was built from"
     matched = match_gene_sets(
@@ -121,24 +126,28 @@ def gene_set_association(
     max_iter = max_iter or default_max_iter(n_iter, len(matched.members))
     sets = [stored.data.genes[positions] for positions in matched.members.values()]
     result = associate(
-        whole,
+        stored.recipe,
+        stored.data,
         stored.graph,
         sets,
+        statistic=statistic,
         null=null,
         logged=stored.source.stored.kind != "scaled",
         n_iter=n_iter,
         max_iter=max_iter,
         max_cells=max_cells,
+        exact=exact,
         seed=seed,
         n_jobs=n_jobs,
     )
     settings: dict[str, Any] = {
         "null": null,
+        "statistic": statistic,
         "min_size": min_size,
         "max_size": max_size,
         "n_iter": n_iter,
         "max_iter": max_iter,
-        "exact": whole.reference.pairs.exact,
+        "exact": result.exact,
         "key": key,
         "rng": seed,
     }
