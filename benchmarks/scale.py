@@ -1,6 +1,6 @@
-"""A million cells, in memory and from a backed file; and what a second worker gains.
+"""A million cells, in memory and backed; what thinned replays cost in accuracy; and what a second worker gains.
 
-python benchmarks/scale.py [atlas] [workers]
+python benchmarks/scale.py [atlas] [thinning] [workers]
 """
 
 import sys
@@ -8,9 +8,10 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import anndata as ad
-from harness import best_time, in_fresh_process, row, simulated
+from harness import best_time, cpu_time, in_fresh_process, row, simulated
 
 import sincell_sc as scs
 
@@ -18,21 +19,21 @@ ATLAS_CELLS = 1_000_000
 
 
 def save_atlas(path):
-    adata = simulated("tree", n_cells=ATLAS_CELLS, n_genes=2000, mean_count=0.13, sparse=True)
+    adata = simulated("tree", n_cells=ATLAS_CELLS, n_genes=2000, mean_count=0.2, sparse=True)
     del adata.layers["counts"]
     adata.write_h5ad(path)
     return adata.X.nnz
 
 
 def main_job(path, backed):
-    adata, times = ad.read_h5ad(path, backed=backed), [time.perf_counter()]
+    adata, times = ad.read_h5ad(path, backed=backed), [time.process_time()]
     for step in (
         lambda: scs.tl.hierarchy(adata),
         lambda: scs.tl.support(adata),
         lambda: scs.pl.hierarchy(adata, color="true_branch").figure.savefig(path.with_suffix(".png")),
     ):
         step()
-        times.append(time.perf_counter())
+        times.append(time.process_time())
     return [times[step + 1] - times[step] for step in range(3)]
 
 
@@ -40,10 +41,29 @@ def atlas():
     with tempfile.TemporaryDirectory() as folder:
         n_values, _ = in_fresh_process(save_atlas, path := Path(folder) / "atlas.h5ad")
         name = f"{ATLAS_CELLS:,} x 2,000, {n_values:,} values"
-        row(name, "Hierarchy (s)", "Support (s)", "Figure (s)", "Peak (GB)", header=True)
+        row(name, "Hierarchy (CPU s)", "Support", "Figure", "Support / hierarchy", "Peak (GB)", header=True)
         for backed in (None, "r"):
             times, peak = in_fresh_process(main_job, path, backed)
-            row("Backed" if backed else "In memory", *times, peak)
+            row("Backed" if backed else "In memory", *times, times[1] / times[0], peak)
+
+
+def thinning(n_iter=10):
+    """Compare the mean support with that of replays that place every cell."""
+    row("Data", "Method", "Full", "Thinned", "Standard error of the gap", "Times faster", header=True)
+    for topology, n_cells, n_genes, mean_count in (("tree", 100_000, 2000, 0.2), ("fork", 25_000, 1000, 0.3)):
+        adata = simulated(topology, n_cells=n_cells, n_genes=n_genes, mean_count=mean_count, sparse=True)
+        scs.tl.hierarchy(adata)
+        for method in ("genes", "cells", "replicates"):
+            row(f"{topology}, {n_cells:,} x {n_genes:,}", method, *full_and_thinned(adata, method, n_iter))
+
+
+def full_and_thinned(adata, method, n_iter):
+    seconds, found = [], []
+    for limit in (adata.n_obs, 0):
+        with patch("sincell_sc._hierarchy.thinning.THINNED_ABOVE", limit):
+            seconds.append(cpu_time(scs.tl.support, adata, method=method, n_iter=n_iter, null=False))
+        found.append(scs.get.support(adata, method=method)["similarity"])
+    return found[0].mean(), found[1].mean(), (found[1] - found[0]).sem(), seconds[0] / seconds[1]
 
 
 def prepared(n_cells, mean_count=0.3):
@@ -95,5 +115,5 @@ def workers():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["workers", "atlas"]:
-        {"atlas": atlas, "workers": workers}[part]()
+    for part in sys.argv[1:] or ["workers", "thinning", "atlas"]:
+        {"atlas": atlas, "thinning": thinning, "workers": workers}[part]()

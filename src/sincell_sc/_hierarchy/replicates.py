@@ -44,12 +44,16 @@ class Replacement:
 
     def __call__(self, data: Expression, rng: np.random.Generator) -> Draw:
         """Draw the cells, their donors and the noise."""
-        cells = rng.permutation(data.n_cells)[: self.size]
-        sources = np.arange(data.n_cells)
-        noisy = np.zeros(data.n_cells, bool)
-        sources[cells] = self.donors(cells, rng)
-        noisy[cells] = True
-        return Draw(data.with_matrix(_copy_rows(data.matrix, sources, noisy, self.noise, rng)))
+        return Draw(data.with_matrix(self.rows(data.matrix, np.arange(data.n_cells), rng)))
+
+    def rows(self, matrix: Matrix, cells: np.ndarray, rng: np.random.Generator) -> Matrix:
+        """Return the rows `cells`, with their share of the swaps."""
+        swapped = rng.permutation(len(cells))[: round(self.size * len(cells) / matrix.shape[0])]
+        sources = cells.copy()
+        noisy = np.zeros(len(cells), bool)
+        sources[swapped] = self.donors(cells[swapped], rng)
+        noisy[swapped] = True
+        return _copy_rows(matrix, sources, noisy, self.noise, rng)
 
     def donors(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return for each of `cells` a uniform draw from its neighbourhood, which includes itself."""

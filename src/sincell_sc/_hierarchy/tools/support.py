@@ -23,6 +23,7 @@ from ..replicates import Replacement, check_replicate_size
 from ..replicates_noise import NoiseModel
 from ..stored import SUPPORT_METHODS, Replayable, SupportMethod, read_depth, read_replayable, support_key, write_support
 from ..support import CellSubsample, GeneSubsample, Perturbation, replays, similarities
+from ..thinning import Refit, Thinning, can_thin
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,6 +57,9 @@ def support(
     Each iteration reruns the whole recipe. Its similarity is Spearman's correlation between the path lengths of the
     new hierarchy and of the stored one. Support measures stability, and noise can be stable too: read it beside
     its null, and ask :func:`~sincell_sc.tl.structure` whether there is a trajectory.
+
+    Above 20,000 cells a replay of the default recipe fits as many cells as the hierarchy did, but places only the 4,000
+    that are compared, so its time no longer grows with the data.
 
     Parameters
     ----------
@@ -127,25 +131,34 @@ def support(
     if method != "replicates" and (unused := noise.given + ["order"] * (order is not None)):
         raise ValueError(f'`{unused[0]}` belongs to method="replicates". Pass that too, or leave it out.')
     stored = read_replayable(adata, key)
-    reference = PathReference.of(stored.graph, exact)
     data = stored.data
+    n_drawn = _count(fraction, data.n_cells) if method == "cells" else data.n_cells
+    thinning = Thinning.of(data, stored.graph) if not exact and can_thin(stored.recipe, data, n_drawn) else None
+    reference = PathReference.of(stored.graph, exact) if thinning is None else thinning.reference(stored.graph)
     settings: dict[str, Any] = {
         "fraction": fraction,
         "rng": seed,
         "exact": reference.pairs.exact,
         "n_pairs": len(reference.lengths),
+        "n_compared": reference.n_cells,
     }
     perturbation: Callable[[Expression, Graph], Perturbation]
     if method == "replicates":
-        data, perturbation, own = _replacement(adata, stored, fraction, order, noise)
+        data, perturbation, own = _replacement(adata, stored, fraction, order, noise, thinning is not None)
         settings |= own
     else:
         perturbation = partial(_subsample, stored, method, fraction)
     perturb = perturbation(data, stored.graph)
-    if isinstance(perturb, Replacement) and n_jobs is None:
+    replayed = data
+    if thinning is not None and method == "genes":
+        replayed = thinning.as_fitted(data)
+        perturb = perturbation(replayed, stored.graph)
+    elif thinning is not None:
+        perturb = Refit(thinning, perturb if isinstance(perturb, Replacement) else None)
+    elif isinstance(perturb, Replacement) and n_jobs is None:
         n_jobs = min(count_workers(None), perturb.most_workers(data.matrix))
 
-    table = {"similarity": similarities(replays(stored.recipe, data, reference, perturb, n_iter, seed, 0, n_jobs))}
+    table = {"similarity": similarities(replays(stored.recipe, replayed, reference, perturb, n_iter, seed, 0, n_jobs))}
     if stored.recipe.method == "auto" if null is None else null:
         depth = read_depth(adata, stored)
         table["null_similarity"] = null_support(
@@ -167,7 +180,7 @@ def _subsample(stored: Replayable, method: str, fraction: float, data: Expressio
 
 
 def _replacement(
-    adata: AnnData, stored: Replayable, fraction: float, order: int | str | None, options: NoiseOptions
+    adata: AnnData, stored: Replayable, fraction: float, order: int | str | None, options: NoiseOptions, thinned: bool
 ) -> tuple[Expression, Callable[[Expression, Graph], Perturbation], dict[str, Any]]:
     """Return the data to perturb, the perturbation for them or a surrogate, and its settings."""
     stored.check_from_genes("Support by replicates")
@@ -179,7 +192,8 @@ def _replacement(
         n_edges = check_count("order", order, least=0)
     data = stored.data
     genes = np.flatnonzero(np.asarray(stored.source.genes))[stored.data.genes]
-    check_replicate_size(_count(fraction, data.n_cells), data.n_genes, "fraction")
+    if not thinned:
+        check_replicate_size(_count(fraction, data.n_cells), data.n_genes, "fraction")
     values = stored.source.matrix
     unit = stored.recipe.count_unit
     if data.n_genes < values.shape[1]:  # noise would let a repeated gene back through the filter
