@@ -6,7 +6,7 @@ from helpers import refused, simulated
 
 import sincell_sc as scs
 from sincell_sc._analysis import tools
-from sincell_sc._analysis.findings import _gaps, findings
+from sincell_sc._analysis.findings import _has_bare_tips, findings
 
 
 def small(topology="fork", **options):
@@ -49,7 +49,7 @@ def test_a_tip_can_be_the_root_of_a_fresh_copy():
 @pytest.mark.parametrize(("gaps", "doubted"), [([True, False, False], False), ([True, True, False], True)])
 def test_tips_that_no_cells_lead_up_to_are_doubted(gaps, doubted):
     table = pd.DataFrame({"kind": "terminal", "gap": gaps}, index=["a", "b", "c"])
-    assert ("unrelated cell types" in _gaps(table)[-1]) == doubted
+    assert _has_bare_tips(table) == doubted
 
 
 def test_a_loop_has_no_fates_to_tell_of(capsys):

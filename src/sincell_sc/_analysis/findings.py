@@ -43,6 +43,8 @@ def findings(adata: AnnData, key: str = "hierarchy", *, with_root: bool = True) 
     lines = [_verdict(verdict, adata.n_obs, table)]
     if verdict.verdict == "none" or table is None:
         return lines
+    if verdict.verdict == "continuum" and _has_bare_tips(table):
+        lines.append("But most tips lie beyond a stretch without cells. Check that they are not unrelated cell types.")
     if rooted is None:
         if verdict.verdict == "discrete":
             return lines + _inner_trajectories(verdict, table)
@@ -166,13 +168,13 @@ def _loop(paths: pd.DataFrame, table: pd.DataFrame) -> list[str]:
 
 def _gaps(table: pd.DataFrame) -> list[str]:
     names = list(table.index[table["gap"]])
-    if not names:
-        return []
-    lines = [f"There is a stretch without cells on the branch{'es' * (len(names) > 1)} {_join(names)}."]
-    tips = table[table["kind"] == "terminal"]
-    if len(tips) > 1 and tips["gap"].mean() > 0.5:
-        lines.append("No cells lead up to most of its tips, so they may be unrelated cell types, not a trajectory.")
-    return lines
+    return [f"There is a stretch without cells on the branch{'es' * (len(names) > 1)} {_join(names)}."] if names else []
+
+
+def _has_bare_tips(table: pd.DataFrame) -> bool:
+    """Say whether most tips lie beyond a gap, as they do in a tree drawn through separate cell types."""
+    gaps = table["gap"][table["kind"] == "terminal"]
+    return bool(gaps.sum() > len(gaps) / 2)
 
 
 def _evidence(branch: pd.Series, settings: dict[str, Any]) -> str:

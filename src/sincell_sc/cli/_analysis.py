@@ -68,10 +68,10 @@ class Analysis:
         if f"{_KEY}_pseudotime" not in _store.stored_keys(adata, "tl.pseudotime"):
             warn(f"{skipped} are skipped: the cells at the root have no order.")
             return
-        if is_assumed(adata) and not self.request.ends:
+        if is_assumed(adata) and not (self.request.ends or self.options.connect):
             warn(
                 f"{skipped} are skipped: nothing shows that these groups follow one another. If they do, pass a "
-                "column of sampling times as --root, or name the last groups with --ends."
+                "column of sampling times as --root, name the last groups with --ends, or pass --connect."
             )
             return
         if self.values.has_genes:
@@ -102,7 +102,9 @@ class Analysis:
         tl.switches(self.adata, layer=values.counts or values.expression, key=_KEY, **self.shared)
         table = get.switches(self.adata)
         for lineage, rows in table.groupby("lineage", observed=True):
-            clearest = rows.nlargest(_N_NAMED, "statistic").sort_values("time")
+            # A pulse has the statistic of both of its switches, and would crowd out the rest.
+            clarity = rows["statistic"] * ~rows["gene"].duplicated(keep=False)
+            clearest = rows.loc[clarity.nlargest(_N_NAMED).index].sort_values("time")
             events = ", ".join(map(" ".join, zip(self._symbols(clearest["gene"]), clearest["direction"], strict=True)))
             print(f"Switches, {lineage}: {rows['gene'].nunique():,} genes; the clearest, in order: {events}")
         if table.empty:
