@@ -19,6 +19,7 @@ extensions = [
 exclude_patterns = ["_build"]
 html_theme = "sphinx_book_theme"
 html_title = "sincell_sc"
+html_theme_options = {"navbar_persistent": [], "footer_content_items": []}
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
 myst_heading_anchors = 3

@@ -1,4 +1,7 @@
-"""The directive `drawn`: the figure that a page's examples have drawn up to that point, with a caption."""
+"""The directive `drawn`: the figure that a page's examples have drawn up to that point, with a caption.
+
+Those examples also show all that they print, where the source leaves out details with "...".
+"""
 
 import contextlib
 import doctest
@@ -34,9 +37,8 @@ def _draw(app, doctree):
     names = {}
     for number, node in enumerate(steps):
         if not _is(node, "drawn"):
-            with contextlib.redirect_stdout(io.StringIO()):
-                for example in doctest.DocTestParser().get_examples(node.get("test", node.astext())):
-                    exec(example.source, names)
+            node.rawsource = _transcript(node.astext(), names)
+            node[:] = [nodes.Text(node.rawsource)]
             continue
         if not plt.get_fignums():
             raise ValueError(f"No example of {app.env.docname} draws the figure: {node.astext()}")
@@ -46,6 +48,18 @@ def _draw(app, doctree):
         plt.close("all")
         uri = "/" + os.path.relpath(path, app.srcdir).replace(os.sep, "/")
         node.insert(0, nodes.image(uri=uri, alt=node.astext(), width=width))
+
+
+def _transcript(block, names):
+    """Run the examples of a block, and return them with their output."""
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        for piece in doctest.DocTestParser().parse(block):
+            if isinstance(piece, str):
+                print(piece, end="")
+            else:
+                print(">>> " + "\n... ".join(piece.source.splitlines()))
+                exec(compile(piece.source, "<example>", "single"), names)
+    return text.getvalue().strip()
 
 
 def _is(node, kind):
