@@ -171,9 +171,15 @@ def read_hierarchy(adata: AnnData, key: str, *, tree: bool = False) -> tuple[Rec
 
 
 def read_replayable(adata: AnnData, key: str) -> Replayable:
-    """Return a hierarchy for a statistic: refuse a subset and changed values."""
-    record, graph = read_hierarchy(adata, key)
+    """Return a hierarchy for a statistic: refuse a subset, changed values, and another revision of its method."""
+    record = read(adata, key, "tl.hierarchy")
     record.check_revision(REVISIONS[record.settings["recipe"]["method"]])
+    return read_unchanged(adata, key)
+
+
+def read_unchanged(adata: AnnData, key: str) -> Replayable:
+    """Return a hierarchy of any revision with its input: refuse a subset and changed values."""
+    record, graph = read_hierarchy(adata, key)
     source = Source.reread(adata, record)
     recipe = Recipe.from_json(record.settings["recipe"])
     set_aside = None

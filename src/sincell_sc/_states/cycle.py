@@ -27,7 +27,7 @@ _CHANCE = 3.0  # standard errors of that agreement
 _FEWEST_SEEN = 3  # genes of a phase in a cell, since zeros agree for nothing
 _FOLLOWS = 12.0  # times what one direction explains of a gene by chance
 _CYCLIC_SHARE = 0.5  # of what the state explains of it
-_SUSPECT_SHARE = 0.25  # the same, for a gene that must not describe the state
+_SUSPECT_SHARE = 0.25  # of all that is explained of a gene which is then left out of the state
 _FEWEST_LEFT = 20
 _OWNS_FIRST_AXIS = 0.7
 _IN_STEP = 0.5  # S and G2M correlate above this if some cells divide and others have left the cycle
@@ -98,17 +98,17 @@ def _followers(profiles: np.ndarray, scores: np.ndarray, levels: np.ndarray) -> 
     follows = _explained(profiles, levels) > np.maximum(
         _SUSPECT_SHARE * _explained(profiles, _signal(scores)), by_chance
     )
-    for is_last in (False, True):
-        if (~follows).sum() < _FEWEST_LEFT:
-            return np.zeros_like(follows)
-        state = _signal(principal_axes(profiles, ~follows, scores)[0])
-        own = _explained(profiles, residuals(levels, state))
-        follows = (
-            own > np.maximum(_CYCLIC_SHARE * _explained(profiles, state), by_chance)
-            if is_last
-            else follows | (own > by_chance)
-        )
-    return follows
+
+    def state_without(genes: np.ndarray) -> np.ndarray:
+        return _signal(principal_axes(profiles, ~genes, scores)[0])
+
+    if (~follows).sum() >= _FEWEST_LEFT:
+        follows |= _explained(profiles, residuals(levels, state_without(follows))) > by_chance
+    if (~follows).sum() < _FEWEST_LEFT:
+        return np.zeros_like(follows)
+    state = state_without(follows)
+    by_state = _explained(profiles, state)
+    return _explained(profiles, residuals(levels, state)) > np.maximum(_CYCLIC_SHARE * by_state, by_chance)
 
 
 def _signal(scores: np.ndarray) -> np.ndarray:

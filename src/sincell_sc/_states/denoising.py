@@ -107,20 +107,26 @@ class WeightedAxes:
     loadings: np.ndarray
 
 
-def weighted_axes(
-    values: np.ndarray, batches: np.ndarray | None, start: tuple[np.ndarray, np.ndarray] | None = None
-) -> WeightedAxes:
-    """Find components of centred `values`, weigh the genes by the states in them, and find them again; twice.
-
-    The scores and weights of a fit to much the same data, as the `start`, take the place of the first round. A gene
-    whose weight is 0 there stays out.
-    """
-    scores, weights = start or (None, np.ones(values.shape[1]))
-    scores, _ = principal_axes(values, weights, scores)
-    for _ in range(2 if start is None else 1):
+def weighted_axes(values: np.ndarray, batches: np.ndarray | None) -> WeightedAxes:
+    """Find components of centred `values`, weigh the genes by the states in them, and find them again; twice."""
+    weights = np.ones(values.shape[1])
+    scores, _ = principal_axes(values)
+    for _ in range(2):
         leading = scores[:, : count_leading(scores)]
-        weights = _gene_weights(values, leading if batches is None else correct_batches(leading, batches), weights)
-        scores, loadings = principal_axes(values, weights, scores)
+        axes = weighted_again(
+            values, scores, weights, leading if batches is None else correct_batches(leading, batches)
+        )
+        scores, weights = axes.scores, axes.weights
+    return axes
+
+
+def weighted_again(values: np.ndarray, scores: np.ndarray, weights: np.ndarray, leading: np.ndarray) -> WeightedAxes:
+    """Weigh the genes by the states in the `leading` coordinates, and improve the `scores` of the earlier `weights`.
+
+    A gene whose weight was 0 stays out.
+    """
+    weights = _gene_weights(values, leading, weights)
+    scores, loadings = principal_axes(values, weights, scores)
     return WeightedAxes(scores, weights, loadings)
 
 
@@ -141,7 +147,7 @@ def _fit_states(centred: np.ndarray) -> Mixture:
 
 def _gene_weights(values: np.ndarray, leading: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """Return a factor for each gene: high if it follows the states, and low if it is noisy around them."""
-    states = find_states(leading, np.count_nonzero(earlier))
+    states = find_states(leading, int(np.count_nonzero(earlier)))
     n_axes = max(1, int((states.variance > _STATE_AXIS).sum()))
     basis = np.linalg.qr((leading - states.centre) @ states.whitening[:, :n_axes])[0]
     explained = np.square(basis.T.astype(np.float32) @ values, dtype=np.float64) / len(values)

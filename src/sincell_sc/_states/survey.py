@@ -12,8 +12,8 @@ import numpy as np
 from .._graph import Graph
 from .._space import Points
 from .._space.mnn import correct_batches
-from .components import centred, count_leading, standardized
-from .denoising import Denoised, denoise, weighted_axes
+from .components import centred, count_leading, principal_axes, standardized
+from .denoising import Denoised, denoise, weighted_again
 from .shape import plain_components
 from .smoothing import smooth
 
@@ -94,8 +94,14 @@ class Survey:
         n_genes = max(1, round(GENE_SHARE * self.n_genes))
         weights = self.gene_fit[1] * (rng.permutation(self.n_genes) < n_genes)
         values = self._profiles
-        batches = None if self.batches is None else self.batches[kept]
-        axes = weighted_axes(values[kept], batches, (self.gene_fit[0][kept], weights))
+        own = values[kept]
+        scores = self.gene_fit[0][kept]
+        if self.batches is None:
+            scores, _ = principal_axes(own, weights, scores)
+            leading = scores[:, : count_leading(scores)]
+        else:  # merging is most of the work, so it is redone only for the final components
+            leading = self.coordinates[kept]
+        axes = weighted_again(own, scores, weights, leading)
         coordinates = (values @ axes.loadings[:, : count_leading(axes.scores)].astype(np.float32)).astype(np.float64)
         coordinates = coordinates if self.batches is None else correct_batches(coordinates, self.batches)
         return Draw(denoise(coordinates, kept, n_genes), kept)

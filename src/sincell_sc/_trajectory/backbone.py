@@ -80,7 +80,8 @@ def build_backbone(
         else:
             tips = _tree(outline, points[cells], Landscape(sketches, cells), min_support, [end[cells] for end in ends])
             if len(rings) >= LEAST_CANDIDATE * len(sketches):
-                cut = np.linspace(*(points[cells[tip.cells]].mean(axis=0) for tip in tips[:2]), 4)
+                first, second = (points[cells[tip.cells]].mean(axis=0) for tip in tips[:2])
+                cut = np.linspace(first, second, 4)
                 outline.rejected.append(Rejected("cycle", len(rings) / len(sketches), 0, cut))
         outlines.append(outline)
 

@@ -19,6 +19,7 @@ _AT_TIP = 0.3  # of a tip's cells
 _WINDOW = 1.5  # in noise, or
 _WINDOW_SHARE = 0.02  # of the backbone's length
 _SECOND_PLACE = 0.4  # of the first place's root cells make another start
+_PLACES_APART = 0.33  # of the longest path; over a shorter way a root is only mixed with other cells
 _SPREAD = 1.25  # times the spread over the resamples, which share most of their cells and genes
 _OWN_NOISE = 0.7  # in noise: what the genes of a cell leave open about its place, and no resample draws afresh
 
@@ -58,6 +59,10 @@ def root_places(placed: Placed, values: np.ndarray) -> list[np.ndarray]:
     stretch = component_labels(len(high), *skeleton.edges[high[skeleton.edges].all(axis=1)].T)
     mass = np.bincount(stretch, excess * high)
     starts = np.argsort(-mass, kind="stable")[: max(1, (mass > _SECOND_PLACE * mass.max() + 1e-9).sum())]
+    apart = _PLACES_APART * distance[np.isfinite(distance)].max()
+    for start in starts[1:]:
+        if distance[np.ix_(stretch == start, stretch == starts[0])].min() < apart:
+            stretch[stretch == start] = starts[0]
     places = [np.flatnonzero((stretch[own] == start) & (values > values.mean())) for start in starts]
     return [cells for cells in places if len(cells)] or [np.flatnonzero(values == values.max())]
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from .. import _store, get
 from .._hierarchy import stored as hierarchy
-from .._hierarchy.recipe import REVISIONS, Recipe
 from .._lineages.stored import lineages
 from .._markers.stored import markers
 from .._nmf import stored as nmf
@@ -16,7 +15,6 @@ from .._space import Expression
 from .._store import Record
 from .._store.keys import Keys
 from .._store.records import read_header
-from .._store.source import Source
 from .._trends.stored.trends import SCORES_CALL, StoredTrends
 from ._claims import Claims
 from ._palette import Palette
@@ -131,7 +129,7 @@ class Results:
             for entry in self.written([key], slot):
                 record.slot(adata, slot, entry)
         if record.call == "tl.hierarchy":
-            self.expression = _read_input(adata, record)
+            self.expression = hierarchy.read_unchanged(adata, key).data
         elif record.call == "tl.lineages":
             lineages.read_replayable(adata, key)
         elif record.call == "tl.trends":
@@ -146,17 +144,3 @@ class Results:
                 raise ValueError(f"The groups of {settings['groupby']!r} have changed. {record.rerun}")
             if settings["method"] == "hurdle":  # the only test whose input is on record
                 markers.read_tested_values(adata, record)
-
-
-def _read_input(adata: AnnData, record: Record) -> Expression:
-    """Return what a hierarchy was built from, if that is unchanged. To be shown, it need not be of today's revision."""
-    recipe = Recipe.from_json(record.settings["recipe"])
-    if record.revision == REVISIONS[recipe.method]:
-        return hierarchy.read_replayable(adata, record.key).data
-    source = Source.reread(adata, record)
-    aside = adata.obs.get(Keys(record.key).named("set_aside")) if "screening" in record.settings else None
-    mask = None if aside is None else aside.notna().to_numpy()
-    data = hierarchy.read_expression(adata, source, recipe, record.settings["batch_key"], mask)
-    lengths = record.slot(adata, "obsp", Keys(record.key).distances)
-    record.check_values(*hierarchy._fingerprinted(source, data, lengths))
-    return data
