@@ -20,8 +20,9 @@ _WINDOW = 1.5  # in noise, or
 _WINDOW_SHARE = 0.02  # of the backbone's length
 _SECOND_PLACE = 0.4  # of the first place's root cells make another start
 _PLACES_APART = 0.33  # of the longest path; over a shorter way a root is only mixed with other cells
-_SPREAD = 1.25  # times the spread over the resamples, which share most of their cells and genes
-_OWN_NOISE = 0.7  # in noise: what the genes of a cell leave open about its place, and no resample draws afresh
+_SPREAD = 1.2  # times the spread over the resamples, which share most of their cells and genes
+_OWN_NOISE = 0.3  # in noise: what the genes of a cell leave open about its place, and no resample draws afresh
+_PACE = 0.04  # of the way from the root: genes change faster along one branch than along another
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def sketch_times(sketches: list[Sketch], starts: list[np.ndarray]) -> list[np.nd
 
 
 def path_times(sketches: list[Sketch], starts: list[np.ndarray]) -> Times:
-    """Return the cells' mean distance over the sketches. Its error is their spread and the cell's own noise."""
+    """Return the cells' mean distance over the sketches. Its error is their spread and what they all share."""
     node_times = sketch_times(sketches, starts)
     mean = np.empty(len(sketches[0].places))
     spread = np.empty(len(mean))
@@ -127,7 +128,8 @@ def path_times(sketches: list[Sketch], starts: list[np.ndarray]) -> Times:
         times = np.array([time[sketch.places[cells]] for time, sketch in zip(node_times, sketches, strict=True)])
         mean[cells] = times.mean(axis=0)
         spread[cells] = times.var(axis=0)
-    return Times(mean - np.nanmin(mean), np.sqrt(_SPREAD**2 * spread + _OWN_NOISE**2))
+    mean -= np.nanmin(mean)
+    return Times(mean, np.sqrt(_SPREAD**2 * spread + _OWN_NOISE**2 + (_PACE * mean) ** 2))
 
 
 def phase_times(sketches: list[Sketch], start: np.ndarray) -> Times:
