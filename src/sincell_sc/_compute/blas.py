@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -24,11 +24,6 @@ def serial_blas() -> Iterator[None]:
         with _blas_lock:
             if (limit := _blas_limits.pop()) is not None:
                 limit.restore_original_limits()
-
-
-def blas_for(n_entries: int) -> AbstractContextManager[None]:
-    """Hold BLAS at one thread for a small matrix. Its threads spin on after a call, and would slow the next run."""
-    return serial_blas() if n_entries < 2**20 else nullcontext()
 
 
 @cache

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from .. import _store
 from .._checks import listing
@@ -20,6 +19,7 @@ from .._lineages.stored.replay import cells_in_a_cloud
 from .._lineages.stored.rooted import read_rooted
 from .._stats.between_samples import MAX_SAMPLES, Study
 from .._store.design import read_covariates
+from .._store.inputs import read_numbers
 from .._store.records import Record, read_header
 from .._trajectory.stored.pseudotime import read_tree_lineages
 from .._trajectory.stored.structure import cells_without_trajectory
@@ -223,7 +223,7 @@ def _check_separable(study: Study, sources: list[str], condition: str, sample_ke
 
 
 def _own_tree(adata: AnnData, pseudotime: str, weights: str | None) -> Rooted:
-    times, names = _read_numbers(adata, pseudotime, "pseudotime")
+    times, names = read_numbers(adata, pseudotime, "pseudotime")
     if weights is None:
         shares = np.isfinite(times) * 1.0
     elif (
@@ -235,7 +235,7 @@ def _own_tree(adata: AnnData, pseudotime: str, weights: str | None) -> Rooted:
         labels = _store.read_labels(adata, weights, "weights")
         shares, names = (labels.codes[:, None] == np.arange(len(labels.categories))) * 1.0, list(labels.categories)
     else:
-        shares, own_names = _read_numbers(adata, weights, "weights")
+        shares, own_names = read_numbers(adata, weights, "weights")
         if names and own_names and set(names) == set(own_names):
             times = times[:, [names.index(name) for name in own_names]]
         names = own_names or names
@@ -256,16 +256,3 @@ def _own_tree(adata: AnnData, pseudotime: str, weights: str | None) -> Rooted:
         names = lineage_names(shares.shape[1])
     used = np.flatnonzero(shares.any(axis=0))
     return tree_from_weights([names[each] for each in used], times[:, used], shares[:, used])
-
-
-def _read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:
-    """Return an entry of `obsm` or `obs` as a matrix that may hold NaN, and its columns' names if they have any."""
-    if not isinstance(name, str):
-        raise TypeError(f"`{argument}` names an entry of `adata.obs` or `adata.obsm`. Store the values there.")
-    stored = adata.obsm[name] if name in adata.obsm else _store.read_column(adata, name, argument)
-    try:
-        values = np.asarray((stored.toarray() if sparse.issparse(stored) else stored).astype(np.float64))
-    except (TypeError, ValueError):
-        raise ValueError(f"{argument}={name!r} does not hold numbers. Convert it with `pandas.to_numeric`.") from None
-    names = [str(column) for column in getattr(stored, "columns", ())]
-    return values.reshape(adata.n_obs, -1), names if len(set(names)) == len(names) > 0 else None

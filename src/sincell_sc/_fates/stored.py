@@ -100,13 +100,8 @@ def write_fork_genes(
     )
 
 
-def fork_gene_keys(adata: AnnData) -> list[str]:
-    """Return the keys that have genes of forks which are not stale. The first is the default."""
-    return _keys(adata, "fork_genes", "tl.fork_genes")
-
-
 def read_fork_genes(adata: AnnData, key: str | None = None) -> tuple[Record, pd.DataFrame]:
-    """Return the record under `key`, by default the first of `fork_gene_keys`, and the table of `get.fork_genes`."""
+    """Return the record under `key`, by default that of the first trajectory, and the table of `get.fork_genes`."""
     _, record = _read(adata, key, "fork_genes", "tl.fork_genes")
     return record, record.data["table"].reset_index(drop=True)
 

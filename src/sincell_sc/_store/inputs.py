@@ -165,6 +165,27 @@ def read_column(adata: AnnData, column: str, argument: str, axis: str = "obs") -
     return table[column] if isinstance(table, pd.DataFrame) else table[[column]].to_memory()[column]
 
 
+def read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:
+    """Return an entry of `obsm` or `obs` as a matrix that may hold NaN, and its columns' names if they have any."""
+    if not isinstance(name, str):
+        raise TypeError(f"`{argument}` names an entry of `adata.obs` or `adata.obsm`. Store the values there.")
+    if name not in adata.obsm and name not in adata.obs:
+        raise ValueError(
+            f"{argument}={name!r} is in neither `adata.obs` ({listing(adata.obs, 20) or 'empty'}) nor `adata.obsm` "
+            f"({listing(adata.obsm) or 'empty'})."
+        )
+    stored = adata.obsm[name] if name in adata.obsm else read_column(adata, name, argument)
+    try:
+        if isinstance(stored, pd.Series | pd.DataFrame):
+            values = stored.astype(np.float64).to_numpy()
+        else:
+            values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{argument}={name!r} does not hold numbers. Convert it with `pandas.to_numeric`.") from None
+    names = [str(column) for column in getattr(stored, "columns", ())]
+    return values.reshape(adata.n_obs, -1), names if len(set(names)) == len(names) > 0 else None
+
+
 def read_labels(adata: AnnData, column: str, argument: str) -> pd.Categorical:
     """Return an `obs` column as groups with string names, without unused ones. A missing label has the code -1."""
     labels = pd.Categorical(read_column(adata, column, argument)).remove_unused_categories()

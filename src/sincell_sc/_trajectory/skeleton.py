@@ -38,13 +38,6 @@ class Skeleton:
         """Return the graph with its edge lengths."""
         return Graph.from_edges(len(self.nodes), (self.edges[:, 0], self.edges[:, 1], self.lengths))
 
-    def bending(self) -> np.ndarray:
-        """Return the quadratic form that sums how far each node but the tips lies from the mean of its neighbours."""
-        bends = np.eye(len(self.nodes))
-        bends[self.edges, self.edges[:, ::-1]] = -1 / self.degree[self.edges]
-        bends = bends[self.degree > 1]
-        return bends.T @ bends
-
     def along(self, chain: list[int]) -> np.ndarray:
         """Return each node's distance from the start of a chain."""
         return np.append(0, np.cumsum(np.linalg.norm(np.diff(self.nodes[chain], axis=0), axis=1)))

@@ -12,10 +12,9 @@ from ..._matrix import Matrix, stored_values, take_columns
 from ..._store.counts import Counts, read_counts
 from ..._store.depth import depth_before_slicing
 from ..._store.design import Covariates, read_covariates
-from ..._store.inputs import read_labels, read_matrix
+from ..._store.inputs import read_labels, read_matrix, read_numbers
 from ..._store.values import read_kind
 from ..offsets import NORMALIZATIONS
-from .trajectory import read_numbers
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -11,10 +11,9 @@ import pandas as pd
 from ..._checks import listing
 from ..._matrix import dense
 from ..._store.depth import read_depth
-from ..._store.inputs import RAW, has_raw, read_cells, read_matrix, unique_positions
+from ..._store.inputs import RAW, has_raw, read_cells, read_matrix, read_numbers, unique_positions
 from ..._store.symbols import find_gene
 from ..._store.values import read_kind
-from .trajectory import read_numbers
 
 if TYPE_CHECKING:
     from anndata import AnnData

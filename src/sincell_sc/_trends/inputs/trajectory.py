@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._checks import listing, warn
 from ..._compute.runner import iteration_rng, run
 from ..._graph.rooted import find_lineage
 from ..._lineages.stored.lineages import lineage_names, stored_names
-from ..._store.inputs import read_labels
+from ..._store.inputs import read_labels, read_numbers
 from ..._store.records import Record, result_behind
 from ..._store.replay import NotReplayableError, Origin
 from .. import Assignment
@@ -175,26 +174,6 @@ class Trajectory:
                 )
             assignments.append(assignment.on_scale_of(stored).without_strays(condition))
         return assignments, np.searchsorted(needed, fold[tested])
-
-
-def read_numbers(adata: AnnData, name: str, argument: str) -> tuple[np.ndarray, list[str] | None]:
-    """Return an entry of `obsm` or `obs` as a matrix that may hold NaN, and its columns' names if they have any."""
-    _check_name(argument, name)
-    if name not in adata.obsm and name not in adata.obs:
-        raise ValueError(
-            f"{argument}={name!r} is in neither `adata.obs` ({listing(adata.obs, 20) or 'empty'}) nor `adata.obsm` "
-            f"({listing(adata.obsm) or 'empty'})."
-        )
-    stored = adata.obsm[name] if name in adata.obsm else adata.obs[name]
-    try:
-        if isinstance(stored, pd.Series | pd.DataFrame):
-            values = stored.astype(np.float64).to_numpy()
-        else:
-            values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{argument}={name!r} does not hold numbers. Convert it with `pandas.to_numeric`.") from None
-    names = [str(column) for column in getattr(stored, "columns", ())]
-    return values.reshape(adata.n_obs, -1), names if len(set(names)) == len(names) > 0 else None
 
 
 def _check_name(argument: str, name: Any) -> None:
