@@ -13,12 +13,12 @@ _EMPTY = 0.15  # of the median cell's genes; small cell types have a fifth or mo
 _FEWEST_CELLS = 100  # among fewer, a cell has too few of its like to be judged by
 _FEWEST_GENES = 200  # a panel's genes say too little about depth
 _COMPONENTS = 20
-_LIKE_SHARE = 0.05
+_LIKE_SHARE = 0.05  # of the cells; more than a cluster of damaged ones has
 _LIKE_CELLS = 30
 _MITO_QUARTILES = 4.5  # distances from the median to the lower quartile, which damage does not move
 _MITO_EXCESS = 0.4  # log ratio: half as much again as its like
 _DOUBLET_NEIGHBORS = 30
-_DOUBLET_SHARE = 0.7
+_DOUBLET_SHARE = 0.7  # half would be chance, since as many sums are made as there are cells
 _UNLIKE_PARENTS = 2.2  # typical distances to a neighbour; a doublet of like cells makes no branch
 _DEPTH_WEIGHT = 1.5  # of a log ratio of genes detected, in those distances
 

@@ -17,15 +17,15 @@ from .._space.products import product
 N_COMPONENTS = 48
 
 _CLIPPED_CELLS = 5  # fewer cells than this must not make a component out of one gene
-_CELLS_PER_CLIPPED = 40
+_CELLS_PER_CLIPPED = 40  # among few cells, five would be a whole state
 _PEAK_GROUPS = 400  # of cells; only the highest value of each is ranked, since ranking all zeros is slow
 _FEWEST_PROFILE_GENES = 20  # with fewer, a cell's mean and spread are its state rather than its depth
 _EXACT_GENES = 128  # up to here the genes' cross-products cost less than iterating
 _COLD_STEPS = 3
 _SIGNAL = 1.3  # times the noise's variance
 _SPARE_COMPONENTS = 5  # a rare state hides among the first that look like noise
-_FEWEST_COMPONENTS = 14
-_CELLS_PER_COMPONENT = 16
+_FEWEST_COMPONENTS = 14  # the mixture needs axes of noise to measure it by
+_CELLS_PER_COMPONENT = 16  # with fewer, their covariance is too uncertain
 
 
 @dataclass(frozen=True)

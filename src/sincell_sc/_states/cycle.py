@@ -28,8 +28,8 @@ _FEWEST_SEEN = 3  # genes of a phase in a cell, since zeros agree for nothing
 _FOLLOWS = 12.0  # times what one direction explains of a gene by chance
 _CYCLIC_SHARE = 0.5  # of what the state explains of it
 _SUSPECT_SHARE = 0.25  # of all that is explained of a gene which is then left out of the state
-_FEWEST_LEFT = 20
-_OWNS_FIRST_AXIS = 0.7
+_FEWEST_LEFT = 20  # genes; a panel of cyclic genes has no other state to describe
+_OWNS_FIRST_AXIS = 0.7  # of its variance; dividing progenitors give the phases about half
 _IN_STEP = 0.5  # S and G2M correlate above this if some cells divide and others have left the cycle
 _ECHO = 0.6  # the shape that unlisted genes of the cycle give by themselves
 

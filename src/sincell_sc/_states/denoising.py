@@ -20,14 +20,14 @@ from .components import count_leading, principal_axes
 from .mixture import Mixture, fit_mixture, likelihoods, split_evenly
 
 _STATES_PER_ROOT = (0.45, 0.7)  # times the root of the number of cells, in the first and the second fit
-_CELLS_PER_STATE = 15
+_CELLS_PER_STATE = 15  # with fewer, states are fitted to the noise
 _EM_STEPS = 10
 _FEWEST_CELLS = 8  # in a state; fewer are strays, and get no axis of their own
 _HALF_TRUST = 0.05  # a gene's signal over its noise, on average. Droplet counts have under this, qPCR ten times more
 _LEAST_NOISE = 1e-10  # of the variance; if the fitted cells all coincide, their noise is only rounding
 _NOISE_KEPT = 0.02  # of its variance: what looks like noise still orders the cells of one stage
 
-_FINE_STATES = 60
+_FINE_STATES = 60  # enough to lie closer than the noise along a large tree
 _CELLS_PER_FINE_STATE = 10
 _FINE_AXIS = 1.15  # times the noise's variance: the axes on which they are fitted
 _FINE_NOISE = 1.15  # times its deviation, so that they gather on curves rather than fill the noise around them

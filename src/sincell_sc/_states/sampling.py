@@ -12,10 +12,10 @@ from .mixture import nearest_centre
 #: Most cells in a fit. More add little to the shape of a tree, as long as rare states are among them.
 FITTED_CELLS = 4000
 
-_CANDIDATES = 100_000
+_CANDIDATES = 100_000  # enough for hundreds of cells of a rare fate
 _COMPONENTS = 24
 _NEIGHBORS = 8
-_REGIONS = 30
+_REGIONS = 30  # few enough that each gets the cells of a small branch
 _SHARED_VARIANCE = 0.05  # of the mean gene's, so that a gene that is seldom seen is not blown up
 _TAIL = (3.5, 5.0)  # standard deviations at which its two stretches start
 _ONE_SIDED = 6.0  # standard errors between the numbers of cells on the two sides

@@ -12,10 +12,10 @@ from .._graph import Graph, minimum_spanning_tree
 from .._space import Points, Space
 from .._space.mnn import neighbor_matrix
 
-_MOST_NEIGHBORS = 20
+_MOST_NEIGHBORS = 20  # more would pull in the tip of a rare fate
 _FEWEST_NEIGHBORS = 12  # unless that is over an eighth of the cells
 _OWN_SHARE = 0.03  # keeps cells with the same neighbours apart, so that no tie depends on rounding or on their order
-_LINKS = 14
+_LINKS = 14  # as many as in scanpy's graph
 _UNSHARPENED = 0.5  # of the way back: sharpened cells alone would have no neighbours outside their own fine state
 _OUTSIDE_LINKS = 4
 

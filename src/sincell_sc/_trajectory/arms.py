@@ -20,7 +20,7 @@ LEAST_CANDIDATE = 0.3
 
 _LEAST_ARM = 0.02  # of the trajectory's length
 _LEAST_NOISE = 0.8  # and of the noise at its tip
-_TIP_CELLS = 10
+_TIP_CELLS = 10  # their median is no stray cell
 _MOST_TIPS = 30
 
 

@@ -18,11 +18,11 @@ from .sketches import Sketch
 #: Resamples are drawn this many at a time, until `is_settled`.
 ROUND = 20
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 4  # what is still unclear then lies within 0.1 of the cut, and is marked as uncertain
 _CLEAR = 1.65  # standard errors between a support and the cut
 _STEP = 0.05  # between the nodes that are measured, as a share of the trajectory's length
 _STEM = 0.7  # of the least arm: a tip is the best of many places, but a stem is measured where it lies
-_NODE_CELLS = 8
+_NODE_CELLS = 8  # the mean of fewer would zigzag
 _RING_NODES = 16
 _SPACING = 0.75  # between the nodes that cells are placed on, in units of the noise
 _MOST_NODES = 300

@@ -7,7 +7,7 @@ import pandas as pd
 
 _ONE_SAMPLE = 0.9  # of a branch's cells, if that sample has under half of the others
 _FOLD = 2.0  # in the median genes detected, or the median mitochondrial share
-_DOUBLETS = 0.2
+_DOUBLETS = 0.2  # of a branch's cells; samples seldom have half as many
 _PHASE_GAP = 1.5  # standard deviations of a phase's score
 
 

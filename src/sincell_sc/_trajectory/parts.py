@@ -20,7 +20,7 @@ from .._states.shape import ALPHA, FEWEST_SURROGATES, TEST_CELLS, Shape, measure
 from .._states.survey import Survey
 
 _NEIGHBORS = 15
-_CELLS_PER_NEIGHBOR = 12
+_CELLS_PER_NEIGHBOR = 12  # or the cells of a small type would have to reach out to another
 _LEAST_FLOW = 0.015  # of a cluster's links must be returned by another for the two to touch
 _WIDE = 0.25  # of the variance of all cells; a cell type beside others has less
 _FLAT = -0.3  # the excess kurtosis of an island's first axis: a cell type has tails there, a trajectory has ends

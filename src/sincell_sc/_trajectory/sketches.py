@@ -20,14 +20,14 @@ from .parts import Parts
 #: The landmarks around a cell cycle.
 PHASE_STEPS = 48
 
-_LANDMARKS = 150
+_LANDMARKS = 150  # several on the shortest arm that counts
 _POINT_LANDMARKS = 20
 _CELLS_PER_LANDMARK = 3
-_LINKS = 3
+_LINKS = 3  # a tree alone would make an arm of every bulge, and more links bridge sister fates
 _SETTLING_STEPS = 2
 _BAND = (0.2, 0.8)  # of the distance to the farthest landmark
-_STRAND_SHARE = 0.1
-_STRAY_SHARE = 0.05
+_STRAND_SHARE = 0.1  # of the cells; a thinner way round is a string of doublets
+_STRAY_SHARE = 0.05  # of the cells may lie beside both strands; more are an arm
 _FRAYED = 0.3  # of the longest path
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
