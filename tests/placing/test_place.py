@@ -145,6 +145,21 @@ def test_results_of_the_new_cells_own_are_kept(new, reference):
     assert scs.get.hierarchy(new).vcount() == new.n_obs
 
 
+def test_genes_and_conditions_are_followed_along_placed_cells(new, reference):
+    new.obs["mouse"] = np.arange(new.n_obs) % 6
+    new.obs["treated"] = new.obs["mouse"] < 3
+    scs.tl.place(new, reference)
+    names = set(scs.get.lineages(reference).index)
+    scs.tl.switches(new, n_iter=0)
+    assert set(scs.get.switches(new)["lineage"]) == names
+    scs.tl.conditions(new, "treated", sample_key="mouse")
+    assert set(scs.get.conditions(new, "progression")["lineage"]) == names
+    for cells in (new, new[::2].copy()):
+        with pytest.warns(UserWarning, match="cells were placed.*tl.trajectory"):
+            scs.tl.trends(cells, mask_var=np.arange(new.n_vars) < 20)
+        assert len(scs.get.trend_fits(cells)) == 20
+
+
 def test_what_cannot_be_placed_is_refused(new, reference):
     with refused(new, "second argument"):
         scs.tl.place(new, new.copy())

@@ -33,6 +33,7 @@ class Inferred:
     summary: str
     origin: Callable[[], Origin]
     unordered_cells: Callable[[], np.ndarray | None]  # those that were found to form no trajectory
+    is_placed: bool  # on the tree of a reference
 
     def entries(self, pseudotime: str | None, weights: str | None) -> tuple[str, str | None]:
         """Return the entries that a user means. The summary, unless it comes with the stored weights, is one column."""
@@ -49,9 +50,9 @@ def inferred_trajectories(adata: AnnData) -> Iterator[Inferred]:
             readers = partial(lineages_origin, adata, key), partial(_unordered_on_lineages, adata, key)
         else:
             readers = partial(_hierarchy_origin, adata, hierarchy), partial(cells_without_trajectory, adata, hierarchy)
-        yield Inferred(
-            found.record, key, found.method, found.time_entry, found.weights_entry, found.time_column, *readers
-        )
+        entries = found.time_entry, found.weights_entry, found.time_column
+        placed = hierarchy is not None and is_placed(adata, hierarchy)
+        yield Inferred(found.record, key, found.method, *entries, *readers, placed)
 
 
 def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:
@@ -61,8 +62,6 @@ def _unordered_on_lineages(adata: AnnData, key: str) -> np.ndarray | None:
 
 
 def _hierarchy_origin(adata: AnnData, key: str) -> Origin:
-    if is_placed(adata, key):
-        raise NotReplayableError("the cells were placed on the tree of a reference")
     source = Source.reread(adata, read(adata, key, "tl.hierarchy"))
     if source.genes is None:
         raise NotReplayableError(f"its hierarchy was built from use_rep={source.use_rep!r}")

@@ -95,7 +95,8 @@ class Trajectory:
         """Return the genes to hold out from, unless `hold_out` is False or, left open, cannot be met."""
         if hold_out is False or (hold_out is None and self.inferred is None):
             return None
-        if self.inferred is not None and self.inferred.record.n_cells != len(self.weights):
+        is_placed = self.inferred is not None and self.inferred.is_placed
+        if self.inferred is not None and self.inferred.record.n_cells != len(self.weights) and not is_placed:
             raise ValueError(
                 f"The result {self.inferred.record.key!r} was computed on {self.inferred.record.n_cells:,} cells, but "
                 f"`adata` has {len(self.weights):,}, so genes cannot be held out of it. {self.inferred.record.rerun} "
@@ -104,16 +105,23 @@ class Trajectory:
         try:
             if self.inferred is None:
                 raise NotReplayableError("it does not come from `scs.tl.lineages` or `scs.tl.pseudotime`")
+            if is_placed:
+                raise NotReplayableError("the cells were placed on the tree of a reference")
             origin = self.inferred.origin()
             if origin.data.n_genes < _LEAST_FOLD_GENES * n_folds:
                 raise NotReplayableError(f"it rests on only {origin.data.n_genes} genes")
         except NotReplayableError as error:
             problem = f"Genes cannot be held out of this trajectory, because {error}."
+            remedy = (
+                "Run `scs.tl.trajectory` on all cells together"
+                if is_placed
+                else "Infer it from genes or their current PCA"
+            )
             if hold_out:
-                raise ValueError(f"{problem} Infer it from genes or their PCA, or pass `hold_out=False`.") from None
+                raise ValueError(f"{problem} {remedy}, or pass `hold_out=False`.") from None
             warn(
                 f"{problem} It is taken as given, so the p-values of the genes that shaped it are too small. "
-                "Infer it from genes or their current PCA, or accept this with `hold_out=False`."
+                f"{remedy}, or accept this with `hold_out=False`."
             )
             return None
         return origin
