@@ -1,5 +1,7 @@
 """What a user knows: ends, dropped and renamed branches, and roots by tip or by sampling time."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,6 +50,14 @@ def test_a_tip_is_named_by_its_last_cells_and_not_by_the_commonest(tree):
     branches(tree, "type")
     assert fates(tree) == ["Neutrophil", "b3", "b4"]
     assert "Neutrophil" in tree.obs["hierarchy_branch"].cat.categories
+
+
+def test_an_arm_without_labels_is_not_named_after_its_neighbours(tree):
+    branch = tree.obs["true_branch"]
+    tree.obs["type"] = branch.where(branch != "b1")
+    tree.obs.loc[(branch == "b1") & (tree.obs["true_position"] < 0.3), "type"] = "b0"
+    branches(tree, "type")
+    assert re.fullmatch(r"B\d b0 b2 b3 b4", " ".join(sorted(scs.get.branches(tree).index)))
 
 
 def test_lineages_of_unnamed_branches_take_the_roots_column_or_else_the_branch(tree):

@@ -13,6 +13,7 @@ from .sketches import Sketch
 
 _TIP_SHARE = 0.1  # of a branch's cells lie at its end: more would let the stage before it outvote a rare mature type
 _TIP_CELLS = 10  # but no fewer than this, so that a stray label names nothing
+_LEAST_LABELLED = 0.5  # of the share that all cells have; the few labels on an unlabelled arm are its neighbours'
 _SKETCHES = 10  # are enough to tell which cells those are
 
 
@@ -51,11 +52,14 @@ def tip_cells(placed: Placed, sketches: list[Sketch], among: np.ndarray) -> dict
 
 
 def commonest(labels: pd.Categorical | None, cells: np.ndarray) -> str:
-    """Return the commonest label of some cells, or "" if they have none."""
-    codes = np.zeros(0, np.int64) if labels is None else labels.codes[cells]
-    return (
-        "" if labels is None or not (codes >= 0).any() else labels.categories[np.bincount(codes[codes >= 0]).argmax()]
-    )
+    """Return the commonest label of some cells, or "" if they are of a kind that was left without one."""
+    if labels is None:
+        return ""
+    codes = labels.codes[cells]
+    known = codes[codes >= 0]
+    if len(known) <= _LEAST_LABELLED * np.mean(labels.codes >= 0) * len(codes):
+        return ""
+    return str(labels.categories[np.bincount(known).argmax()])
 
 
 def tips_of_ends(
