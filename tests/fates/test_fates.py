@@ -154,6 +154,16 @@ def test_deciding_genes_lead_their_fork(adata):
     assert (adata.var["kind"][called["gene"]] == "decision").mean() > 0.9
 
 
+def test_dense_and_sparse_values_give_the_same_genes(adata):
+    adata.X[:, :40] += 1  # detected in every cell
+    tables = []
+    for form in (np.asarray, sparse.csr_matrix):
+        adata.X = form(adata.X)
+        scs.tl.fork_genes(adata)
+        tables.append(scs.get.fork_genes(adata).sort_values(["fork", "gene"])["statistic"].to_numpy())
+    np.testing.assert_allclose(*tables, atol=1e-4)
+
+
 def test_counts_scaled_values_and_flat_genes(adata):
     expected = scs.get.fork_genes(adata, fork=1)["gene"][:10]
     adata.layers["counts"][:, -1] = 0

@@ -150,6 +150,8 @@ def test_genes_and_conditions_are_followed_along_placed_cells(new, reference):
     new.obs["treated"] = new.obs["mouse"] < 3
     scs.tl.place(new, reference)
     names = set(scs.get.lineages(reference).index)
+    scs.tl.fork_genes(new)
+    assert set(scs.get.fork_genes(new, max_padj=1)["fate"]) == names
     scs.tl.switches(new, n_iter=0)
     assert set(scs.get.switches(new)["lineage"]) == names
     scs.tl.conditions(new, "treated", sample_key="mouse")

@@ -139,8 +139,8 @@ class _Residuals:
     def __init__(self, sample: Sample) -> None:
         self.values = values = sample.values
         n_cells = values.shape[0]
-        is_sparse = sparse.issparse(values)
-        expressed = values > (0 if is_sparse else values.min(axis=0))
+        # In scaled values, a gene's least is what its zero has become.
+        expressed = values > (0 if sparse.issparse(values) else np.minimum(values.min(axis=0), 0))
         self.basis = _basis(sample.time, np.log1p(expressed.sum(axis=1)), sample.batches)
         self.freedom = n_cells - self.basis.shape[1] - 2
         total = (values * values).sum(axis=0)

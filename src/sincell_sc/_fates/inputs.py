@@ -17,7 +17,6 @@ from .._space.representation import coordinates_of
 from .._states.sampling import representative_cells
 from .._store.batches import read_batches
 from .._store.inputs import read_embedding
-from .._store.records import read
 from .._store.values import Logs, read_logs
 from .genes import ForkCells, Sample
 from .probabilities import Cells
@@ -87,11 +86,6 @@ def stored_members(adata: AnnData, rooted: StoredRooted) -> dict[str, list[int]]
         if settings.get("key") == rooted.key:
             return dict(zip(settings["names"], settings["lineages"], strict=True))
     return read_members(rooted.tree, None)
-
-
-def default_batch_key(adata: AnnData, rooted: StoredRooted) -> str | None:
-    """Return the batches that the hierarchy was built with."""
-    return None if rooted.hierarchy is None else read(adata, rooted.hierarchy, "tl.hierarchy").settings["batch_key"]
 
 
 def read_samples(

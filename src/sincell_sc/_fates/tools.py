@@ -16,7 +16,7 @@ from .._lineages.stored.rooted import read_rooted
 from .._store.keys import Keys
 from .forks import order_of_leaves
 from .genes import choose_cells, rank_genes
-from .inputs import FateChoice, default_batch_key, read_cells, read_members, read_samples, read_shares, stored_members
+from .inputs import FateChoice, read_cells, read_members, read_samples, read_shares, stored_members
 from .probabilities import estimate_fates
 from .stored import fate_entries, write_fates, write_fork_genes
 
@@ -183,7 +183,7 @@ def fork_genes(
             f"No fork can be tested: {'; '.join(reasons)}. Choose an earlier root if there is one, or compare the arms "
             "with `scs.tl.markers`."
         )
-    batch_key = default_batch_key(adata, rooted) if batch_key is None else batch_key
+    batch_key = rooted.batch_key(adata) if batch_key is None else batch_key
     samples, logs = read_samples(adata, rooted.tree, forks, genes, layer, batch_key)
     with serial_blas():
         found = [rank_genes(*each, fork.side) for each, fork in zip(samples, forks, strict=True)]
