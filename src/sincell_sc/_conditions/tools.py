@@ -10,7 +10,7 @@ from .._checks import warn
 from .._graph.bins import Bins
 from .._store.design import covariate_names
 from . import caveats
-from .features import N_BINS
+from .features import N_BINS, cuts
 from .inputs import Trajectory, check_batches, read_samples
 from .questions import compare
 from .rows import Counted, tabulate
@@ -104,6 +104,11 @@ def conditions(
         check_batches(adata, batch_key, condition, samples)
 
     bins = Bins.of(tree, N_BINS)
+    if not len(cuts(bins)):
+        raise ValueError(
+            "Nearly all cells have the same pseudotime, so there is no trajectory to compare conditions along. See "
+            "`scs.get.structure`, and compare groups of cells with `scs.tl.markers`."
+        )
     cell_bins = bins.locate(tree.segment, tree.time)
     counts = bins.count(cell_bins, samples.unit)
     names = [tree.label(segment) for segment in range(len(tree.segments))]
