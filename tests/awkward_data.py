@@ -61,6 +61,10 @@ def awkward(kind, n_cells, n_genes, seed, is_sparse=False):
     adata = ad.AnnData(form(values), pd.DataFrame(obs, index=[f"c{cell}" for cell in cells]))
     adata.var_names = [f"gene{gene}" for gene in range(n_genes)]
     adata.obsm["X_given"] = values[:, :3].copy()
+    arm = 3 * cells // n_cells
+    along = 3 * cells / n_cells - arm
+    fork = np.column_stack([np.where(arm, 0, along - 1), along * np.array([0, 1, -1])[arm]])
+    adata.obsm["X_fork"] = fork + rng.normal(0, 0.03, fork.shape)  # a sound tree, whatever the genes are like
     adata.layers["counts"] = form(values)
     if seed % 2 and values.min() >= 0:
         adata.X, adata.uns["log1p"] = form(np.log1p(values)), {"base": None}
@@ -79,7 +83,7 @@ def _on_hierarchy(**recipe):
         *(partial(tl.structure, n_iter=19), get.structure),
         *(partial(tl.branches, n_iter=3, groupby="group"), get.branches, get.backbone),
         *(partial(tl.pseudotime, root=root) for root in ("c0", {"group": "g0"}, "gene0")),
-        *(get.pseudotime, place),
+        *(get.pseudotime, get.lineages, tl.fates, get.fates, get.commitment, place),
         *(partial(tl.gene_set_association, gene_sets=SETS, min_size=3, n_iter=4, max_iter=4), get.gene_set_association),
         partial(tl.hierarchy, method="mst", key_added="other"),
         *(partial(tl.compare_hierarchies, keys=["hierarchy", "other"]), get.compare_hierarchies),
@@ -99,12 +103,32 @@ def place_on_lineages(adata):
     tl.place_on_lineages(adata, adata.copy(), use_rep="X_given", key_added="placed")
 
 
+def placed_on_itself(adata):
+    """Replace the tree by the same cells' places on it."""
+    tl.place(adata, adata.copy(), max_novelty=1)
+
+
+def drop_branches(adata):
+    tl.drop_branches(adata, get.branches(adata).sort_values("kind").index[-1])
+
+
+def rename_branches(adata):
+    tl.rename_branches(adata, {get.branches(adata).index[0]: 'a/b, "c"'})
+
+
 def _each(tool, option, values, *then, **options):
     return {f"{tool.__name__} {value}": [partial(tool, **{option: value}, **options), *then] for value in values}
 
 
 _CLUSTER_READERS = get.cluster, get.cluster_sweep, partial(get.cluster_table, against="group")
 _QUALITY = partial(get.integration_quality, batch_key="batch", label_key="group")
+_TRAJECTORY = partial(tl.trajectory, root="g0", groupby="group", verbose=False)
+_TIMING = partial(tl.switches, n_iter=3, require_trajectory=False), get.switches
+_COMPARISON = partial(tl.conditions, condition="batch", sample_key="sample"), get.conditions, get.condition_samples
+_ON_LINEAGES = tl.fork_genes, get.fork_genes, *_TIMING, *_COMPARISON
+
+#: The cells for the chains on a fork, which must be enough to test its genes.
+FORK_CELLS = 150
 
 #: Calls that run in turn on one object. If the first is refused, the rest are left out.
 CHAINS = {
@@ -146,6 +170,17 @@ CHAINS = {
         *(partial(tl.trend_knots, n_knots=[3, 4]), get.trend_knots),
         *(partial(tl.trend_clusters, max_padj=1, n_iter=5), get.trend_clusters),
     ],
+    "trajectory": [_TRAJECTORY, partial(tl.pseudotime, root="c0"), *_ON_LINEAGES, placed_on_itself, *_ON_LINEAGES],
+    "fork of the tree": [
+        *(partial(_TRAJECTORY, use_rep="X_fork"), get.fates, *_ON_LINEAGES, place),
+        *(rename_branches, drop_branches, get.branches, partial(tl.pseudotime, root="c0"), tl.fates),
+    ],
+    "fork of lineages": [
+        partial(tl.lineages, groupby="group", start="g0", end=["g1", "g2"], use_rep="X_fork", n_iter=0),
+        *(tl.fates, get.fates, get.commitment, *_ON_LINEAGES),
+    ],
+    "switches": [partial(_TIMING[0], pseudotime="time"), get.switches, partial(get.switches, all_genes=True)],
+    "conditions": [partial(_COMPARISON[0], pseudotime="time"), *_COMPARISON[1:]],
 }
 
 

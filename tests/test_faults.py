@@ -12,12 +12,15 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from awkward_data import CHAINS, awkward, state
+from awkward_data import CHAINS, FORK_CELLS, awkward, state
 
 import sincell_sc as scs
 from sincell_sc._compute import runner as _resample
+from sincell_sc._space import Expression
+from sincell_sc._store import records
 
 LONG_CHAINS = ["auto", "cluster kmeans", "markers hurdle", "normalize sctransform", "nmf", "lineages", "trends"]
+LONG_CHAINS += ["fork of the tree", "fork of lineages"]
 
 # Data this small draw warnings, which other tests check.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -29,30 +32,47 @@ def python(code, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", LONG_CHAINS)
-def test_an_interrupt_in_the_last_run_of_a_call_leaves_adata_as_it_was(name, monkeypatch):
-    adata, run_chunk, n_interrupted = awkward("ordinary", 60, 30, 1), _resample._run_chunk, 0
+def ordinary(name):
+    return awkward("ordinary", FORK_CELLS if name.startswith("fork") else 60, 30, 1)
+
+
+def check_interrupts(name, module, step, monkeypatch):
+    """Interrupt each call of a chain after the last time that it takes a `step`."""
+    adata, take_step, n_interrupted = ordinary(name), getattr(module, step), 0
     count = {"done": 0, "stop": None}
 
-    def counting(job, items):
+    def counting(*arguments):
+        result = take_step(*arguments)
         count["done"] += 1
         if count["done"] == count["stop"]:
             raise KeyboardInterrupt
-        return run_chunk(job, items)
+        return result
 
-    monkeypatch.setattr(_resample, "_run_chunk", counting)
+    def start(call, adata, stop):
+        count.update(done=0, stop=stop)
+        monkeypatch.setattr(Expression, "_last", (None, {}))  # a call skips the steps that the last one has taken
+        call(adata)
+
+    monkeypatch.setattr(module, step, counting)
     with joblib.parallel_config(n_jobs=1):
         for call in CHAINS[name]:
             interrupted, before = adata.copy(), state(adata.copy())
-            count.update(done=0, stop=None)
-            call(adata)
+            start(call, adata, None)
             if count["done"]:
-                count.update(done=0, stop=count["done"])
                 with pytest.raises(KeyboardInterrupt):
-                    call(interrupted)
+                    start(call, interrupted, count["done"])
                 assert state(interrupted) == before
                 n_interrupted += 1
     assert n_interrupted
+
+
+@pytest.mark.parametrize("name", LONG_CHAINS)
+def test_an_interrupt_in_the_last_run_of_a_call_leaves_adata_as_it_was(name, monkeypatch):
+    check_interrupts(name, _resample, "_run_chunk", monkeypatch)
+
+
+def test_an_interrupt_in_the_last_write_of_a_call_leaves_adata_as_it_was(monkeypatch):
+    check_interrupts("fork of the tree", records, "_apply", monkeypatch)
 
 
 @pytest.mark.usefixtures("ctrl_c")
@@ -102,7 +122,7 @@ def test_methods_on_all_pairs_refuse_200_000_cells_under_a_memory_cap():
 
 def test_different_tools_in_several_threads_give_the_serial_results():
     def results(name):
-        adata = awkward("ordinary", 60, 30, 1)
+        adata = ordinary(name)
         found = [call(adata) for call in CHAINS[name]]
         return adata.obs.to_dict(), [table.to_dict() for table in found if hasattr(table, "to_dict")]
 

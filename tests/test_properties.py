@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from awkward_data import CHAINS, KINDS, attempt, awkward, not_finite
+from awkward_data import CHAINS, FORK_CELLS, KINDS, attempt, awkward, not_finite
 
 from sincell_sc import pl, pp, tl
 
@@ -23,6 +23,12 @@ MAY_BE_MISSING = {
     "nmf_genes": "mean|log2fc",
     "nmf_expression": "mean|log2fc",
     "nmf_groups": r"support|median_\w+|mean_pair_correlation",
+    "branches": "top_sample_share|depth_ratio|mito_ratio|doublet_share|cycle_shift",
+    "conditions": "effect|low|high|pvalue|padj|higher",
+    "condition_samples": "fate_share",
+    "lineages": "continuity|stability",
+    "fork_genes": "statistic|pvalue|padj|z_before|z_after|log2_fold_change",
+    "switches": "time|low|high|statistic|log2fc",
     "trends": "mean|low|high",
     "trend_fits": "aic|edf|smoothing|theta",
     "trend_test": "statistic|df|pvalue|log10_pvalue|padj|(overall_)?log2fc",
@@ -61,10 +67,12 @@ def test_awkward_matrices_give_a_result_or_a_clear_error(name):
     if "deseq2" in name:
         pytest.importorskip("pydeseq2")
     start = list(CHAINS).index(name)
-    step = 5 if re.search("deseq2|tsne|scde", name) else 1  # these take a second each
+    step = 5 if re.search("deseq2|tsne|scde|fork of the tree", name) else 1  # these take a second each
     for number, kind in list(enumerate(KINDS))[::step]:
         seed = start + number
-        check_chain(name, awkward(kind, *SIZES[seed % len(SIZES)], seed, is_sparse=seed % 4 < 2))
+        n_cells, n_genes = SIZES[seed % len(SIZES)]
+        n_cells = FORK_CELLS if name.startswith("fork") else n_cells
+        check_chain(name, awkward(kind, n_cells, n_genes, seed, is_sparse=seed % 4 < 2))
 
 
 @pytest.mark.parametrize(
@@ -86,6 +94,11 @@ FIGURES = {
     "auto": [pl.hierarchy, pl.support, pl.structure, pl.branches, pl.pseudotime],
     "markers hurdle": [partial(pl.markers, group="g0")],
     "lineages": [pl.lineages],
+    "fork of lineages": [
+        *(partial(pl.fates, basis="fork"), pl.fate_polygon, pl.fate_time, partial(pl.fate_groups, groupby="group")),
+        *(pl.fork_genes, pl.switches, pl.conditions),
+    ],
+    "trajectory": [pl.branches, pl.fates, pl.fate_time, pl.switches, pl.conditions],
     "nmf": [pl.nmf, pl.nmf_cells],
 }
 
@@ -93,7 +106,7 @@ FIGURES = {
 @pytest.mark.parametrize("name", FIGURES)
 @pytest.mark.parametrize(("kind", "n_genes"), [("two rows", 12), ("lone cell", 5), ("duplicates", 1)])
 def test_figures_of_degenerate_results(name, kind, n_genes):
-    adata = awkward(kind, 30, n_genes, 1)
+    adata = awkward(kind, FORK_CELLS if name.startswith("fork") else 30, n_genes, 1)
     for call in CHAINS[name]:
         attempt(call, adata)
     for draw in FIGURES[name]:

@@ -3,6 +3,7 @@
 import os
 import time
 import warnings
+from dataclasses import is_dataclass
 from functools import partial
 
 import joblib
@@ -44,7 +45,9 @@ def tasks_run(client):
 
 
 def plain(result):
-    return result.to_dict() if hasattr(result, "to_dict") else vars(result)
+    if is_dataclass(result):
+        return {name: plain(part) for name, part in vars(result).items()}
+    return result.to_dict() if hasattr(result, "to_dict") else result
 
 
 SETS = {name: [*range(start, start + 20)] for name, start in {"first": 0, "second": 30}.items()}
@@ -60,6 +63,8 @@ CALLS = {
     "structure": (partial(tl.structure, n_iter=19), get.structure),
     "branches": (partial(tl.branches, n_iter=4), get.branches),
     "pseudotime": (partial(tl.pseudotime, root={"group": "1"}, n_iter=4), get.pseudotime),
+    "trajectory": (partial(tl.trajectory, root="1", groupby="group", verbose=False), get.fates),
+    "switches": (partial(tl.switches, pseudotime="time", n_iter=4), get.switches),
     "gene sets": (partial(with_sets, tl.gene_set_association, min_size=10, n_iter=20), get.gene_set_association),
     "cluster": (partial(tl.cluster, method="kmeans", k=3, n_iter=4), get.cluster),
     "lineages": (partial(tl.lineages, groupby="group", start="1", use_rep="X_hierarchy", n_iter=4), get.lineages),

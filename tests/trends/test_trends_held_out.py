@@ -36,7 +36,8 @@ def test_noise_of_uneven_depth_has_no_trends():
 
 
 def test_a_stored_pseudotime_is_the_default_without_lineages_and_is_held_out_too():
-    sets = [infer_pseudotime(noise(600, 500, seed=seed)) for seed in range(4)]
+    with pytest.warns(UserWarning, match="cannot be told from one cloud"):
+        sets = [infer_pseudotime(noise(600, 500, seed=seed)) for seed in range(4)]
     assert np.mean([called(adata, hold_out=False, offset="tmm", require_trajectory=False) for adata in sets]) > 0.15
     assert np.mean([called(adata, require_trajectory=False) for adata in sets]) <= 0.06
     adata = infer_pseudotime(simulated("fork", n_cells=400, n_genes=200))
