@@ -317,3 +317,9 @@ def test_cellrank_takes_the_pseudotime(fork):
     kernel = cellrank.kernels.PseudotimeKernel(fork, time_key="hierarchy_pseudotime")
     steps = kernel.compute_transition_matrix(show_progress_bar=False).transition_matrix
     assert np.mean(steps @ fork.obs["true_time"] - fork.obs["true_time"]) > 0
+
+
+def test_the_chance_gaps_among_few_cells_do_not_cut_a_line():
+    verdicts = [verdict(built("line", n_cells=60, n_genes=300, rng=seed)).verdict for seed in range(10)]
+    assert verdicts.count("continuum") >= 7
+    assert verdict(built("clusters", n_cells=60, n_genes=300)).verdict == "discrete"

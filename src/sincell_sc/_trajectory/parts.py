@@ -28,6 +28,7 @@ _FEWEST_CELLS = 60  # among fewer, two clumps pass for a trajectory
 _MOST = 0.5
 _SHORE_CELLS = 5  # a gap is measured to so many cells of either side, since a stray one may lie anywhere
 _NO_GAP = 1.0  # in noise: islands this near were parted by the clustering and not by the cells
+_CHANCE_GAP = 2.0  # times the `_spacing`
 _MISSING_STRETCH = 0.45  # of a trajectory's extent: a shorter gap is a stretch of it that was not sampled
 _MISSING_LINK = 0.37  # the same between two trajectories, each of which is an explanation by itself
 _NEXT_STAGE = 0.7  # the same, once a root has said that the groups follow one another
@@ -68,13 +69,19 @@ def find_parts(survey: Survey, n_jobs: int | None) -> Parts:
     distances = [Points(smoothed[cells]).query(smoothed, 1)[1][:, 0] for cells in members]
     reach = np.array([[np.sort(far[cells])[:_SHORE_CELLS][-1] for cells in members] for far in distances])
     pairs = sorted((max(reach[a, b], reach[b, a]), a, b) for a in range(len(members)) for b in range(a))
+    # Few cells leave gaps by chance, as wide as the neighbourhoods within their islands.
+    spacing = np.array([_spacing(smoothed[cells]) for cells in members])
     part = np.arange(len(members))
     for gap, *ends in pairs:
         sides = part[ends]
         if sides[0] != sides[1]:
             trajectories = [side for side in sides if verdict == "continuum" and drawn_out[part == side].any()]
             extent = max((_extent(smoothed[part[island] == side]) for side in trajectories), default=0)
-            if gap <= max(_NO_GAP * noise, (_MISSING_STRETCH if len(trajectories) < 2 else _MISSING_LINK) * extent):
+            if gap <= max(
+                _NO_GAP * noise,
+                _CHANCE_GAP * spacing[ends].max(),
+                (_MISSING_STRETCH if len(trajectories) < 2 else _MISSING_LINK) * extent,
+            ):
                 part[part == sides[1]] = sides[0]
     if not np.ptp(part):  # lumps that touch are a continuum too
         return Parts.whole(len(island), "continuum")
@@ -145,6 +152,12 @@ def _islands(points: np.ndarray) -> np.ndarray:
 
 def _variance(points: np.ndarray, weights: np.ndarray) -> float:
     return float(np.average(np.square(points - np.average(points, 0, weights)).sum(axis=1), weights=weights))
+
+
+def _spacing(points: np.ndarray) -> float:
+    """Return the usual distance to a cell's `_NEIGHBORS`-th neighbour, or to its farthest."""
+    some = points[:: -(-len(points) // _EXTENT_CELLS)]
+    return float(np.median(Points(points).query(some, min(_NEIGHBORS + 1, len(points)))[1][:, -1]))
 
 
 def _extent(points: np.ndarray) -> float:
