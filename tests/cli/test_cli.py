@@ -126,6 +126,7 @@ def test_ends_fates_genes_and_conditions(capsys):
     assert sorted(scs.get.fates(adata)) == ["b1", "b2"] and scs.get.lineages(adata)["end_given"].all()
     assert len(scs.get.fork_genes(adata)) == 100 and set(scs.get.switches(adata)["lineage"]) == {"b1", "b2"}
     assert scs.get.conditions(adata, "fate")["padj"].min() < 0.05
+    assert '"batch_key": "mouse"' in adata.uns["hierarchy"]["sincell_sc"]
     assert all(words in printed for words in ("Deciding genes", "Switches, b2", "3 mutant against 3 normal"))
 
 

@@ -54,7 +54,8 @@ class Analysis:
             root=self.request.roots or None,
             groupby=self.request.groupby,
             ends=self.request.ends,
-            batch_key=options.batch_key,
+            # Donors would tear the tree along which conditions are to be compared.
+            batch_key=options.batch_key or (options.sample_key if options.condition and not options.use_rep else None),
             sample_key=options.sample_key,
             connect=options.connect,
             layer=self.values.layer if options.use_rep is None else None,
