@@ -162,6 +162,14 @@ def test_genes_and_conditions_are_followed_along_placed_cells(new, reference):
         assert len(scs.get.trend_fits(cells)) == 20
 
 
+def test_a_reference_whose_column_of_branches_was_relabelled_gives_the_same_places(new, reference):
+    edited, other = reference.copy(), new.copy()
+    edited.rename_categories("hierarchy_branch", list("xyz"))
+    scs.tl.place(new, reference)
+    scs.tl.place(other, edited)
+    pd.testing.assert_frame_equal(other.obs, new.obs)
+
+
 def test_what_cannot_be_placed_is_refused(new, reference):
     with refused(new, "second argument"):
         scs.tl.place(new, new.copy())

@@ -60,6 +60,25 @@ def test_an_arm_without_labels_is_not_named_after_its_neighbours(tree):
     assert re.fullmatch(r"B\d b0 b2 b3 b4", " ".join(sorted(scs.get.branches(tree).index)))
 
 
+def test_parts_that_were_given_names_are_refused_with_a_remedy_that_works(tree):
+    tree.rename_categories("hierarchy_part", ["Blood"])
+    for call in (scs.get.branches, scs.pl.branches, branches):
+        with refused(tree, "hierarchy_part.*Put them back|hierarchy_part.*delete"):
+            call(tree)
+    del tree.obs["hierarchy_part"]
+    branches(tree)
+    assert len(scs.get.branches(tree)) == 5
+
+
+@pytest.mark.parametrize("options", [{"sample_key": "gone"}, {"groupby": "gone", "ends": "b1"}])
+def test_a_column_that_the_branches_rest_on_is_missed_by_name(tree, options):
+    tree.obs["gone"] = tree.obs["true_branch"]
+    branches(tree, **options)
+    del tree.obs["gone"]
+    with refused(tree, "'gone', which is gone.*tl.branches"):
+        scs.tl.pseudotime(tree, ROOT) if "ends" in options else scs.tl.drop_branches(tree, "b1")
+
+
 def test_lineages_of_unnamed_branches_take_the_roots_column_or_else_the_branch(tree):
     branches(tree, None)
     scs.tl.pseudotime(tree, ROOT)

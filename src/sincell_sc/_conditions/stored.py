@@ -42,7 +42,7 @@ class StoredConditions:
 
     def cell_bins(self, adata: AnnData) -> np.ndarray:
         """Return the bin of each cell that `adata` has now; -1 for one that is not on the trajectory."""
-        return np.asarray(self.record.slot(adata, "obs", bin_column(self.record.key)), np.int64)
+        return self.record.numbers(adata, bin_column(self.record.key))
 
 
 def bin_column(key: str) -> str:

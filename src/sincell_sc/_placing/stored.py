@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from .._fates.stored import StoredFates, fate_keys, read_fates, write_fates
 from .._store.keys import Keys
 from .._store.records import Record, check_writable, read, read_header, write, write_copy
-from .._trajectory.stored.backbone import read_backbone, read_branches, read_names
+from .._trajectory.stored.backbone import read_backbone, read_branches, read_cell_branches
 from .._trajectory.stored.pseudotime import read_pseudotime
 from .._trajectory.stored.undo import all_or_nothing
 from .matching import Matches, mean_phase, mean_with_interval
@@ -85,7 +85,7 @@ def read_reference(reference: AnnData, key: str) -> Reference:
         read_fates(reference, key) if key in fate_keys(reference) else None,
         placed.points,
         placed.parts,
-        pd.Categorical(branches.slot(reference, "obs", keys.branch), read_names(branches).branches),
+        read_cell_branches(reference, tree),
     )
 
 

@@ -28,7 +28,7 @@ def stored_parts(adata: AnnData, key: str) -> tuple[np.ndarray, np.ndarray]:
     record = _store.read(adata, keys.named("parts"), "tl.structure")
     # A cell cycle is a ring of phases, which the tree of cells does not follow.
     shapeless = np.asarray(record.data["table"]["verdict"] == "none") | is_cell_cycle(adata, key)
-    return np.asarray(record.slot(adata, "obs", keys.named("part")), np.int64) - 1, shapeless
+    return record.numbers(adata, keys.named("part")) - 1, shapeless
 
 
 def is_cell_cycle(adata: AnnData, key: str) -> bool:

@@ -76,6 +76,19 @@ class Record:
             raise ValueError(f"`adata.{slot}[{name!r}]`, which the result {self.key!r} needs, is gone. {self.rerun}")
         return getattr(adata, slot)[name]
 
+    def numbers(self, adata: AnnData, column: str) -> np.ndarray:
+        """Return a column of `obs` that numbers each cell's part or bin; refuse it if the numbers were replaced."""
+        values = np.asarray(self.slot(adata, "obs", column))
+        try:
+            if not pd.isna(values).any():
+                return values.astype(np.int64)
+        except ValueError:
+            pass
+        raise ValueError(
+            f"`adata.obs[{column!r}]` no longer holds the numbers that the result {self.key!r} needs. Put them back, "
+            f"and keep your own names in another column; or delete it and run `scs.{self.call}` again."
+        )
+
 
 def fingerprint(*arrays: Any) -> str:
     """Digest matrices, vectors and labels that have one row a cell.

@@ -120,6 +120,11 @@ class Analysis:
         settings = self.backbone.settings
         if not settings["ends"]:
             return []
+        if settings["ends_of"] not in self.adata.obs:
+            raise ValueError(
+                f"The `ends` of the branches are groups of {settings['ends_of']!r}, which is gone from `adata.obs`. "
+                "Put it back, or run `scs.tl.branches` again first."
+            )
         labels = _store.read_labels(self.adata, settings["ends_of"], "groupby")
         return [np.asarray(labels == end) for end in settings["ends"]]
 
@@ -255,6 +260,11 @@ class Analysis:
         read_branches(self.adata, self.key)  # says what to run
         if self.fitted is None:
             raise ValueError("These branches can be read but no longer corrected. Run `scs.tl.branches` again first.")
+        if (column := self.naming["sample_key"]) is not None and column not in self.adata.obs:
+            raise ValueError(
+                f"The branches were checked against sample_key={column!r}, which is gone from `adata.obs`. Put it "
+                "back, or run `scs.tl.branches` again first."
+            )
         return self.fitted
 
     def _describe(self, names: Names, naming: dict[str, Any]) -> None:

@@ -32,7 +32,7 @@ from ..._store.keys import Keys
 from .. import tables
 from ..drawing import Drawing, draw_dendrogram
 from ..skeleton import Skeleton, chains
-from ..stored.backbone import read_backbone
+from ..stored.backbone import read_backbone, read_cell_branches
 from ..stored.layout import read_drawing
 from ..stored.pseudotime import read_paths, read_pseudotime
 
@@ -135,7 +135,7 @@ def branches(
     if layout == "dendrogram":
         _draw_segments(pen, tree, paths, skeleton, dendrogram.lines)
     else:
-        _draw_branches(pen, drawing, np.asarray(adata.obs[Keys(hierarchy).branch]), rejected)
+        _draw_branches(pen, drawing, np.asarray(read_cell_branches(adata, hierarchy)), rejected)
         if _is_rooted(adata, key) and is_cell_cycle(adata, key):
             pen.roots(drawing.nodes[:1])
             for arc in np.array_split(drawing.lines[0], 3):

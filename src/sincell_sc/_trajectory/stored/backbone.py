@@ -11,13 +11,13 @@ import pandas as pd
 
 from ..._graph import Graph
 from ..._store.keys import Keys
-from ..._store.records import Record, read, stored_keys, write
+from ..._store.records import Record, is_placed, read, stored_keys, write
 from ..backbone import Backbone, Rejected
 from ..naming import Names
 from ..places import Placed
 from ..skeleton import Skeleton
 from ..sketches import Sketch
-from ..tips import tip_cells
+from ..tips import branch_codes, tip_cells
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -115,7 +115,7 @@ def read_backbone(adata: AnnData, key: str, *, sketches: bool = False) -> Fitted
     data = record.data
     settings = dict(record.settings)
     skeleton = Skeleton(*(np.asarray(data[name]) for name in ("nodes", "shares", "edges")))
-    parts = np.asarray(record.slot(adata, "obs", Keys(key).named("part")), np.int64) - 1 if record.revision else None
+    parts = record.numbers(adata, Keys(key).named("part")) - 1 if record.revision else None
     placed = Placed(skeleton, np.asarray(record.slot(adata, "obsm", record.key)), parts)
     branches = settings.pop("rejected")
     sizes = settings.pop("resampled")
@@ -162,6 +162,17 @@ def read_branches(adata: AnnData, key: str) -> Record:
     if Keys(key).branches not in adata.uns:
         raise ValueError(f"The hierarchy {key!r} has no branches. Run `scs.tl.hierarchy` and `scs.tl.branches` first.")
     return read(adata, Keys(key).branches, _CALL)
+
+
+def read_cell_branches(adata: AnnData, key: str) -> pd.Categorical:
+    """Return each cell's branch by the stored names, even if the user has relabelled or deleted the column."""
+    names = read_names(read_branches(adata, key)).branches
+    if (column := Keys(key).branch) in adata.obs:
+        labels = pd.Categorical(adata.obs[column])
+        if is_placed(adata, key) or labels.isin(names).all():  # a cell that was not placed has no branch
+            return labels.set_categories(names)
+    placed = read_backbone(adata, key).backbone.placed
+    return pd.Categorical.from_codes(branch_codes(placed), names)
 
 
 def read_names(record: Record) -> Names:

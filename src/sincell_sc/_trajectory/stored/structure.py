@@ -122,7 +122,7 @@ def cells_without_trajectory(adata: AnnData, key: str) -> np.ndarray | None:
     record = read(adata, Keys(key).structure, _CALL)
     if not len(parts := _read_parts(adata, record, key)):
         return np.full(adata.n_obs, str(record.data["verdict"]) == "none")
-    return np.asarray(record.slot(adata, "obs", Keys(key).named("part")).isin(parts.index[parts["verdict"] == "none"]))
+    return np.isin(record.numbers(adata, Keys(key).named("part")), parts.index[parts["verdict"] == "none"])
 
 
 def _read_parts(adata: AnnData, structure: Record, key: str) -> pd.DataFrame:
