@@ -35,6 +35,13 @@ def comparable(result):
     return (result.get_edgelist(), result.es["weight"]) if hasattr(result, "es") else repr(result)
 
 
+def outline(backbone, kept):
+    """Return what is stored of a backbone. Its plane and the strokes of rejected arms are drawn afresh at each call."""
+    cells, lines = backbone.values()
+    assert np.isfinite([*cells["x"], *cells["y"], *lines["x"], *lines["y"]]).all()
+    return cells["(index)"], list(dict.fromkeys(lines["branch"])), [name for name in lines["branch"] if name in kept]
+
+
 def test_every_tool_has_left_a_result(fresh):
     calls = [f"{module}.{name}" for module in ("pp", "tl") for name in getattr(scs, module).__all__]
     through_others = {"tl.trajectory", "tl.drop_branches", "tl.rename_branches"}
@@ -73,11 +80,11 @@ def test_a_released_file_gives_the_values_that_its_release_gave(path):
     adata = ad.read_h5ad(path)
     for name, expected in released_tables(path).items():
         found = as_plain(call(scs.get, name, adata))
-        if name == "backbone":  # its plane is drawn afresh at each call, and not stored
-            for part, table in expected.items():
-                for axis in "xy":
-                    assert np.isfinite(found[part][axis]).tolist() == np.isfinite(table.pop(axis)).tolist()
-        assert_holds(found, expected, f"get.{name}")
+        if name == "backbone":
+            kept = set(scs.get.branches(adata).index)
+            assert outline(found, kept) == outline(expected, kept)
+        else:
+            assert_holds(found, expected, f"get.{name}")
 
 
 def test_a_replay_of_an_older_algorithm_asks_for_a_rerun():
