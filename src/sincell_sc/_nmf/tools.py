@@ -151,6 +151,11 @@ def nmf(
     chosen = table[table["chosen"]].iloc[0]
     if not chosen["converged"]:
         warn(f"The fits for k={chosen['k']} had not settled after max_iter={max_iter} iterations. Raise `max_iter`.")
+    if chosen["n_groups"] == 1 < chosen["k"]:
+        warn(
+            f"With k={chosen['k']} all cells fall into one group, which has no silhouette: the other factors lead in "
+            f"fewer than min_cells={min_cells} cells. Lower `min_cells`, or read the factors' usage instead."
+        )
     settings = {
         "chosen_k": int(chosen["k"]),
         "k": ks,
