@@ -152,7 +152,7 @@ def append_rows(block: np.ndarray, indptr: np.ndarray, indices: np.ndarray, valu
         indptr[row + 1] = entry
 
 
-@kernel
+@kernel(inner=True)
 def _mix(bits: np.uint64, key: np.uint64) -> np.uint64:
     """Scramble a float's bits with a key (the SplitMix64 finaliser); a zero gives 0, stored or not."""
     mixed = bits + key * np.uint64(0x9E3779B97F4A7C15)

@@ -38,6 +38,20 @@ class _Level(NamedTuple):
         return _Level.of(members @ links, np.bincount(parts, self.strength))
 
 
+class _Scratch(NamedTuple):
+    """Working arrays with an entry for each node or group, made here since a kernel that allocates compiles slowly."""
+
+    sums: np.ndarray
+    counts: np.ndarray
+    seen: np.ndarray
+    flags: np.ndarray
+
+    @classmethod
+    def zeros(cls, n_nodes: int) -> "_Scratch":
+        counts = np.zeros((2, n_nodes), np.int32)
+        return cls(np.zeros((4, n_nodes)), counts, np.zeros(n_nodes + 1, np.uint32), np.zeros(n_nodes, np.bool_))
+
+
 def communities(graph: sparse.csr_array, method: str, resolution: float, rng: np.random.Generator) -> np.ndarray:
     """Return labels from 0 that maximise the modularity of symmetric similarities. The diagonal is ignored."""
     cells = _Level.of(graph, graph @ np.ones(graph.shape[0]) - graph.diagonal())
@@ -56,7 +70,7 @@ def _improve(level: _Level, labels: np.ndarray, chance: float, refines: bool, rn
     node_of_cell = np.arange(len(labels))
     while True:
         n_nodes = len(labels)
-        arguments = *level, chance, rng.permutation(n_nodes), labels
+        arguments = *level, chance, rng.permutation(n_nodes), labels, _Scratch.zeros(n_nodes)
         if len(level.weights) > _LONG_ENTRIES:
             interruptible(_move, *arguments)
         else:
@@ -66,7 +80,7 @@ def _improve(level: _Level, labels: np.ndarray, chance: float, refines: bool, rn
             return labels[node_of_cell]
         if refines:
             refined = np.arange(n_nodes, dtype=np.int32)
-            _refine(*level, chance, rng.permutation(n_nodes), labels, refined)
+            _refine(*level, chance, rng.permutation(n_nodes), labels, refined, _Scratch.zeros(n_nodes))
             refined = _renumbered(refined)
             parts = refined if refined.max() + 1 < n_nodes else labels  # or the graph would never shrink
         level = level.merged(parts)
@@ -89,23 +103,24 @@ def _move(
     chance: float,
     queue: np.ndarray,
     labels: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
     """Move each node in `queue` to its best community, or to an empty one, and queue the neighbours that it leaves."""
     n_nodes = len(labels)
-    totals = np.zeros(n_nodes)
-    sizes = np.zeros(n_nodes, np.int32)
+    sums, counts, seen, queued = scratch
+    totals = sums[0]
+    links = sums[1]
+    sizes = counts[0]
+    unused = counts[1]
     for node in range(n_nodes):
+        queued[node] = True
         totals[labels[node]] += strength[node]
         sizes[labels[node]] += 1
-    unused = np.empty(n_nodes, np.int32)
     n_unused = 0
     for node in range(n_nodes):
         unused[n_unused] = node
         n_unused += sizes[node] == 0
 
-    links = np.zeros(n_nodes)
-    seen = np.empty(n_nodes + 1, np.uint32)
-    queued = np.ones(n_nodes, np.bool_)
     head = 0
     n_queued = n_nodes
     while n_queued:
@@ -164,22 +179,24 @@ def _refine(
     order: np.ndarray,
     labels: np.ndarray,
     parts: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
     """Join each node that is still alone to the best part of its community, if both are well linked to the rest."""
     n_nodes = len(labels)
-    whole = np.zeros(n_nodes)  # each community's strength
-    outward = np.zeros(n_nodes)  # each part's links within its community
+    sums, _, seen, alone = scratch
+    totals = sums[0]
+    links = sums[1]
+    whole = sums[2]  # each community's strength
+    outward = sums[3]  # each part's links within its community
     for node in range(n_nodes):
         whole[labels[node]] += strength[node]
         inside = 0.0
         for entry in range(indptr[node], indptr[node + 1]):
             inside += weights[entry] * ((labels[indices[entry]] == labels[node]) & (indices[entry] != node))
         outward[node] = inside
+        totals[node] = strength[node]
+        alone[node] = True
 
-    totals = strength.copy()
-    alone = np.ones(n_nodes, np.bool_)
-    links = np.zeros(n_nodes)
-    seen = np.empty(n_nodes + 1, np.uint32)
     for node in order:
         community = whole[labels[node]]
         cost = chance * strength[node]
@@ -210,7 +227,7 @@ def _refine(
             outward[best] += outward[node] - 2 * between
 
 
-@kernel(inline="always")
+@kernel(inner=True, inline="always")
 def _fetch_row(indices: np.ndarray, weights: np.ndarray, start: int) -> None:
     for line in range(3):
         prefetch(indices, np.int64(start) + 16 * line)

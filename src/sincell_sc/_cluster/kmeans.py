@@ -104,7 +104,7 @@ def _fit_samples(
         _lloyd(columns, centres[fit], labels[fit], squared, sizes, block, np.int64(0))
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"contract"}, forceinline=True)
 def _measure(
     columns: np.ndarray, centres: np.ndarray, place: int, start: int, width: int, out: np.ndarray, row: int
 ) -> None:
@@ -164,7 +164,7 @@ def _spread_centres(
         total = least
 
 
-@kernel(forceinline=True)
+@kernel(allocates=True, forceinline=True)
 def _lloyd(
     columns: np.ndarray,
     centres: np.ndarray,

@@ -32,7 +32,7 @@ def kmedoids(distances: np.ndarray, k: int) -> np.ndarray:
         medoids[place] = int(cell)
 
 
-@kernel
+@kernel(allocates=True)
 def _swap_changes(
     distances: np.ndarray, label: np.ndarray, nearest: np.ndarray, second: np.ndarray, k: int
 ) -> np.ndarray:

@@ -71,7 +71,7 @@ def _links(
     return first[:n_edges].copy(), second[:n_edges].copy(), length[:n_edges].copy()
 
 
-@kernel
+@kernel(allocates=True)
 def _set_radii(
     cells: np.ndarray, index: np.ndarray, distance: np.ndarray, component: np.ndarray, k: int, radius: np.ndarray
 ) -> np.ndarray:

@@ -230,7 +230,7 @@ def _project(
                 distance[cell] = 0.0
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"contract"}, forceinline=True)
 def _measure(
     tile: np.ndarray,
     width: int,

@@ -95,7 +95,7 @@ def _difference(
     return not_below, not_above, (origin + low) * stride, (origin + mode) * stride, (origin + high) * stride
 
 
-@kernel(fastmath=True, forceinline=True)
+@kernel(inner=True, fastmath=True, forceinline=True)
 def _log_posterior(
     splines: np.ndarray,
     first: np.ndarray,
@@ -147,19 +147,19 @@ def _log_posterior(
         posterior[place] -= whole
 
 
-@kernel(fastmath=True, forceinline=True)
+@kernel(inner=True, fastmath=True, forceinline=True)
 def _exp(x: float) -> float:
     """Return exp(x) within 1e-11, for x up to 0. Unlike `math.exp`, a loop over this runs in vector registers."""
     y = max(x, -50.0) / 64
     return (1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y / 720)))))) ** 64
 
 
-@kernel(fastmath=False)
+@kernel(inner=True, fastmath=False)
 def _log_add(a: float, b: float) -> float:
     return max(a, b) + (math.log1p(math.exp(-abs(a - b))) if abs(a - b) < _NEGLIGIBLE_LOG_RATIO else 0.0)
 
 
-@kernel
+@kernel(inner=True)
 def _log_tails(posteriors: np.ndarray, bounds: np.ndarray) -> tuple[float, float]:
     """Return the log probabilities that the first side is not below the second, and not above it."""
     not_below = not_above = own_sum = other_sum = _NO_MASS
@@ -173,7 +173,7 @@ def _log_tails(posteriors: np.ndarray, bounds: np.ndarray) -> tuple[float, float
     return not_below, not_above
 
 
-@kernel
+@kernel(inner=True)
 def _narrow(posteriors: np.ndarray, bounds: np.ndarray) -> int:
     """Return the stride that resolves both posteriors. If it is a finer one, set `bounds` to their windows."""
     own = _window(posteriors[0])
@@ -190,7 +190,7 @@ def _narrow(posteriors: np.ndarray, bounds: np.ndarray) -> int:
     return _FINEST // parts
 
 
-@kernel
+@kernel(inner=True)
 def _window(posterior: np.ndarray) -> tuple[int, int]:
     top = _NO_MASS
     low = 0
@@ -204,7 +204,7 @@ def _window(posterior: np.ndarray) -> tuple[int, int]:
     return low, high
 
 
-@kernel
+@kernel(inner=True)
 def _shifts(own: np.ndarray, other: np.ndarray, mass: np.ndarray) -> tuple[int, int, int]:
     """Return the places of the 95% bounds and of the mode, in the correlation of two log posteriors."""
     n_shifts = len(own) + len(other) - 1

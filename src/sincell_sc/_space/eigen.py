@@ -138,7 +138,7 @@ def _extend(matrix: np.ndarray, basis: np.ndarray, tridiagonal: np.ndarray, star
     return True
 
 
-@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"reassoc", "contract"}, forceinline=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):

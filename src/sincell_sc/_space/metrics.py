@@ -156,7 +156,7 @@ def _manhattan(first: np.ndarray, second: np.ndarray, same: bool, step: float, o
                         out[j, rows[lane]] = out[rows[lane], j]
 
 
-@kernel
+@kernel(allocates=True)
 def _information_distance(
     first: np.ndarray, second: np.ndarray, n_log_n: np.ndarray, step: float, out: np.ndarray
 ) -> None:
@@ -185,7 +185,7 @@ def _information_distance(
             out[i, j] = abs(np.rint((2 - margins / joint) / step)) * step if joint > 0 else 0.0
 
 
-@kernel(inline="always")
+@kernel(inner=True, inline="always")
 def _count_shared(first: np.ndarray, i: int, a: int, second: np.ndarray, j: int, b: int) -> int:
     total = 0
     for word in range(first.shape[2]):  # LLVM turns this sequence into one population count

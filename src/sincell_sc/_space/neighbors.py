@@ -44,6 +44,11 @@ def empty_lists(n_lists: int, k: int, dtype: type = np.float64) -> np.ndarray:
     return empty_lanes(n_lists, 2 * -(-k * np.dtype(dtype).itemsize // 64), dtype=dtype)
 
 
+def empty_scratch() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return room for `search_tree`: for one leaf's distances, and for a stack of nodes with their bounds."""
+    return empty_lanes(1, 8), np.empty(64, np.int64), np.empty(64)
+
+
 def node_groups(tree: KDTree, groups: np.ndarray) -> np.ndarray:
     """Return the group of each node whose cells all share one, else -1."""
     ordered = groups[tree.order]
@@ -81,7 +86,7 @@ def _split(points: np.ndarray, order: np.ndarray, spans: np.ndarray, boxes: np.n
             spans[node + 2 * n_left, 1] = end_leaf
 
 
-@kernel
+@kernel(inner=True)
 def _partition(values: np.ndarray, order: np.ndarray, left: int, right: int, middle: int) -> None:
     """Reorder `order[left : right + 1]` so that no value before `middle` exceeds one after it (quickselect)."""
     while left < right:
@@ -112,15 +117,14 @@ def search_tree(
     best: np.ndarray,
     index: np.ndarray,
     squared: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
     """Fill `index` and `squared` (queries x k) with each query's nearest cells; return the number of leaves read.
 
     `best` is one of `empty_lists`. A row with too few cells ends in -1 and infinity.
     """
     order, leaves, spans, boxes = tree
-    scanned = np.empty((1, 8, 8))
-    pending = np.empty(64, np.int64)
-    bounds = np.empty(64)
+    scanned, pending, bounds = scratch
     last = index.shape[1] - 1
     n_read = 0
     for query in range(len(queries)):
@@ -215,7 +219,7 @@ class TiledCells(NamedTuple):
     apart: np.ndarray  # the least squared distance from each tile to the queries
 
 
-@kernel
+@kernel(allocates=True)
 def shortlist(
     cells: TiledCells,
     queries: np.ndarray,
@@ -312,7 +316,7 @@ def measure_listed(
         _copy_out(best, index, squared, query)
 
 
-@kernel(forceinline=True)
+@kernel(inner=True, forceinline=True)
 def _clear(lists: np.ndarray) -> None:
     for row in range(len(lists)):
         for part in range(lists.shape[1]):
@@ -320,7 +324,7 @@ def _clear(lists: np.ndarray) -> None:
                 lists[row, part, lane] = -1.0 if part & 1 else np.inf
 
 
-@kernel(forceinline=True)
+@kernel(inner=True, forceinline=True)
 def _offer(lists: np.ndarray, row: int, cell: float, distance: float) -> None:
     """Insert a cell into a sorted list, whose last one drops out. There is no branch to mispredict."""
     new_cell = spread(cell)
@@ -342,7 +346,7 @@ def _offer(lists: np.ndarray, row: int, cell: float, distance: float) -> None:
         follows_kept = kept >> lists.shape[2] - 1
 
 
-@kernel(forceinline=True)
+@kernel(inner=True, forceinline=True)
 def _copy_out(best: np.ndarray, index: np.ndarray, distance: np.ndarray, query: int) -> None:
     for place in range(index.shape[1]):
         part = 2 * (place >> 3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._compute.runner import in_threads
 from .._matrix import blocks
-from .neighbors import KDTree, build_tree, empty_lists, node_groups, search_tree
+from .neighbors import KDTree, build_tree, empty_lists, empty_scratch, node_groups, search_tree
 from .scan import MAX_CELLS, Scanner
 
 #: Most edges in a graph of cells.
@@ -142,7 +142,10 @@ class Points(Space):
         def walk(rows: np.ndarray | slice) -> int:
             found = index[rows]
             squared = distance[rows]
-            n_read = search_tree(tree, groups, node_group, points[rows], own[rows], empty_lists(1, k), found, squared)
+            best = empty_lists(1, k)
+            n_read = search_tree(
+                tree, groups, node_group, points[rows], own[rows], best, found, squared, empty_scratch()
+            )
             index[rows] = found
             distance[rows] = squared
             return n_read

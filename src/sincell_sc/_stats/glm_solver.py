@@ -164,7 +164,7 @@ def fit_genes(
         loglik[gene] = best
 
 
-@kernel(fastmath={"reassoc", "contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"reassoc", "contract"}, forceinline=True)
 def _row_terms(
     family: int, rows: _GeneRows, point: np.ndarray, gradient: np.ndarray, information: np.ndarray, work: np.ndarray
 ) -> float:
@@ -224,7 +224,7 @@ def _row_terms(
     return value
 
 
-@kernel
+@kernel(inner=True)
 def _count_terms(
     above: np.ndarray, large: np.ndarray, theta: float, gradient: np.ndarray, information: np.ndarray
 ) -> float:
@@ -256,7 +256,7 @@ def _count_terms(
     return value
 
 
-@kernel
+@kernel(inner=True)
 def _moment_theta(
     means: np.ndarray, weights: np.ndarray, pooled: np.ndarray, above: np.ndarray, large: np.ndarray
 ) -> float:
@@ -273,7 +273,7 @@ def _moment_theta(
     return squares / excess if above[0] > 0 and excess * _LARGEST_THETA > squares else 0.0
 
 
-@kernel
+@kernel(inner=True)
 def _newton_step(
     gradient: np.ndarray, information: np.ndarray, with_theta: bool, factor: np.ndarray, step: np.ndarray
 ) -> float:

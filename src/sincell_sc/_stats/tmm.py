@@ -29,7 +29,7 @@ def tmm_factors(counts: Matrix) -> np.ndarray:
             entries = np.arange(len(part) + 1) * part.shape[1], np.tile(level_of_gene, len(part)), part.ravel()
         else:
             entries = part.indptr.astype(np.int64), level_of_gene[part.indices], part.data
-        _trimmed_means(*entries, levels, depth[rows], depth[cell], table, work, log_factors[rows])
+        _trimmed_means(*entries, levels, depth[rows], depth[cell], table.ravel(), work, log_factors[rows])
     return np.where(depth > 0, 2 ** (log_factors - log_factors[depth > 0].mean()), 1.0)
 
 
@@ -57,7 +57,7 @@ def _trimmed_means(
     levels: np.ndarray,
     depth: np.ndarray,
     reference_depth: float,
-    table: np.ndarray,
+    slots: np.ndarray,
     work: np.ndarray,
     log_factors: np.ndarray,
 ) -> None:
@@ -66,9 +66,8 @@ def _trimmed_means(
     weight = work[2]
     repeats = work[3]
     place = work[4]
-    slots = table.ravel()
     for cell in range(len(depth)):
-        n_pairs = 0
+        n_pairs = np.int64(0)  # for a literal 0, `_first_at_rank` would be compiled a second time
         n_genes = 0
         for entry in range(indptr[cell], indptr[cell + 1]):
             own = values[entry]
@@ -106,7 +105,7 @@ def _trimmed_means(
         log_factors[cell] = total / total_weight if 0 < total_weight < np.inf else 0.0
 
 
-@kernel
+@kernel(inner=True)
 def _first_at_rank(values: np.ndarray, repeats: np.ndarray, n_values: int, rank: float) -> float:
     """Return the least value whose average rank is at least `rank`, or infinity. Bisection: O(n log n) expected."""
     below = -np.inf
@@ -116,7 +115,7 @@ def _first_at_rank(values: np.ndarray, repeats: np.ndarray, n_values: int, rank:
         if below < pivot < found:
             twice_rank = 1
             for index in range(n_values):
-                twice_rank += int(repeats[index]) * (int(values[index] < pivot) + int(values[index] <= pivot))
+                twice_rank += np.int64(repeats[index]) * ((values[index] < pivot) + (values[index] <= pivot))
             if twice_rank >= 2 * rank:
                 found = pivot
             else:

@@ -56,7 +56,7 @@ class Skeleton:
         number = np.searchsorted(ends, flat)
         mass = self.shares[flat] / np.where(np.isin(flat, ends), np.maximum(self.degree[flat], 1), 1)
         n_nodes, n_edges = _respace(
-            self.nodes[flat], mass, number, bounds, float(spacing), len(ends), nodes, shares, edges
+            self.nodes[flat], mass, number, bounds, float(spacing), len(ends), nodes, shares, edges, np.zeros(len(flat))
         )
         return Skeleton(nodes[:n_nodes], shares[:n_nodes], edges[:n_edges])
 
@@ -91,12 +91,12 @@ def _respace(
     nodes: np.ndarray,
     shares: np.ndarray,
     edges: np.ndarray,
+    along: np.ndarray,
 ) -> tuple[int, int]:
     """Add evenly spaced nodes along each path of `points`, whose ends are the nodes `number`; return the counts.
 
     Each point's `mass` is spread over the stretch that is nearest to it, and each node takes that of its own stretch.
     """
-    along = np.zeros(len(points))
     n_edges = 0
     for path in range(len(bounds) - 1):
         start = bounds[path]

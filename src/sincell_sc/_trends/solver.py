@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._compute.jit import kernel
+from .._compute.jit import keep_loops_plain, kernel
 
 #: Most cells in a piece, so that its working rows stay in the processor's cache.
 PIECE_CELLS = 512
@@ -94,6 +94,7 @@ def fit_genes(
     A row of `state` holds a gene's level (added to the offsets), its mean count, dispersion, log smoothing parameter,
     log-likelihood and number of sweeps (0 if it did not converge). Weights and offsets may have one row for all genes.
     """
+    keep_loops_plain()
     counts, weights, offsets = observed
     position, _, pieces, cubics, reach = cells
     sums, rotation, rotated, square, steps, _, _, tally = scratch
@@ -174,7 +175,7 @@ def fit_genes(
             converged = n_sweeps > 1 and max(size, max(abs(spread_step), abs(edf - edf_before) / 10)) < _TOLERANCE
 
 
-@kernel
+@kernel(inner=True)
 def _adapt(limit: float, step: float, previous: float, most: float) -> float:
     """Return the next limit on a step: tighter after a reversal, which ends any cycle."""
     if step * previous < 0 and abs(step) > abs(previous) / 2:
@@ -182,7 +183,7 @@ def _adapt(limit: float, step: float, previous: float, most: float) -> float:
     return min(1.3 * limit, most)
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"contract"}, forceinline=True)
 def _exp(x: float) -> float:
     """Return exp(x), to 11 digits where it matters, in a form that the compiler can vectorise."""
     x = (-60.0 if x < -60.0 else 40.0 if x > 40.0 else x) / 256
@@ -192,7 +193,7 @@ def _exp(x: float) -> float:
     return value
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"contract"}, forceinline=True)
 def _log(x: float) -> float:
     """Return log(x) for x of at least 1, likewise."""
     bits = np.float64(x).view(np.int64)
@@ -204,7 +205,7 @@ def _log(x: float) -> float:
     return 2 * s * series + np.int32(exponent) * 0.6931471805599453
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@kernel(inner=True, fastmath={"contract"}, forceinline=True)
 def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, logs: np.ndarray) -> None:
     """From log(mu / theta), fill r = mu / (mu + theta), 1 - r and -log(1 - r)."""
     for i in range(size):
@@ -218,7 +219,7 @@ def _shares(size: int, eta: np.ndarray, share: np.ndarray, rest: np.ndarray, log
         logs[i] = _log(total) + (odds - (total - 1)) * inverse
 
 
-@kernel(fastmath=_FAST, forceinline=True)
+@kernel(inner=True, fastmath=_FAST, forceinline=True)
 def _sweep(
     gene: Counts,
     cells: Cells,
@@ -244,9 +245,9 @@ def _sweep(
     width = beta.shape[1]
     eta = rows[0]
     share = rows[1]
-    rest = rows[2]
-    logs = rows[3]
-    leverage = rows[4]
+    leverage = rows[2]
+    rest = rows[3]
+    logs = rows[4]
     w = rows[5]
     sums.fill(0.0)
     shift = level - math.log(theta)
@@ -264,17 +265,7 @@ def _sweep(
         weight = weights[start:stop]
         offset = offsets[start:stop]
 
-        # Rows 0 to 3 of `small`: the cubics of the root's columns, then of the curve. Row 4: the leverage.
-        small.fill(0.0)
-        for a in range(4):
-            for k in range(n_knots):
-                small[a, width] += cubic[a, k] * beta[smoother, k]
-                for j in range(width):
-                    small[a, j] += cubic[a, k] * root[smoother, k, j]
-        for a in range(4):
-            for b in range(4):
-                for j in range(n_knots):
-                    small[4, a + b] += small[a, j] * small[b, j]
+        _expand(cubic, beta, root, smoother, small)
         c0 = small[0, width] + shift
         c1 = small[1, width]
         c2 = small[2, width]
@@ -336,35 +327,62 @@ def _sweep(
             m4 = m4 + cube * t
             m5 = m5 + cube * t2
             m6 = m6 + cube * t * t2
-        for k in range(n_knots):
-            c0 = cubic[0, k]
-            c1 = cubic[1, k]
-            c2 = cubic[2, k]
-            c3 = cubic[3, k]
-            h0 = c0 * m0 + c1 * m1 + c2 * m2 + c3 * m3
-            h1 = c0 * m1 + c1 * m2 + c2 * m3 + c3 * m4
-            h2 = c0 * m2 + c1 * m3 + c2 * m4 + c3 * m5
-            h3 = c0 * m3 + c1 * m4 + c2 * m5 + c3 * m6
-            for j in range(k + 1):
-                block[k, j] += h0 * cubic[0, j] + h1 * cubic[1, j] + h2 * cubic[2, j] + h3 * cubic[3, j]
-        for j in range(n_covariates):
-            covariate = covariates[j, start:stop]
-            for i in range(size):
-                eta[i] = w[i] * covariate[i]
-            _project(eta, x, cubic, covariates, start, j + 1, block[n_knots + j])
-        _project(share, x, cubic, covariates, start, n_covariates, block[width])
-        _project(leverage, x, cubic, covariates, start, n_covariates, block[width + 1])
-        _project(rest, x, cubic, covariates, start, n_covariates, block[width + 2])
+        _add_information(cubic, (m0, m1, m2, m3, m4, m5, m6), block)
+        for j in range(n_covariates + 3):  # one call of `_project`, since each is compiled anew
+            if j < n_covariates:
+                covariate = covariates[j, start:stop]
+                for i in range(size):
+                    eta[i] = w[i] * covariate[i]
+            values = rows[max(j + 1 - n_covariates, 0)]
+            _project(values, x, cubic, covariates, start, min(j + 1, n_covariates), block[n_knots + j])
     return log_sum, score_sum, curve_sum, trace, likelihood
 
 
-@kernel(fastmath=_FAST, forceinline=True)
+@kernel(inner=True, fastmath=False, forceinline=False)  # a kernel inherits both from its caller
+def _expand(cubic: np.ndarray, beta: np.ndarray, root: np.ndarray, smoother: int, small: np.ndarray) -> None:
+    """Fill rows 0 to 3 of `small` with the cubics of the root's columns and of the curve, row 4 with the leverage."""
+    keep_loops_plain()
+    n_knots = cubic.shape[1]
+    width = beta.shape[1]
+    for a in range(4):
+        for j in range(width + 1):
+            total = 0.0
+            for k in range(n_knots):
+                total += cubic[a, k] * (root[smoother, k, j] if j < width else beta[smoother, k])
+            small[a, j] = total
+    for power in range(7):
+        total = 0.0
+        for a in range(max(power - 3, 0), min(power, 3) + 1):
+            for j in range(n_knots):
+                total += small[a, j] * small[power - a, j]
+        small[4, power] = total
+
+
+@kernel(inner=True, fastmath=False, forceinline=False)
+def _add_information(cubic: np.ndarray, moments: tuple[float, ...], block: np.ndarray) -> None:
+    """Add the weighted products of the basis with itself, from the `moments` of a piece's weights."""
+    keep_loops_plain()
+    m0, m1, m2, m3, m4, m5, m6 = moments
+    for k in range(cubic.shape[1]):
+        c0 = cubic[0, k]
+        c1 = cubic[1, k]
+        c2 = cubic[2, k]
+        c3 = cubic[3, k]
+        h0 = c0 * m0 + c1 * m1 + c2 * m2 + c3 * m3
+        h1 = c0 * m1 + c1 * m2 + c2 * m3 + c3 * m4
+        h2 = c0 * m2 + c1 * m3 + c2 * m4 + c3 * m5
+        h3 = c0 * m3 + c1 * m4 + c2 * m5 + c3 * m6
+        for j in range(k + 1):
+            block[k, j] += h0 * cubic[0, j] + h1 * cubic[1, j] + h2 * cubic[2, j] + h3 * cubic[3, j]
+
+
+@kernel(inner=True, fastmath=_FAST, forceinline=True)
 def _add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
     for i in range(len(values)):
         out[i] += factor * values[i]
 
 
-@kernel(fastmath=_FAST, forceinline=True)
+@kernel(inner=True, fastmath=_FAST, forceinline=True)
 def _project(
     values: np.ndarray,
     x: np.ndarray,
@@ -393,9 +411,10 @@ def _project(
         out[cubic.shape[1] + j] += total
 
 
-@kernel
+@kernel(inner=True)
 def _eliminate(matrix: np.ndarray, n_pivots: int, size: int) -> float:
     """Take `n_pivots` steps of Cholesky's method on a lower triangle; return the log determinant of those rows."""
+    keep_loops_plain()
     log_determinant = 0.0
     for j in range(n_pivots):
         pivot = max(matrix[j, j], 1e-12)
@@ -408,9 +427,10 @@ def _eliminate(matrix: np.ndarray, n_pivots: int, size: int) -> float:
     return log_determinant
 
 
-@kernel
+@kernel(inner=True)
 def _invert(factor: np.ndarray, size: int, out: np.ndarray) -> None:
     """Fill `out` with the transposed inverse of a lower triangle."""
+    keep_loops_plain()
     for j in range(size):
         for i in range(size):
             total = 1.0 if i == j else 0.0
@@ -419,7 +439,7 @@ def _invert(factor: np.ndarray, size: int, out: np.ndarray) -> None:
             out[j, i] = total / factor[i, i]
 
 
-@kernel
+@kernel(inner=True)
 def _diagonalise(
     sums: np.ndarray, beta: np.ndarray, ridge: np.ndarray, rotation: np.ndarray, rotated: np.ndarray, square: np.ndarray
 ) -> float:
@@ -429,6 +449,7 @@ def _diagonalise(
     of the border, of that right side and of the log determinant's derivative, and last its penalty. Returns the total
     information.
     """
+    keep_loops_plain()
     n_knots = rotation.shape[1]
     width = beta.shape[1]
     n_covariates = width - n_knots
@@ -482,9 +503,10 @@ def _diagonalise(
     return information
 
 
-@kernel
+@kernel(inner=True)
 def _reml(rho: float, sums: np.ndarray, ridge: np.ndarray, rotated: np.ndarray, square: np.ndarray) -> float:
     """Return twice the REML score of the local model, up to a constant; leave the border's Cholesky factor."""
+    keep_loops_plain()
     n_knots = rotated.shape[1]
     n_covariates = rotated.shape[2] - 3
     corner = square[0]
@@ -514,11 +536,12 @@ def _reml(rho: float, sums: np.ndarray, ridge: np.ndarray, rotated: np.ndarray, 
     return score + corner[n_covariates, n_covariates] - corner[n_covariates + 1, n_covariates]
 
 
-@kernel
+@kernel(inner=True)
 def _choose_smoothing(
     low: float, high: float, sums: np.ndarray, ridge: np.ndarray, rotated: np.ndarray, square: np.ndarray
 ) -> float:
     """Return the best log smoothing parameter: from a grid, since there can be several minima, then by parabolas."""
+    keep_loops_plain()
     n_steps = int((high - low) / 1.5) + 2
     step = (high - low) / n_steps
     best = high
@@ -538,7 +561,7 @@ def _choose_smoothing(
     return best
 
 
-@kernel
+@kernel(inner=True)
 def _factorise(
     rho: float,
     sums: np.ndarray,
@@ -549,6 +572,7 @@ def _factorise(
     root: np.ndarray,
 ) -> float:
     """Fill a root of the covariance, whose last q columns all smoothers share; return about its edf."""
+    keep_loops_plain()
     n_knots = rotated.shape[1]
     n_covariates = rotated.shape[2] - 3
     _reml(rho, sums, ridge, rotated, square)
@@ -575,7 +599,7 @@ def _factorise(
     return edf
 
 
-@kernel
+@kernel(inner=True)
 def _newton_step(
     sums: np.ndarray, beta: np.ndarray, root: np.ndarray, n_knots: int, steps: np.ndarray, square: np.ndarray
 ) -> tuple[float, float, float]:
@@ -584,6 +608,7 @@ def _newton_step(
     Returns the log determinant's derivative in log theta through the coefficients, the step's effect on the gradient in
     log theta, and -1 if the step turns back on the one before, else 1.
     """
+    keep_loops_plain()
     n_smoothers, width = beta.shape
     shared = square[0]
     drift = 0.0
@@ -617,11 +642,12 @@ def _newton_step(
     return drift, coupling, math.copysign(1.0, turn)
 
 
-@kernel
+@kernel(inner=True)
 def _step_size(
     beta: np.ndarray, step: np.ndarray, pieces: np.ndarray, cubics: np.ndarray, position: np.ndarray, reach: np.ndarray
 ) -> float:
     """Return about the largest change of a log mean that matters. `reach` is each covariate's largest value."""
+    keep_loops_plain()
     n_knots = cubics.shape[2]
     size = 1e-300
     for piece in range(len(pieces)):
@@ -645,9 +671,10 @@ def _step_size(
     return size
 
 
-@kernel
+@kernel(inner=True)
 def _tally(counts: np.ndarray, weights: np.ndarray, tally: np.ndarray) -> tuple[int, int]:
     """Fill `tally[0, j]` with the weight of the tallied counts above j, and its other rows with the other counts."""
+    keep_loops_plain()
     for count in range(TALLIED):
         tally[0, count] = 0.0
     largest = n_other = 0
@@ -666,9 +693,10 @@ def _tally(counts: np.ndarray, weights: np.ndarray, tally: np.ndarray) -> tuple[
     return largest, n_other
 
 
-@kernel
+@kernel(inner=True)
 def _gamma_terms(theta: float, tally: np.ndarray, n_tallied: int, n_other: int, value: bool) -> tuple[float, float]:
     """Return two derivatives in theta of the sum of log Γ(y + theta) / (Γ(theta) y!), or first its `value`."""
+    keep_loops_plain()
     first = second = 0.0
     for j in range(n_tallied):
         inverse = 1 / (theta + j)
