@@ -47,14 +47,15 @@ def atlas():
             row("Backed" if backed else "In memory", *times, times[1] / times[0], peak)
 
 
-def thinning(n_iter=10):
+def thinning(n_iter=24):
     """Compare the mean support with that of replays that place every cell."""
     row("Data", "Method", "Full", "Thinned", "Standard error of the gap", "Times faster", header=True)
-    for topology, n_cells, n_genes, mean_count in (("tree", 100_000, 2000, 0.2), ("fork", 25_000, 1000, 0.3)):
-        adata = simulated(topology, n_cells=n_cells, n_genes=n_genes, mean_count=mean_count, sparse=True)
-        scs.tl.hierarchy(adata)
+    tree = simulated("tree", n_cells=100_000, n_genes=2000, mean_count=0.2, sparse=True)
+    fork = simulated("fork", n_cells=40_000, n_genes=400, mean_count=1, n_batches=4, sparse=True)
+    for name, adata, batch_key in (("tree", tree, None), ("fork in four batches", fork, "batch")):
+        scs.tl.hierarchy(adata, batch_key=batch_key)
         for method in ("genes", "cells", "replicates"):
-            row(f"{topology}, {n_cells:,} x {n_genes:,}", method, *full_and_thinned(adata, method, n_iter))
+            row(f"{name}, {adata.n_obs:,} x {adata.n_vars:,}", method, *full_and_thinned(adata, method, n_iter))
 
 
 def full_and_thinned(adata, method, n_iter):
