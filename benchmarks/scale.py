@@ -37,14 +37,19 @@ def main_job(path, backed):
     return [times[step + 1] - times[step] for step in range(3)]
 
 
+def one_call(path, backed):
+    adata = ad.read_h5ad(path, backed=backed)
+    return cpu_time(lambda: scs.tl.trajectory(adata, root=adata.uns["root_cell"], verbose=False))
+
+
 def atlas():
     with tempfile.TemporaryDirectory() as folder:
         n_values, _ = in_fresh_process(save_atlas, path := Path(folder) / "atlas.h5ad")
         name = f"{ATLAS_CELLS:,} x 2,000, {n_values:,} values"
-        row(name, "Hierarchy (CPU s)", "Support", "Figure", "Support / hierarchy", "Peak (GB)", header=True)
+        row(name, "Hierarchy (CPU s)", "Support", "Figure", "Peak (GB)", "`tl.trajectory`", "Its peak", header=True)
         for backed in (None, "r"):
             times, peak = in_fresh_process(main_job, path, backed)
-            row("Backed" if backed else "In memory", *times, times[1] / times[0], peak)
+            row("Backed" if backed else "In memory", *times, peak, *in_fresh_process(one_call, path, backed))
 
 
 def thinning(n_iter=24):

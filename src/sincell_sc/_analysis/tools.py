@@ -22,7 +22,8 @@ from .._trajectory.stored.backbone import has_backbone, read_backbone, read_bran
 from .._trajectory.stored.pseudotime import check_pseudotime_writable
 from .._trajectory.stored.roots import Root, name_roots
 from .._trajectory.stored.undo import all_or_nothing
-from .._trajectory.tools import give_verdict, order_cells
+from .._trajectory.tools.order import order_cells
+from .._trajectory.tools.tree import give_verdict
 from .findings import findings
 
 if TYPE_CHECKING:

@@ -99,9 +99,9 @@ def gene_set_association(adata: AnnData, *, key: str = "gene_set_association") -
     Returns
     -------
     One row a tested set, indexed by name, smallest p-value first: `n_genes`, `similarity`, `pvalue`, `padj`
-    (Benjamini-Hochberg), `statistic` (the similarity on the cells tested), its null's `null_low`, `null_median` and
-    `null_high` (the central 95%), `null_overlap` (the share of the set's genes in an average draw; near 1 the test
-    has no power) and `n_draws`. `attrs` holds the settings, `n_skipped`, and the names `skipped`.
+    (Benjamini-Hochberg), `statistic` (the recovery or the similarity that was tested), its null's `null_low`,
+    `null_median` and `null_high` (the central 95%), `null_overlap` (the share of the set's genes in an average draw;
+    near 1 the test has no power) and `n_draws`. `attrs` holds the settings, `n_skipped`, and the names `skipped`.
     """
     record = read_association(adata, key)
     table = record.data["table"].astype({"gene_set": str}).set_index("gene_set")

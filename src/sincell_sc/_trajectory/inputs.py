@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 N_SURROGATES = 99
 MIN_SUPPORT = 0.6
+MOST_RESAMPLES = 1000
 
 _NAMING = ("groupby", "sample_key")
 

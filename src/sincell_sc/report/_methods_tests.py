@@ -119,9 +119,14 @@ def gene_methods(results: Results) -> Iterator[str]:
     yield from map(_markers, _settings_of(results, "tl.markers"))
     for own in _settings_of(results, "tl.gene_set_association"):
         null = "genes of matched mean and variance" if own["null"] == "matched" else "random genes"
+        measure = (
+            "the share of the tree's coordinates that its genes explain linearly"
+            if own.get("statistic") == "recovery"
+            else "the similarity of the graph rebuilt from its genes to the graph of all genes"
+        )
         yield (
-            f"The graph was rebuilt from each gene set of {own['min_size']} or more genes, and its similarity to the "
-            f"graph of all genes was compared with that from {null} (after Juliá et al. 2015)."
+            f"For each gene set of {own['min_size']} or more genes, {measure} was compared with that of {null} (after "
+            "Juliá et al. 2015)."
         )
     for own in _settings_of(results, "tl.enrichment"):
         hits = ""

@@ -52,9 +52,9 @@ def gene_set_tables(results: Results) -> list[Table]:
     tables = []
     for record in results.of("tl.gene_set_association"):
         rows = get.gene_set_association(results.adata, key=record.key).reset_index()
-        note = f"{_count(rows, 'sets')} rebuild the hierarchy better than random genes do.{_warning(results)}"
+        note = f"{_count(rows, 'sets')} recover the hierarchy better than random genes do.{_warning(results)}"
         title = titled("Sets that carry the hierarchy", record.key, "gene_set_association")
-        tables.append(Table(title, "gene_set n_genes similarity null_median pvalue padj", [Part("", note, rows)]))
+        tables.append(Table(title, "gene_set n_genes statistic null_median pvalue padj", [Part("", note, rows)]))
     for record in results.of("tl.enrichment"):
         rows = get.enrichment(results.adata, key=record.key).sort_values("pvalue", kind="stable")
         parent = results.current[record.settings["key"]]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .. import get
 from .._store.keys import Keys
+from .._trajectory.stored.backbone import read_cell_branches
 from ._conditions import headline_of_conditions
 from ._current import Results
 from ._wording import cells_of, counted, joined, root_in_words
@@ -164,7 +165,7 @@ def _entry(results: Results, name: str, branch: Any) -> Entry:
     assert claims.branches is not None
     settings = claims.branches.attrs
     details = []
-    types = claims.commonest(np.asarray(results.adata.obs[Keys(results.key).branch] == branch.Index))
+    types = claims.commonest(np.asarray(read_cell_branches(results.adata, results.key) == branch.Index))
     if others := [label for label, share in types.items() if share >= _MIXED_SHARE and str(label) not in name]:
         also = "also " * any(str(label) in name for label in types.index)
         details.append(f"Its branch {also}holds {joined(map(cells_of, others))}.")

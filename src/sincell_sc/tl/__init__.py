@@ -14,7 +14,9 @@ from .._markers.tools.markers import markers
 from .._nmf.tools import gene_network, nmf
 from .._placing.tools import place
 from .._switches.tools import switches
-from .._trajectory.tools import branches, drop_branches, pseudotime, rename_branches, structure
+from .._trajectory.tools.corrections import drop_branches, rename_branches
+from .._trajectory.tools.order import pseudotime
+from .._trajectory.tools.tree import branches, structure
 from .._trends.tools.clusters import trend_clusters
 from .._trends.tools.knots import trend_knots
 from .._trends.tools.tests import trend_test

@@ -164,7 +164,7 @@ def gene_set_association(
     key: str = "gene_set_association",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the similarity of the top gene sets against the median and the central 95% of their nulls.
+    """Draw the statistic of the top gene sets against the median and the central 95% of their nulls.
 
     Parameters
     ----------
@@ -212,7 +212,9 @@ def gene_set_association(
 
     name_rows(ax, rows, labels, fontsize="small")
     sampled = f" ({table.attrs['n_cells']:,} cells)" if table.attrs["n_cells"] < adata.n_obs else ""
-    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"Similarity to the hierarchy{sampled}")
+    is_recovery = table.attrs.get("statistic") == "recovery"
+    measure = "Share of the hierarchy recovered" if is_recovery else "Similarity to the hierarchy"
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=measure + sampled)
     style = {"frameon": False, "fontsize": "small", "handletextpad": 0.5, "handlelength": 1, "columnspacing": 1}
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.1, **style)
     return ax

@@ -1,0 +1,1 @@
+"""The `tl` functions of the default tree."""
