@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._compute.runner import in_threads
-from .._matrix import Matrix, blocks, by_cell, row_blocks, stored_values
+from .._matrix import LARGEST_LOG_VALUE, Matrix, blocks, by_cell, row_blocks, stored_values
 from .replicates_noise import Noise
 
 _INFLATED = 2.0  # the least that one count must have become
@@ -21,7 +21,7 @@ _SAMPLE_CELLS = 200
 def count_unit(matrix: Matrix) -> float:
     """Return what one count was scaled to in the median cell of some logarithms; 1 unless that is large."""
     sample = by_cell(matrix[:: -(-matrix.shape[0] // _SAMPLE_CELLS)])
-    if not sample.nnz:
+    if not sample.nnz or sample.data.max() > LARGEST_LOG_VALUE:
         return 1.0
     lowest = _lowest(sample)
     sizes = np.diff(sample.indptr)
