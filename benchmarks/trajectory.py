@@ -8,6 +8,7 @@ import io
 import sys
 import time
 import warnings
+from functools import partial
 
 from harness import has_module, in_fresh_process, row, simulated
 
@@ -21,12 +22,12 @@ def ours(adata):
     scs.tl.pseudotime(adata, adata.uns["root_cell"])
 
 
-def with_scanpy(adata):
+def with_scanpy(adata, **leiden):
     import scanpy as sc
 
     sc.pp.pca(adata)
     sc.pp.neighbors(adata)
-    sc.tl.leiden(adata, flavor="igraph", n_iterations=2)
+    sc.tl.leiden(adata, **leiden)
     sc.tl.paga(adata)
     sc.tl.diffmap(adata)
     adata.uns["iroot"] = adata.obs_names.get_loc(adata.uns["root_cell"])
@@ -56,7 +57,11 @@ def seconds(job, n_cells, n_genes=2000):
 
 
 def peers():
-    jobs = {"scanpy": with_scanpy} | ({"Palantir": with_palantir} if has_module("palantir") else {})
+    jobs = {
+        "scanpy": with_scanpy,
+        "scanpy, with igraph's Leiden": partial(with_scanpy, flavor="igraph", n_iterations=2),
+    }
+    jobs |= {"Palantir": with_palantir} if has_module("palantir") else {}
     row("Cells", "Ours (s)", "Ours (GB)", "Peer", "Peer (s)", "Peer (GB)", "Ratio", header=True)
     for n_cells in (10_000, 50_000):
         own = in_fresh_process(seconds, ours, n_cells)
