@@ -145,6 +145,7 @@ def trajectory(
         is_ordered = root is not None and order_cells(analysis, root, groupby, key, seed=seed, orders_a_cloud=False)
         if not is_ordered:
             analysis.write()
+        del analysis  # its copy of the matrix, before the fates read their own
         if is_ordered:
             fates(adata, key=key, n_jobs=n_jobs)
         lines = findings(adata, key, with_root=is_ordered)
