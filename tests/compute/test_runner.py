@@ -12,12 +12,14 @@ from functools import partial
 import joblib
 import numpy as np
 import pytest
+import threadpoolctl
 from helpers import refused, simulated
 from threadpoolctl import threadpool_info
 
 import sincell_sc as scs
 from sincell_sc import _matrix, _store
 from sincell_sc._compute import runner
+from sincell_sc._compute.blas import serial_blas
 from sincell_sc._hierarchy import support
 from sincell_sc._space.expression import Expression
 
@@ -157,3 +159,18 @@ from sincell_sc._compute.runner import run
 list(run(time.sleep, [0.1] * 14, n_jobs=1, description="Work"))
 """
     assert "Work:" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+
+
+def test_blas_is_held_at_one_thread_from_any_thread_and_then_restored():
+    def counts():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    def held():
+        with serial_blas():
+            return counts()
+
+    before = counts()
+    assert held() == {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(held).result() == {1}
+    assert counts() == before

@@ -105,9 +105,8 @@ def fates(
     }
     _store.check_writable(adata, Keys(key_added).fates, "tl.fates", settings=settings, **fate_entries(key_added))
     behind = _store.result_behind(adata, use_rep, "obsm")
-    cells = read_cells(adata, rooted, use_rep, n_pcs)
     with serial_blas():
-        found = estimate_fates(rooted.tree, cells, members, known)
+        found = estimate_fates(rooted.tree, read_cells(adata, rooted, use_rep, n_pcs), members, known)
     write_fates(adata, key_added, found, settings, (rooted.record, *([behind] if behind else [])))
 
 
