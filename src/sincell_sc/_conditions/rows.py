@@ -121,4 +121,4 @@ def _table(counted: Counted, answer: Answer, places: dict[str, Any], details: di
 def _as_labels(values: np.ndarray) -> pd.Categorical:
     """Return categories in their order of appearance, with "" as missing."""
     codes, names = pd.factorize(pd.Series(values, dtype=object).mask(values == ""))
-    return pd.Categorical.from_codes(codes, pd.Index(names, object))
+    return pd.Categorical.from_codes(codes, pd.Index(names, object).astype(str))
