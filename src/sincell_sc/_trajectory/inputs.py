@@ -132,8 +132,7 @@ class Analysis:
     def judge(self, n_iter: int = N_SURROGATES, seed: int = 0) -> None:
         """Test for shape and find the parts. Stored branches stay if the verdict does."""
         survey = self._survey
-        every = np.arange(len(survey.fitted))
-        shape = shape_of(survey, every, n_iter=n_iter, seed=seed, n_jobs=self.n_jobs)
+        shape = shape_of(survey, n_iter=n_iter, seed=seed, n_jobs=self.n_jobs)
         use_rep = self.stored.source.use_rep
         held = ["depth"] * bool(np.ptp(survey.depth))
         held += ["covariance", "the components" if use_rep is None else f"the embedding {use_rep}"]

@@ -49,9 +49,9 @@ class Parts:
         return cls(np.zeros(n_cells, np.int64), np.array([verdict == "continuum"]), verdict)
 
 
-def shape_of(survey: Survey, cells: np.ndarray, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
-    """Test some of the fitted cells for shape."""
-    cells = cells[typical_cells(survey.weights[cells], TEST_CELLS)]
+def shape_of(survey: Survey, *, n_iter: int, seed: int, n_jobs: int | None) -> Shape:
+    """Test the fitted cells for shape."""
+    cells = typical_cells(survey.weights, TEST_CELLS)
     return measure_shape(*survey.plain(cells), n_iter=n_iter, seed=seed, n_jobs=n_jobs)
 
 
