@@ -51,13 +51,13 @@ def test_the_demo_prints_the_findings_and_saves_three_files(tmp_path, capsys):
 
 
 def test_counts_with_a_root_groups_and_gene_sets(tmp_path, capsys):
-    counts = write_counts(150)
+    counts = write_counts(60)
     (tmp_path / "sets.gmt").write_text("\t".join(["first", "", *counts.var_names[:20]]))
     before = (tmp_path / "in.h5ad").read_bytes()
     options = "--root early --groupby stage --gene-sets sets.gmt --report out.html --output out.h5ad --jobs 1"
     assert main(["run", "in.h5ad", *options.split()]) == 0
     printed, adata = capsys.readouterr().out, ad.read_h5ad("out.h5ad")
-    assert "Read 150 cells and 60 genes" in printed and "standard preprocessing of scanpy" in printed
+    assert "Read 60 cells and 60 genes" in printed and "standard preprocessing of scanpy" in printed
     assert (tmp_path / "in.h5ad").read_bytes() == before
     np.testing.assert_array_equal(adata.layers["counts"], counts.X)
     assert adata.obs["hierarchy_pseudotime"].corr(adata.obs["true_time"], "spearman") > 0.8
